@@ -1,0 +1,71 @@
+"""Fit a shape from a formula, and test whether the data support it.
+
+Names load on first use, so that importing the package, and ``--help``, are instant.
+"""
+
+import importlib
+from typing import TYPE_CHECKING, Any
+
+from formulavalid.errors import FormulaValidError, FormulaValidWarning
+
+if TYPE_CHECKING:
+    from formulavalid import datasets
+    from formulavalid.comparison import compare
+    from formulavalid.groups import GroupResults, fit_groups
+    from formulavalid.j_scores import cluster_distance, j_score
+    from formulavalid.model import Model, fit
+    from formulavalid.reporting.document import Report, report
+    from formulavalid.results import Results
+    from formulavalid.screening import IndicatorResults, indicators
+    from formulavalid.tables import read_table
+    from formulavalid.terms.transforms import poly, ps, pwl
+    from formulavalid.validity.result import Validation
+
+__version__ = "0.1.0"
+__all__ = [
+    "FormulaValidError",
+    "FormulaValidWarning",
+    "GroupResults",
+    "IndicatorResults",
+    "Model",
+    "Report",
+    "Results",
+    "Validation",
+    "cluster_distance",
+    "compare",
+    "datasets",
+    "fit",
+    "fit_groups",
+    "indicators",
+    "j_score",
+    "poly",
+    "ps",
+    "pwl",
+    "read_table",
+    "report",
+]
+_HOMES = {
+    "comparison": ["compare"],
+    "groups": ["GroupResults", "fit_groups"],
+    "j_scores": ["cluster_distance", "j_score"],
+    "model": ["Model", "fit"],
+    "reporting.document": ["Report", "report"],
+    "results": ["Results"],
+    "screening": ["IndicatorResults", "indicators"],
+    "tables": ["read_table"],
+    "terms.transforms": ["poly", "ps", "pwl"],
+    "validity.result": ["Validation"],
+}
+
+
+def __getattr__(name: str) -> Any:
+    if name == "datasets":
+        return importlib.import_module(f"{__name__}.datasets")
+    for module, names in _HOMES.items():
+        if name in names:
+            return getattr(importlib.import_module(f"{__name__}.{module}"), name)
+    raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
+
+
+def __dir__() -> list[str]:
+    return __all__

@@ -1,0 +1,1 @@
+"""Arrays in, arrays out: bases, compiled kernels and exact distributions."""

@@ -1,0 +1,92 @@
+"""Least-squares building blocks that work through the rows in cache-sized chunks."""
+
+from collections.abc import Iterator
+
+import numpy as np
+from scipy.linalg import lapack
+
+from formulavalid.arrays import Array
+
+# A column with less than this share of its length outside the earlier ones adds nothing.
+COLLINEAR = 1e-10
+
+
+def chunks(rows: int, columns: int, cells: int = 1 << 17) -> Iterator[slice]:
+    size = max(cells // max(columns, 1), min(4 * columns, 2048), 1)
+    return (slice(start, min(start + size, rows)) for start in range(0, rows, size))
+
+
+def triangle(parts: list[Array], root_w: Array | None = None) -> Array:
+    """R of the QR decomposition of the weighted columns in `parts`, square and upper."""
+    width = sum(part.shape[1] for part in parts)
+    upper = np.zeros((width, width))
+    for rows in chunks(len(parts[0]), width, 1 << 15):
+        stacked = np.empty((width + rows.stop - rows.start, width), order="F")
+        stacked[:width] = upper
+        np.concatenate([part[rows] for part in parts], axis=1, out=stacked[width:])
+        if root_w is not None:
+            stacked[width:] *= root_w[rows, None]
+        upper = np.triu(lapack.dgeqrf(stacked, lwork=32 * width, overwrite_a=True)[0][:width])
+    return upper
+
+
+def independent(upper: Array, tolerance: float = COLLINEAR) -> Array:
+    """Mask of the columns of R that add something to the kept ones before them."""
+    lengths = np.linalg.norm(upper, axis=0)
+    kept = np.ones(len(lengths), bool)
+    while True:
+        weak = np.flatnonzero(np.abs(np.diag(upper)) <= tolerance * lengths[kept])
+        if not len(weak):
+            return kept
+        kept[np.flatnonzero(kept)[weak[0]]] = False
+        upper = np.linalg.qr(np.delete(upper, weak[0], axis=1), mode="r")
+
+
+def invert_upper(upper: Array) -> Array:
+    return np.asarray(lapack.dtrtri(upper)[0]) if len(upper) else upper
+
+
+def orthonormalise(columns: Array, tolerance: float = COLLINEAR) -> tuple[Array, Array]:
+    """An orthonormal basis in Gram–Schmidt order, and the mask of the columns that entered it."""
+    upper = triangle([columns])
+    kept = independent(upper, tolerance)
+    if not kept.all():
+        columns, upper = columns[:, kept], np.linalg.qr(upper[:, kept], mode="r")
+    basis = columns @ invert_upper(upper)
+    if np.any(np.abs(np.diag(upper)) < 1e-2 * np.linalg.norm(upper, axis=0)):
+        basis = basis @ invert_upper(np.linalg.cholesky(basis.T @ basis).T)
+    return basis, kept
+
+
+def row_squares(matrix: Array) -> Array:
+    return np.asarray(np.einsum("ij,ij->i", matrix, matrix))
+
+
+def rounding_floor(y: Array, weights: Array) -> float:
+    """The residual sum of squares that rounding alone could leave."""
+    mean = weights @ y / weights.sum()
+    about_zero = float(np.einsum("i,i,i->", weights, y, y))
+    return 1e-28 * about_zero + 1e-22 * max(about_zero - float(mean**2 * weights.sum()), 0.0)
+
+
+def distinct_count(x: Array, enough: int) -> int:
+    """The number of distinct values, or any number from `enough` up if there are that many."""
+    head = len(np.unique(x[: 4 * enough]))
+    return head if head >= enough or len(x) <= 4 * enough else len(np.unique(x))
+
+
+def stacked_order(keys: list[Array]) -> Array:
+    """The order that sorts by the first key, then breaks ties by the next ones."""
+    order = np.argsort(keys[0])
+    ordered = keys[0][order]
+    changes = ordered[1:] != ordered[:-1]
+    for key in keys[1:]:
+        if changes.all():
+            break
+        tied = np.flatnonzero(~(np.append(True, changes) & np.append(changes, True)))
+        run = np.append(0, np.cumsum(changes))[tied]
+        ranks = np.unique(key[order[tied]], return_inverse=True)[1]
+        order[tied] = order[tied][np.argsort(run * len(tied) + ranks)]
+        ordered = key[order]
+        changes |= ordered[1:] != ordered[:-1]
+    return order

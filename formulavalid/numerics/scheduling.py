@@ -1,0 +1,112 @@
+"""Seeds, and the running of independent jobs on threads or on a cluster."""
+
+import os
+import secrets
+import threading
+import zlib
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager
+from functools import cache
+from typing import Any, TypeVar
+
+import numpy as np
+from threadpoolctl import ThreadpoolController
+
+from formulavalid.errors import FormulaValidError, whole_number
+
+Job = TypeVar("Job")
+Outcome = TypeVar("Outcome")
+
+_lock = threading.Lock()
+_limits: list[Any] = []
+_inside = threading.local()
+
+
+def seed_from(rng: Any) -> int:
+    """A whole-number seed: the one given, one drawn from a generator, or a fresh one."""
+    if rng is None:
+        return secrets.randbits(32)
+    if isinstance(rng, np.random.Generator):
+        return int(rng.integers(2**32))
+    if isinstance(rng, np.random.RandomState):
+        return int(rng.randint(2**31 - 1))
+    if isinstance(rng, np.random.SeedSequence):
+        return int(rng.generate_state(1)[0])
+    if isinstance(rng, int | np.integer) and not isinstance(rng, bool) and rng >= 0:
+        return int(rng)
+    raise FormulaValidError(
+        f"The seed (rng) must be a whole number from 0 up or a numpy Generator, not {rng!r}."
+    )
+
+
+def stream_key(seed: int, name: str) -> int:
+    """A key of its own for each named use of one seed."""
+    sequence = np.random.SeedSequence([seed, zlib.crc32(name.encode())])
+    return int(sequence.generate_state(1, np.uint64)[0] >> np.uint64(1))
+
+
+@cache
+def _controller() -> Any:
+    import scipy.linalg  # noqa: F401  (SciPy ships a second BLAS, which must be loaded to be seen)
+
+    return ThreadpoolController()
+
+
+@contextmanager
+def single_threaded_blas() -> Iterator[None]:
+    """Our matrices are small or streamed, where BLAS threads only get in the way of our own."""
+    with _lock:
+        _limits.append(None if _limits else _controller().limit(limits=1, user_api="blas"))
+    try:
+        yield
+    finally:
+        with _lock:
+            if (outermost := _limits.pop()) is not None:
+                outermost.restore_original_limits()
+
+
+def check_jobs(n_jobs: int | None) -> int | None:
+    if n_jobs is not None and whole_number("n_jobs", n_jobs, -1024, 1024) == 0:
+        raise FormulaValidError("n_jobs cannot be 0. Use 1 for one core, or -1 for all.")
+    return n_jobs
+
+
+def _run(work: Callable[[Job], Outcome], job: Job) -> Outcome:
+    outer, _inside.job = getattr(_inside, "job", False), True
+    try:
+        with single_threaded_blas():
+            return work(job)
+    finally:
+        _inside.job = outer
+
+
+def run_jobs(
+    work: Callable[[Job], Outcome],
+    jobs: Sequence[Job],
+    n_jobs: int | None,
+    label: str,
+    prefer: str | None = "threads",
+) -> Iterator[Outcome]:
+    """`work` on each job, in order, with a progress bar once it has taken two seconds.
+
+    A backend chosen with `joblib.parallel_config` is always used. Otherwise `prefer` says what
+    suits the work: "threads", "processes", or None if it is too small to share out.
+    """
+    if getattr(_inside, "job", False):
+        yield from map(work, jobs)
+        return
+    import joblib
+    from tqdm import tqdm
+
+    backend, configured = joblib.parallel.get_active_backend(prefer="threads")
+    chosen = not isinstance(backend, joblib.parallel.ThreadingBackend)
+    n_jobs = n_jobs or configured if chosen or n_jobs else None
+    with single_threaded_blas():
+        if n_jobs == 1 or not (chosen or (prefer and len(jobs) > 1)):
+            outcomes = (_run(work, job) for job in jobs)
+        else:
+            parallel = joblib.Parallel(n_jobs or -1, prefer=prefer, return_as="generator")
+            outcomes = parallel(joblib.delayed(_run)(work, job) for job in jobs)
+        if len(jobs) > 1 and os.isatty(2) | ("JPY_PARENT_PID" in os.environ):
+            outcomes = tqdm(outcomes, desc=label, total=len(jobs), delay=2, leave=False)
+        yield from outcomes
