@@ -1,0 +1,136 @@
+"""The complete rows of a table, and the evaluation of formula code on them."""
+
+import ast
+from collections.abc import Iterable, Mapping
+from dataclasses import dataclass, field
+from typing import Any
+
+import numpy as np
+import pandas as pd
+import patsy
+
+from formulavalid.arrays import Array
+from formulavalid.errors import FormulaValidError
+from formulavalid.formula.columns import Column, clean, name_rows
+from formulavalid.formula.names import AliasedFormula
+from formulavalid.formula.namespace import Namespace
+from formulavalid.formula.syntax import called_name, expression_tree
+
+
+def complete_rows(
+    columns: Mapping[str, Column], index: pd.Index, missing: str = "drop"
+) -> tuple[Array, dict[str, int]]:
+    """The mask of rows with nothing missing, and how many each column lacks."""
+    kept, counts = np.ones(len(index), bool), {}
+    for name, column in columns.items():
+        if (absent := column.missing).any():
+            if missing == "raise":
+                raise FormulaValidError(
+                    f"{name!r} is missing in {name_rows(index, absent)}. "
+                    "Use missing='drop' to leave such rows out."
+                )
+            kept &= ~absent
+            counts[name] = int(absent.sum())
+    return kept, counts
+
+
+@dataclass
+class Expression:
+    """Formula code, with whatever its stateful transforms learnt from the training rows."""
+
+    code: str
+    learnt: tuple[str, dict[str, Any]] | None = None
+
+
+@dataclass
+class Scope:
+    """Clean columns under their names, on the rows that `index` labels."""
+
+    formula: AliasedFormula
+    namespace: Namespace
+    columns: dict[str, Column]
+    index: pd.Index
+    _series: dict[str, pd.Series] = field(default_factory=dict)
+
+    def label(self, code: str) -> str:
+        """A column's plain name, or an expression as it was written."""
+        return self._column_name(code) or self.formula.restore(code)
+
+    def _column_name(self, code: str) -> str | None:
+        return self.formula.column(code) or (code if code in self.columns else None)
+
+    def columns_in(self, code: str) -> list[str]:
+        names = (node.id for node in ast.walk(expression_tree(code)) if isinstance(node, ast.Name))
+        return list(dict.fromkeys(filter(None, map(self._column_name, names))))
+
+    def __getitem__(self, name: str) -> pd.Series:
+        column = self._column_name(name)
+        if column is None:
+            raise KeyError(name)
+        if column not in self._series:
+            self._series[column] = self.columns[column].for_expressions()
+        return self._series[column]
+
+    def _learn(self, code: str, environment: Any) -> tuple[str, dict[str, Any]]:
+        called = (called_name(node) for node in ast.walk(expression_tree(code)))
+        functions = (self.namespace.get(name) for name in called if name)
+        if not any(hasattr(function, "__patsy_stateful_transform__") for function in functions):
+            return code, {}
+        factor, state = patsy.EvalFactor(code), dict[str, Any]()
+        for number in range(factor.memorize_passes_needed(state, environment)):
+            factor.memorize_chunk(state, number, self)
+            factor.memorize_finish(state, number)
+        return state["eval_code"], state["transforms"]
+
+    def evaluate(self, expression: Expression) -> Any:
+        """The value of an expression; its first evaluation trains its transforms."""
+        environment = patsy.EvalEnvironment([self.namespace])
+        try:
+            with np.errstate(all="ignore"):
+                if expression.learnt is None:
+                    expression.learnt = self._learn(expression.code, environment)
+                code, transforms = expression.learnt
+                inner = environment.with_outer_namespace(transforms)
+                return inner.eval(code, inner_namespace=self)
+        except FormulaValidError:
+            raise
+        except Exception as error:
+            self._check_texts(self.columns_in(expression.code))
+            cause = error.__cause__ if isinstance(error, patsy.PatsyError) else None
+            raise FormulaValidError(
+                f"{self.label(expression.code)} cannot be computed: "
+                f"{self.formula.restore(str(getattr(error, 'message', None) or cause or error))}"
+            ) from None
+
+    def _check_texts(self, names: Iterable[str]) -> None:
+        """Stray text in a number column is the usual cause of a failed expression."""
+        for name in names:
+            if self.columns[name].written_numbers:
+                self.columns[name].numbers(name, self.index)
+
+    def column(self, expression: Expression) -> Column:
+        """An expression with one value per row, none of them missing."""
+        name = self._column_name(expression.code)
+        if name is not None:
+            return self.columns[name]
+        return self.checked(self.evaluate(expression), expression)
+
+    def checked(self, value: Any, expression: Expression) -> Column:
+        label = self.label(expression.code)
+        if type(value).__name__ == "_CategoricalBox":
+            (name, *_), boxed = self.columns_in(expression.code) or [""], value.data
+            direct = name and boxed is self._series.get(name)
+            column = self.columns[name] if direct else self.checked(boxed, expression)
+            return Column(column.labels(), "label")
+        if np.shape(value) not in ((len(self.index),), (len(self.index), 1)):
+            raise FormulaValidError(
+                f"{label} must give one value for each of the {len(self.index):,} rows."
+            )
+        series = pd.Series(value) if np.ndim(value) == 1 else pd.Series(np.ravel(value))
+        column = clean(series, label)
+        if (absent := column.missing).any():
+            raise FormulaValidError(
+                f"{label} is undefined in {name_rows(self.index, absent)}, as with the log or "
+                "square root of a negative number. Correct those rows or leave them out."
+            )
+        return column

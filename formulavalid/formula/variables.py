@@ -1,0 +1,117 @@
+"""A formula's variables: how each was read from the training rows, so that new rows match."""
+
+from dataclasses import dataclass
+from typing import Any, TypeAlias
+
+import numpy as np
+import pandas as pd
+
+from formulavalid.arrays import Array
+from formulavalid.errors import FormulaValidError, listing
+from formulavalid.formula.columns import Column, Kind, clean, to_dates
+from formulavalid.formula.scope import Expression, Scope
+
+# The rows at which a model is evaluated: an array for each variable's key.
+Points: TypeAlias = dict[str, Array]
+NEW_LEVEL, NO_LEVEL = -1, -2
+
+
+@dataclass(frozen=True, eq=False)
+class _Variable:
+    expression: Expression
+    label: str
+
+    @property
+    def codes(self) -> list[str]:
+        return [self.expression.code]
+
+
+@dataclass(frozen=True, eq=False)
+class Number(_Variable):
+    """A variable read as floats. Dates and durations count days."""
+
+    kind: Kind
+
+    @classmethod
+    def learn(cls, code: str, scope: Scope) -> tuple["Number", Array]:
+        expression, label = Expression(code), scope.label(code)
+        column = scope.column(expression)
+        kind = column.kind if column.kind in ("date", "duration") else "number"
+        return cls(expression, label, kind), column.numbers(label, scope.index)
+
+    @property
+    def key(self) -> str:
+        return self.label
+
+    @property
+    def unit(self) -> str:
+        """What a slope is measured per."""
+        return f"unit of {self.label}" if self.kind == "number" else "day"
+
+    def read(self, scope: Scope) -> Array:
+        return self.convert(scope.column(self.expression), scope.index)
+
+    def convert(self, column: Column, index: pd.Index) -> Array:
+        if self.kind == "date" and column.kind == "label":
+            dates = pd.to_datetime(
+                np.asarray(column.values), format="ISO8601", errors="coerce", utc=True
+            )
+            column = column if dates.isna().any() else clean(pd.Series(dates), self.label)
+        timed = "number" if column.kind in ("bool", "label") else column.kind
+        if timed != self.kind and len(index):
+            raise FormulaValidError(
+                f"{self.label!r} holds {self.kind}s, so {listing(column.values, 3)} cannot be used."
+            )
+        return column.numbers(self.label, index)
+
+    def from_user(self, values: Any) -> Array:
+        """Positions given in the caller's terms, as floats."""
+        series = pd.Series(list(values) if np.ndim(values) else [values])
+        numbers = self.convert(clean(series, self.label), series.index)
+        if np.isnan(numbers).any():
+            raise FormulaValidError(f"A position on {self.label!r} is missing.")
+        return numbers
+
+    def to_user(self, values: Any) -> Any:
+        """Floats in the caller's terms."""
+        if self.kind == "duration":
+            return to_dates(values) - to_dates(0.0)
+        return to_dates(values) if self.kind == "date" else values
+
+
+@dataclass(frozen=True, eq=False)
+class Factor(_Variable):
+    """A variable read as codes into `levels`. An `open_ended` one may meet new levels."""
+
+    levels: pd.Index
+    open_ended: bool = False
+
+    @classmethod
+    def learn(cls, code: str, scope: Scope, open_ended: bool = False) -> tuple["Factor", Array]:
+        expression = Expression(code)
+        labels = scope.column(expression).labels()
+        factor = cls(expression, scope.label(code), labels.categories, open_ended)
+        return factor, labels.codes.astype(np.int64)
+
+    @property
+    def key(self) -> str:
+        return f"{'subjects' if self.open_ended else 'levels'} of {self.label}"
+
+    def read(self, scope: Scope) -> Array:
+        return self.convert(scope.column(self.expression))
+
+    def convert(self, column: Column) -> Array:
+        labels = column.labels()
+        known = self.positions(labels.categories)
+        if not self.open_ended and (known < 0).any():
+            raise FormulaValidError(
+                f"{self.label} has the level {listing(labels.categories[known < 0])}, which the "
+                f"fit has not seen. Its levels are {listing(self.levels, 10)}."
+            )
+        return np.asarray(np.append(known, NO_LEVEL)[labels.codes])
+
+    def positions(self, levels: Any) -> Array:
+        """Each level's code, or NEW_LEVEL. 7, 7.0 and "7" name the same level."""
+        codes = {str(level): code for code, level in enumerate(self.levels)}
+        codes |= {level: code for code, level in enumerate(self.levels)}
+        return np.array([codes.get(v, codes.get(str(v), NEW_LEVEL)) for v in levels], np.int64)
