@@ -1,0 +1,1 @@
+"""From terms and a response to coefficients and their covariance."""

@@ -1,0 +1,45 @@
+"""The reported parameters, as combinations of the fitted coefficients."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from formulavalid.arrays import Array
+from formulavalid.fitting.problem import Fit
+
+
+@dataclass(frozen=True)
+class ParameterMap:
+    """params = scale * (matrix @ coef). The scale stands apart because its square can overflow."""
+
+    names: list[str]
+    matrix: Array
+    scale: Array
+
+    @classmethod
+    def of(cls, fit: Fit) -> "ParameterMap":
+        parts = [(term.parameters(), fit.span(term)) for term in fit.problem.terms]
+        names = [name for part, _ in parts for name in part.names]
+        width = len(fit.solution.coef)
+        matrix, scale, to_constant = (
+            np.zeros((len(names), width)),
+            np.ones(len(names)),
+            np.zeros(width),
+        )
+        start = 0
+        for part, span in parts:
+            if part.names:
+                rows = slice(start, start := start + len(part.names))
+                matrix[rows, span], scale[rows], to_constant[span] = (
+                    part.matrix,
+                    part.scale,
+                    part.constant,
+                )
+        if (constant := fit.problem.ordinary.constant) is not None:
+            matrix[: len(constant)] += np.outer(constant, to_constant)
+        return cls(names, matrix, scale)
+
+
+def constant_contrast(fit: Fit) -> Array:
+    """The row that gives the intercept, or the first level's mean where levels take its place."""
+    return np.asarray(ParameterMap.of(fit).matrix[np.argmax(fit.problem.ordinary.constant != 0)])

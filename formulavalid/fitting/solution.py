@@ -1,0 +1,87 @@
+"""The solution of a weighted linear model, penalised or not."""
+
+from dataclasses import dataclass
+from functools import cached_property
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+
+from formulavalid.arrays import Array
+from formulavalid.fitting.design import Design
+from formulavalid.fitting.subjects import per_subject
+from formulavalid.numerics.linalg import chunks, row_squares
+from formulavalid.terms.base import Block
+
+if TYPE_CHECKING:
+    from formulavalid.fitting.likelihood import Evaluation
+
+
+@dataclass(frozen=True, eq=False)
+class Solution:
+    """The covariance of `coef` is scale × root @ root.T.
+
+    For a mixed model, `mixed` is the likelihood at its optimum and `engine` the MixedLM.
+    """
+
+    design: Design
+    y: Array
+    weights: Array
+    coef: Array
+    root: Array
+    mixed: "Evaluation | None" = None
+    engine: Any = None
+    effects: Array | None = None
+    converged: bool = True
+
+    def predict(self, design: Design) -> Array:
+        predictor = design.dot(self.coef)
+        if design.subject is not None and self.effects is not None:
+            predictor += design.subject.rows.dot(self.effects.ravel())
+        return predictor
+
+    @cached_property
+    def predictor(self) -> Array:
+        return self.predict(self.design)
+
+    @property
+    def resid(self) -> Array:
+        return np.asarray(self.y - self.predictor)
+
+    @cached_property
+    def rss(self) -> float:
+        resid = self.resid
+        return float(np.einsum("i,i,i->", self.weights, resid, resid))
+
+    @property
+    def lam(self) -> Array:
+        return np.empty(0) if self.mixed is None else self.mixed.variances.lam
+
+    @property
+    def column_edf(self) -> Array:
+        return np.ones(len(self.coef)) if self.mixed is None else self.mixed.column_edf
+
+    @property
+    def edf(self) -> float:
+        return float(self.column_edf.sum()) + (self.mixed.subject_edf if self.mixed else 0.0)
+
+    def leverage(self) -> Array:
+        """Each row's, leaving aside subjects' own effects."""
+        parts = chunks(len(self.y), len(self.coef))
+        squares = [row_squares(self.design.to_array(rows) @ self.root) for rows in parts]
+        return np.asarray(self.weights * np.concatenate(squares))
+
+    def overlap(self, other: Block) -> tuple[Array, Array | None]:
+        """New columns against this model: their cross-products with its whitened coefficients,
+        and with the subjects' columns."""
+        cross, subject = self.design.cross(other, self.weights), self.design.subject
+        if subject is None or self.mixed is None:
+            return self.root.T @ cross, None
+        between = Block(subject.rows).cross(other, self.weights)
+        return self.root.T @ (cross - self.mixed.loadings.T @ between), between
+
+    def explained_gram(self, whitened: Array, between: Array | None) -> Array:
+        """The part of new columns' Gram matrix that this model accounts for, from `overlap`."""
+        gram = whitened.T @ whitened
+        if between is not None and self.mixed is not None:
+            gram += between.T @ per_subject(self.mixed.shrinkage, between)
+        return np.asarray(gram)
