@@ -1,0 +1,71 @@
+"""breaks="auto": add breaks for as long as the data ask for more."""
+
+import math
+from dataclasses import replace
+
+import pandas as pd
+
+from formulavalid.fitting.identifiability import Unidentified
+from formulavalid.fitting.problem import Fit
+from formulavalid.fitting.serial import serial_correlation
+from formulavalid.terms.pwl import BrokenLine
+from formulavalid.validity.break_needed import against_more, with_breaks
+from formulavalid.validity.resampling import Settings
+from formulavalid.validity.result import Inapplicable, TestResult
+
+
+def _bic(fit: Fit) -> float:
+    problem = fit.problem
+    scale = fit.scale if not problem.family.is_count else 1.0
+    loglike = problem.family.loglike(problem.y, fit.mean, problem.weights, scale)
+    return -2 * loglike + fit.edf * math.log(len(problem.y))
+
+
+def choose_breaks(fit: Fit, line: BrokenLine, alpha: float) -> tuple[Fit, pd.DataFrame]:
+    """The chosen fit, and a row for each count that was considered.
+
+    Step k tests k breaks against more, and the first step that does not reject ends the search.
+    Too many are chosen only if the step at the true count rejects, so each step may use the whole
+    of alpha. The seed is fixed, because a fit must not vary from run to run.
+    """
+    assert line.most is not None
+    rows, chosen = [], None
+    for count in range(line.most + 1):
+        result, larger = TestResult(""), None
+        if chosen is None and count < line.most:
+            own, settings = (
+                fit.problem.named(line),
+                Settings(0, alpha=alpha, stream=f"step {count}"),
+            )
+            settings = replace(settings, n_resamples=settings.resamples(25_000 + len(line.axis.x)))
+            try:
+                larger = with_breaks(fit, own, count + 1)
+                rho = serial_correlation(larger, larger.problem.named(line))
+                result = against_more(fit, own, line.most - count, rho, settings)
+            except (Inapplicable, Unidentified):
+                larger = None
+        threshold = alpha if result.null else math.nan
+        rows.append(
+            [
+                fit.deviance,
+                _bic(fit),
+                result.statistic,
+                result.pvalue,
+                threshold,
+                result.n_resamples,
+            ]
+        )
+        if chosen is None and not result.pvalue <= alpha:
+            chosen = fit
+        if larger is None or larger.problem.named(line).count <= count:
+            break
+        fit = larger
+    chosen = chosen or fit
+    table = pd.DataFrame(
+        rows, columns=["rss", "bic", "statistic", "pvalue", "threshold", "n_resamples"]
+    )
+    final = replace(chosen.problem.named(line), most=line.most)
+    table["chosen"] = table.index == final.count
+    return Fit(
+        chosen.problem.replacing(final), chosen.solution, chosen.converged
+    ), table.rename_axis("breaks")

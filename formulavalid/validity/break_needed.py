@@ -1,0 +1,111 @@
+"""`robust_line` for a broken line: is its last break needed?"""
+
+from dataclasses import replace
+
+import numpy as np
+
+from formulavalid import formats
+from formulavalid.arrays import Array
+from formulavalid.fitting.background import effective_columns
+from formulavalid.fitting.break_profile import BreakProfile, break_profiles
+from formulavalid.fitting.breaks import fit_with_breaks
+from formulavalid.fitting.problem import Fit
+from formulavalid.fitting.serial import serial_correlation
+from formulavalid.numerics.hinges import HingeScan
+from formulavalid.terms.pwl import BrokenLine
+from formulavalid.validity.alternatives import free_columns, more_breaks
+from formulavalid.validity.null_model import NullModel
+from formulavalid.validity.permutation import straight_line
+from formulavalid.validity.resampling import Settings
+from formulavalid.validity.result import TestResult
+from formulavalid.validity.wild import wild_scan, wild_test
+
+
+def shape_words(line: BrokenLine, count: int) -> str:
+    shape = f"a line with {formats.plural(count, 'break')}" if count else "a straight line"
+    return f"{shape} in {line.x.label}"
+
+
+def more_breaks_test(
+    null: NullModel, line: BrokenLine, held: Array, extra: int, words: str, settings: Settings
+) -> TestResult:
+    """By the scan over every hinge where it applies, and otherwise on a grid of them."""
+    independent = not null.rho and null.starts is None
+    if extra == 1 and independent and not null.fit.problem.family.is_count:
+        return wild_scan(
+            null, HingeScan.prepare(line.axis, null.root_w, null.basis, held), words, settings
+        )
+    return wild_test(null, [more_breaks(null, line, held, extra)], words, settings)
+
+
+def against_more(
+    simple: Fit, line: BrokenLine, extra: int, rho: float, settings: Settings
+) -> TestResult:
+    """Test the breaks that `line` has in `simple` against up to `extra` more."""
+    columns = [straight_line(simple, line)]
+    columns += [effective_columns(simple, line)] if len(line.breaks) else []
+    null = NullModel(simple, [line], columns, line.x.key, rho)
+    words = f"{shape_words(line, len(line.breaks))} is enough"
+    return more_breaks_test(null, line, line.breaks, extra, words, settings)
+
+
+def with_breaks(fit: Fit, line: BrokenLine, count: int) -> Fit:
+    """The model with another number of breaks in one line, and the other lines as they are."""
+    if count == line.count and not line.known:
+        return fit
+    changed = line.with_count(count)
+    return fit_with_breaks(fit.problem.replacing(changed if count else replace(changed, flat=None)))
+
+
+def place(line: BrokenLine, at: float) -> str:
+    return formats.position(line.x.to_user(at), float(np.ptp(line.axis.x)))
+
+
+def _located(line: BrokenLine, profile: BreakProfile, alpha: float) -> str:
+    if not profile.identified:
+        return f"{place(line, profile.estimate)} (not identified)"
+    ends = f"{place(line, profile.lower)} to {place(line, profile.upper)}"
+    return f"{place(line, profile.estimate)} ({formats.percent(1 - alpha)} interval {ends})"
+
+
+def _finding(fit: Fit, line: BrokenLine, result: TestResult, alpha: float) -> str:
+    x, profiles, simpler = line.x.label, break_profiles(fit, line, alpha), max(line.count - 1, 0)
+    where = formats.series(
+        [_located(line, profile, alpha) for profile in profiles]
+        or [place(line, at) for at in line.breaks]
+    )
+    if result.pvalue == 1 and not result.n_resamples and not simpler:
+        return f"The data lie exactly on a straight line in {x}, so there is no break."
+    if not line.count:
+        if result.pvalue <= alpha:
+            return f"No break was fitted, but the data depart from a straight line in {x} ({result.p_text})."
+        return f"No break in {x} was found ({result.p_text}); a small one cannot be ruled out."
+    if result.pvalue > alpha and line.known:
+        return f"The data do not show a change of slope at {x} = {where} ({result.p_text})."
+    if result.pvalue > alpha:
+        which = f"break {line.count}" if simpler else "a break"
+        return (
+            f"The data do not support {which} in {x} ({result.p_text}): "
+            f"{shape_words(line, simpler)} is not rejected. The "
+            f"{'extra ' * bool(simpler)}break is not identified, so do not report its position."
+        )
+    count = "a break" if line.count == 1 else formats.plural(line.count, "break")
+    return (
+        f"The data support {'a change of slope' if line.known else count} at {x} = {where}: "
+        f"{shape_words(line, 0 if line.known else simpler)} is rejected ({result.p_text})."
+    )
+
+
+def robust_line(fit: Fit, line: BrokenLine, settings: Settings) -> TestResult:
+    rho = serial_correlation(fit, line)
+    if line.known:
+        null = NullModel(fit, [line], [straight_line(fit, line)], line.x.key, rho)
+        alternative = free_columns(null, fit.block(line).to_array())
+        result = wild_test(null, [alternative], f"{shape_words(line, 0)} is enough", settings)
+    else:
+        count = max(line.count - 1, 0)
+        # A straight null needs no fit of its own.
+        simple = with_breaks(fit, line, count) if count else fit
+        held = simple.problem.named(line) if count else line.with_count(0)
+        result = against_more(simple, held, (line.most or count + 1) - count, rho, settings)
+    return replace(result, finding=_finding(fit, line, result, settings.alpha))

@@ -1,0 +1,178 @@
+"""Senko's permutation tests: permute a simple function's residuals, and fit the shape again."""
+
+from collections.abc import Callable
+from dataclasses import replace
+from functools import partial
+
+import numpy as np
+
+from formulavalid.arrays import Array
+from formulavalid.fitting.break_search import grid_size
+from formulavalid.fitting.design import Design
+from formulavalid.fitting.hinge_pool import HingePool
+from formulavalid.fitting.problem import Fit
+from formulavalid.fitting.solution import Solution
+from formulavalid.numerics import spectral
+from formulavalid.numerics.hinges import HingeScan
+from formulavalid.terms.base import Block, Term
+from formulavalid.terms.pwl import BrokenLine, segment_columns
+from formulavalid.validity.null_model import Directions, NullModel, block_columns
+from formulavalid.validity.resampling import Settings, lanes, monte_carlo
+from formulavalid.validity.result import Inapplicable, TestResult
+
+# Sets of several breaks searched in each resample.
+_SETS = 4e4
+
+
+def _squares(samples: Array) -> Array:
+    return np.asarray(np.einsum("ib,ib->b", samples, samples))
+
+
+class Refit:
+    """The complex model, fitted again to each resample: `lines` get their breaks searched for,
+    and `curve` (Z) its λ. Everything else is in `linear`."""
+
+    def __init__(
+        self, fit: Fit, lines: list[BrokenLine], curve: tuple[Term, Block] | None = None
+    ) -> None:
+        if not fit.problem.family.is_linear:
+            raise Inapplicable(
+                f"Residual permutations do not apply to the {fit.problem.family.name} family."
+            )
+        if fit.solution.design.subject is not None:
+            raise Inapplicable(
+                "Residual permutations do not apply: rows of a subject are dependent."
+            )
+        points, key = fit.problem.points, lines[0].x.key if lines else ""
+        straight = [line.with_count(1).block(points).to_array() for line in lines]
+        tested: list[Term] = [*lines]
+        if curve:
+            tested.append(curve[0])
+            fixed = sum(penalty.diagonal for penalty in curve[0].penalties) == 0
+            straight.append(fit.block(curve[0]).dot(np.eye(len(fixed))[:, fixed]))
+        self.linear = NullModel(fit, tested, straight, key, grouped=False)
+        self.cost, self.note = self.linear.nobs * (20 + self.linear.basis.shape[1]), ""
+        self.explained: Callable[[Array], Array] = self._linear
+        if sum(max(line.count, 1) for line in lines) == 1:
+            null, (line,) = self.linear, lines
+            scan = HingeScan.prepare(line.axis, null.root_w, null.basis, np.empty(0), line.flat)
+            self.explained = scan.explained
+        elif lines:
+            self._prepare_breaks(lines)
+        elif curve:
+            self._directions = Directions(self.linear, block_columns(curve[1]), curve[1].width)
+            values = self._directions.diagonalise()
+            self._profile = spectral.profile(values, spectral.ratio_grid(values))
+            self.explained, self.note = (
+                self._penalised,
+                "Q is the REML criterion, on the RSS scale.",
+            )
+
+    def _linear(self, samples: Array) -> Array:
+        return _squares(self.linear.basis.T @ samples)
+
+    def _penalised(self, samples: Array) -> Array:
+        total, dof = _squares(samples), self.linear.dof
+        rest = np.maximum(total - self._linear(samples), 1e-290)
+        squares = self._directions.against(samples).T ** 2
+        gain = spectral.likelihood_ratio(squares, rest, dof, *self._profile).max(axis=1)
+        return np.asarray(total - rest * np.exp(-gain / dof))
+
+    def _prepare_breaks(self, lines: list[BrokenLine]) -> None:
+        null = self.linear
+        self._owners = [i for i, line in enumerate(lines) for _ in range(max(line.count, 1))]
+        size = max(grid_size(len(self._owners), _SETS) // (2 * len(lines)), len(self._owners) + 4)
+        knots = [line.axis.spread(size) for line in lines]
+        if any(len(own) < len(line.axis.knots) for own, line in zip(knots, lines, strict=True)):
+            self.note = f"Breaks are searched on a grid of about {size} positions."
+        self._back = np.argsort(null.order)
+        root_w, p = null.root_w[self._back], null.basis.shape[1]
+        design = Design((Block.dense(null.basis[self._back] / root_w[:, None]),))
+        base = Solution(design, null.resid[self._back] / root_w, root_w**2, np.zeros(p), np.eye(p))
+        self._pool = HingePool(base, lines, knots)
+        if len(self._owners) > 10 or self._pool.best(self._owners)[0] < 0:
+            raise Inapplicable("There are too many breaks to search again in every resample.")
+        self.explained, self.cost = self._several_breaks, self.cost + 20 * _SETS
+
+    def _several_breaks(self, samples: Array) -> Array:
+        resids = self.linear.project(samples) / self.linear.root_w[:, None]
+        return np.asarray(
+            self._linear(samples) + self._pool.gains(self._owners, resids[self._back])
+        )
+
+    def _negative_q(
+        self, resid: Array, outside: Array | None, key: int | None, start: int = 0, count: int = 1
+    ) -> Array:
+        from formulavalid.numerics.draws import permutations
+
+        samples = resid[:, None].copy() if key is None else permutations(resid, key, start, count)
+        if outside is not None:
+            samples += outside[:, None]
+        total = resid @ resid if outside is None else _squares(samples)
+        return np.asarray(self.explained(samples) - total)
+
+    def test(self, resid: Array, words: str, settings: Settings) -> TestResult:
+        """Permute `resid`, the simple function's residuals in the order of the data."""
+        null = self.linear
+        resid = null.whitened(lambda rows: resid[rows, None])[:, 0]
+        total = float(resid @ resid)
+        if total <= null.fit.floor:
+            return TestResult(words, 0.0, 1.0, note="The simpler model fits exactly.")
+        # The part of the simple function that the linear columns cannot absorb.
+        outside = null.resid - null.project(resid)
+        draw = partial(
+            self._negative_q, resid, outside if outside @ outside > 1e-14 * total else None
+        )
+        rows = max(null.nobs, self.cost / 25)
+        found = monte_carlo(
+            words, float(draw(None)[0]), draw, settings, rows, self.cost, lanes(null.nobs), total
+        )
+        statistic, distribution = max(-found.statistic, 0.0), -found.null_distribution
+        return replace(found, statistic=statistic, null_distribution=distribution, note=self.note)
+
+
+def _refit(fit: Fit, line: BrokenLine) -> Refit:
+    """Shared by the three tests, and dropped once the validation is done."""
+    refits: dict[str, Refit] = fit.cache.setdefault("refit", {})
+    if line.label not in refits:
+        refits[line.label] = Refit(fit, [] if line.known else [line])
+    return refits[line.label]
+
+
+def _least_squares_resid(fit: Fit, line: BrokenLine, columns: list[Array]) -> Array:
+    simple = NullModel(fit, [line], columns, line.x.key, grouped=False)
+    resid = np.empty(simple.nobs)
+    resid[simple.order] = simple.resid / simple.root_w
+    return resid
+
+
+def straight_line(fit: Fit, line: BrokenLine) -> Array:
+    return segment_columns(fit.problem.points[line.x.key], np.empty(0), None, line.origin)
+
+
+def independence(fit: Fit, line: BrokenLine, settings: Settings) -> TestResult:
+    words = f"the response does not depend on {line.x.label}"
+    return _refit(fit, line).test(_least_squares_resid(fit, line, []), words, settings)
+
+
+def least_squares_line(fit: Fit, line: BrokenLine, settings: Settings) -> TestResult:
+    refit, resid = _refit(fit, line), _least_squares_resid(fit, line, [straight_line(fit, line)])
+    return refit.test(resid, "the least-squares line describes the data fully", settings)
+
+
+def closest_line_resid(fit: Fit, line: BrokenLine) -> Array:
+    """Residuals with the broken line replaced by the line nearest to it over the range of x."""
+    x, slopes = line.axis.x, fit.solution.coef[fit.span(line)]
+    edges = np.concatenate([[x.min()], line.breaks, [x.max()]])
+    middle, width = edges[0] / 2 + edges[-1] / 2, edges[-1] - edges[0]
+    # Two Gauss points integrate each segment's quadratic exactly.
+    halves = np.diff(edges)[:, None] / 2
+    nodes = (edges[:-1, None] + halves * (1 + np.array([-1, 1]) / np.sqrt(3))).ravel()
+    masses = np.repeat(halves, 2) * line.block({line.x.key: nodes}).dot(slopes)
+    closest = masses.sum() / width + 12 * masses @ (nodes - middle) / width**3 * (x - middle)
+    return np.asarray(fit.solution.resid + fit.block(line).dot(slopes) - closest)
+
+
+def closest_line(fit: Fit, line: BrokenLine, settings: Settings) -> TestResult:
+    words = "the line closest to the broken line describes the data fully"
+    return _refit(fit, line).test(closest_line_resid(fit, line), words, settings)
