@@ -1,0 +1,51 @@
+"""Each kind of term's findings, as `Results.term` returns them."""
+
+from typing import TYPE_CHECKING
+
+from formulavalid.errors import FormulaValidError, listing
+from formulavalid.findings.base import Findings
+from formulavalid.findings.broken_line import BrokenLineFindings
+from formulavalid.findings.polynomial import PolynomialFindings
+from formulavalid.findings.smooth import SmoothFindings, SurfaceFindings
+from formulavalid.findings.subjects import SubjectFindings
+from formulavalid.terms.base import Term
+from formulavalid.terms.poly import Polynomial
+from formulavalid.terms.pwl import BrokenLine
+from formulavalid.terms.ranef import RandomEffect
+from formulavalid.terms.smooth import Smooth
+from formulavalid.terms.surface import Surface
+from formulavalid.validity.result import same_text
+
+if TYPE_CHECKING:
+    from formulavalid.results import Results
+
+__all__ = ["Findings", "find_term", "findings_of"]
+
+_FINDINGS: dict[type[Term], type[Findings]] = {
+    BrokenLine: BrokenLineFindings,
+    Polynomial: PolynomialFindings,
+    Smooth: SmoothFindings,
+    Surface: SurfaceFindings,
+    RandomEffect: SubjectFindings,
+}
+
+
+def findings_of(results: "Results", term: Term) -> Findings:
+    return _FINDINGS[type(term)](results, term)
+
+
+def find_term(every: list[Findings], key: str | None) -> Findings:
+    """The term that `key` names. A population term wins over a random one on the same variable."""
+    if not every:
+        raise FormulaValidError("The formula has no pwl, poly, ps or ranef term.")
+    matches = [
+        found for found in every if key is not None and same_text(str(key), found.term.label)
+    ]
+    matches = matches or [found for found in every if key is None or key in found.variables]
+    matches = [found for found in matches if not found.term.is_random] or matches
+    if len(matches) != 1:
+        fault = "Say which term" if key is None else f"{key!r} names {len(matches)} terms"
+        raise FormulaValidError(
+            f"{fault}. The terms are {listing((f.term.label for f in every), 10)}."
+        )
+    return matches[0]

@@ -1,0 +1,192 @@
+"""What the findings of every kind of term share: the term's curve with its bands."""
+
+from functools import cached_property
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+import pandas as pd
+from scipy import special
+
+from formulavalid import formats
+
+from formulavalid.arrays import Array
+from formulavalid.errors import probability
+from formulavalid.fitting.uncertainty import uncertainty, with_tangents
+from formulavalid.formula.variables import Points
+from formulavalid.numerics.linalg import row_squares
+from formulavalid.terms.base import Block, Term
+
+if TYPE_CHECKING:
+    from matplotlib.axes import Axes
+
+    from formulavalid.results import Results
+
+GRID = 200
+_PATHS = 10_000
+
+
+def sample_paths(root: Array, count: int = _PATHS) -> Array:
+    """(count, points): draws with covariance root @ root.T. The seed is fixed, so bands repeat."""
+    if root.shape[1] > len(root):
+        root = np.linalg.qr(root.T, mode="r").T
+    return np.asarray(np.random.default_rng(0).standard_normal((count, root.shape[1])) @ root.T)
+
+
+class Findings:
+    """One term of a fitted model."""
+
+    def __init__(self, results: "Results", term: Any) -> None:
+        self.results, self.fit, self.term = results, results.fit, term
+
+    @property
+    def variables(self) -> list[str]:
+        """The names under which `Results.term` finds this term."""
+        return [x.label for x in self.term.axes]
+
+    @property
+    def edf(self) -> float:
+        """The term's effective degrees of freedom, without the model's constant."""
+        return float(self.fit.solution.column_edf[self.fit.span(self.term)].sum())
+
+    def headline(self, alpha: float = 0.05) -> dict[str, Any]:
+        """The few numbers that stand for this term in a table of groups."""
+        return {"edf": self.edf}
+
+    @cached_property
+    def _typical(self) -> Array:
+        """The mean row of the design, with random effects at zero."""
+        problem = self.fit.problem
+        design = with_tangents(self.fit.solution.design, problem.terms, problem.points)
+        mean = design.cross(
+            Block.dense(np.ones((design.nobs, 1))), np.full(design.nobs, 1 / design.nobs)
+        )[:, 0]
+        for term in problem.terms:
+            mean[self.fit.span(term)] *= not term.is_random
+        return mean
+
+    def _tangent_span(self) -> slice:
+        start, none = (
+            len(self.fit.solution.coef),
+            {k: v[:0] for k, v in self.fit.problem.points.items()},
+        )
+        for term in self.fit.problem.terms:
+            tangents = term.tangents(none)
+            count = 0 if tangents is None else tangents.shape[1]
+            if term is self.term:
+                break
+            start += count
+        return slice(start, start + count)
+
+    def _baseline(self, points: Points) -> Array:
+        """Rows for everything but this term."""
+        return np.tile(self._typical, (len(points[self.term.axes[0].key]), 1))
+
+    def contrasts(self, points: Points) -> Array:
+        """Rows that give the population's predictor at `points`, the other terms at their means."""
+        term: Term = self.term
+        rows = self._baseline(points)
+        rows[:, self.fit.span(term)] = term.block(points, list(self.fit.lam(term))).to_array()
+        if (tangents := term.tangents(points)) is not None:
+            rows[:, self._tangent_span()] = tangents
+        return rows
+
+    def estimate(self, contrasts: Array) -> Array:
+        return np.asarray(contrasts[:, : len(self.fit.solution.coef)] @ self.fit.solution.coef)
+
+    def adjusted_response(self) -> Array:
+        """The working response, with the other terms moved to their means."""
+        points, solution, span = (
+            self.fit.problem.points,
+            self.fit.solution,
+            self.fit.span(self.term),
+        )
+        others = self._typical[: len(solution.coef)].copy()
+        others[span] = 0
+        own = self.fit.block(self.term).dot(solution.coef[span])
+        return np.asarray(
+            solution.resid + own + others @ solution.coef + self._extra_response(points)
+        )
+
+    def _extra_response(self, points: Points) -> Array | float:
+        """Subjects' own departures, which belong with the data and not with the curve."""
+        solution = self.fit.solution
+        return (
+            solution.predictor - solution.design.dot(solution.coef)
+            if solution.design.subject
+            else 0.0
+        )
+
+    def bands(self, contrasts: Array, alpha: float, future: Array | None = None) -> pd.DataFrame:
+        """Estimates with pointwise bands, and bands that cover all the rows at once.
+
+        `future` holds the loadings of further independent errors, in units of σ.
+        """
+        spread = uncertainty(self.fit, guarded=True)
+        estimate, root = self.estimate(contrasts), contrasts @ spread.root
+        if future is not None:
+            root = np.hstack([root, future * np.sqrt(self.fit.scale)])
+        se, pointwise = np.sqrt(row_squares(root)), spread.critical(probability("alpha", alpha))
+        joint = pointwise
+        if np.all(np.isfinite(se)) and se.any():
+            every = max(len(root) // 500, 1)
+            peaks = np.abs(
+                sample_paths((root / np.maximum(se, 1e-12 * se.max())[:, None])[::every])
+            ).max(axis=1)
+            # The same allowance for an estimated σ as the pointwise band has.
+            joint = max(
+                np.quantile(peaks, 1 - alpha) * pointwise / -special.ndtri(alpha / 2), pointwise
+            )
+        columns = {"estimate": estimate, "se": se}
+        for prefix, factor in (("", pointwise), ("simultaneous_", joint)):
+            columns |= {
+                f"{prefix}lower": estimate - factor * se,
+                f"{prefix}upper": estimate + factor * se,
+            }
+        return pd.DataFrame(columns)
+
+    def grid(
+        self, at: Any = None, rows: Array | slice = slice(None), axis: int = 0, size: int = GRID
+    ) -> Array:
+        """The positions `at` as floats; by default, even steps over the data of some rows."""
+        x = self.term.axes[axis]
+        if at is not None:
+            return np.asarray(x.from_user(at))
+        values = self.fit.problem.points[x.key][rows]
+        return np.linspace(values.min(), values.max(), size)
+
+    def labelled(self, frame: pd.DataFrame, points: Points) -> pd.DataFrame:
+        """With the positions, in the caller's terms, as the first columns."""
+        for x in reversed(self.term.axes):
+            frame.insert(0, x.label, x.to_user(points[x.key]), allow_duplicates=True)
+        return frame
+
+    def curve(self, at: Any = None, alpha: float = 0.05) -> pd.DataFrame:
+        """The fitted curve on the scale of the link, with the other terms at their means.
+
+        Parameters
+        ----------
+        at : array_like, optional
+            Values of x; by default 200 even steps over the data.
+        alpha : float
+            0.05 gives 95% bands.
+
+        Returns
+        -------
+        DataFrame
+            x, `estimate`, `se`, `lower`, `upper`, `simultaneous_lower`, `simultaneous_upper`.
+        """
+        points = {self.term.axes[0].key: self.grid(at)}
+        return self.labelled(self.bands(self.contrasts(points), alpha), points)
+
+    def plot(self, ax: "Axes | None" = None) -> "Axes":
+        """Draw the term over the data, and return the matplotlib axes."""
+        from formulavalid.figures.canvas import on_axes
+        from formulavalid.sections import section_of
+
+        return on_axes(ax, lambda own: section_of(self).draw(own, self, 0.05))
+
+    def __repr__(self) -> str:
+        numbers = ", ".join(
+            f"{name} = {formats.number(value)}" for name, value in self.headline().items()
+        )
+        return f"<{self.term.label}: {numbers}>"

@@ -1,0 +1,253 @@
+"""What a `ps` curve or surface found."""
+
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from formulavalid.arrays import Array
+from formulavalid.errors import FormulaValidError, listing
+from formulavalid.findings.base import Findings, sample_paths
+from formulavalid.fitting.basis_size import shortfalls
+from formulavalid.fitting.uncertainty import uncertainty
+from formulavalid.formula.variables import Points
+from formulavalid.numerics.rows import Rows
+from formulavalid.terms.base import Block
+from formulavalid.terms.smooth import Smooth, Spline
+from formulavalid.terms.surface import Surface
+
+
+class SplineFindings(Findings):
+    """What curves and surfaces share."""
+
+    term: Spline
+
+    def _lam_names(self) -> list[Any]:
+        return [x.label for x in self.term.variables]
+
+    @property
+    def lam(self) -> Any:
+        """λ = σ²/σ²ₐ, infinite for no curvature; a Series if there is one per level or direction."""
+        lam = self.fit.lam(self.term)
+        return float(lam[0]) if len(lam) == 1 else pd.Series(lam, self._lam_names())
+
+    @property
+    def variance(self) -> Any:
+        """σ²ₐ, the variance of the penalised coefficients."""
+        return self.fit.scale / self.lam
+
+    @property
+    def k(self) -> Any:
+        """The number of basis functions; a pair for a surface."""
+        sizes = tuple(margin.k for margin in self.term.margins)
+        return sizes[0] if len(sizes) == 1 else sizes
+
+    @property
+    def k_too_small(self) -> bool:
+        """Whether the residuals still follow x, as they do when the basis is too coarse."""
+        return bool(shortfalls(self.fit, self.term))
+
+    def _rows(self, points: Points, derivative: int) -> tuple[Array, Array | None]:
+        """Contrasts, and past the data the loadings of the coefficients still to come."""
+        block, future = self.term.continued(points, list(self.fit.lam(self.term)), derivative)
+        rows = self._baseline(points) * (derivative == 0)
+        rows[:, self.fit.span(self.term)] = block.to_array()
+        return rows, None if future is None else future.to_array()
+
+    def _frame(self, points: Points, derivative: int, alpha: float) -> pd.DataFrame:
+        rows, future = self._rows(points, derivative)
+        return self.labelled(self.bands(rows, alpha, future), points)
+
+
+class SmoothFindings(SplineFindings):
+    """The curve of a `ps` term, or with `by` one for each level."""
+
+    term: Smooth
+
+    def _lam_names(self) -> list[Any]:
+        return self.levels
+
+    @property
+    def levels(self) -> list[Any]:
+        """The levels of `by`."""
+        return [] if self.term.by is None else list(self.term.by.levels)
+
+    @cached_property
+    def _level_shifts(self) -> Array:
+        """(levels, columns): where ordinary terms hold the levels' means, each level's own value
+        of those columns, less their mean."""
+        assert self.term.by is not None
+        codes, ordinary = (
+            self.fit.problem.points[self.term.by.key],
+            self.fit.solution.design.blocks[0],
+        )
+        levels = Block(Rows.indicators(codes, self.term.levels))
+        means = levels.cross(ordinary, 1 / np.bincount(codes)[codes])
+        by_level = np.all(np.isclose(means[codes], ordinary.to_array(), 1e-9, 0), axis=0)
+        shifts = np.zeros((self.term.levels, len(self._typical)))
+        shifts[:, : ordinary.width] = (means - self._typical[: ordinary.width]) * by_level
+        return shifts
+
+    def _baseline(self, points: Points) -> Array:
+        rows = super()._baseline(points)
+        return rows if self.term.by is None else rows + self._level_shifts[points[self.term.by.key]]
+
+    def _extra_response(self, points: Points) -> Array | float:
+        extra = super()._extra_response(points)
+        if self.term.by is None:
+            return extra
+        return np.asarray(extra + self.estimate(self._level_shifts)[points[self.term.by.key]])
+
+    def _points(self, code: int, at: Any = None) -> Points:
+        if self.term.by is None:
+            return {self.term.x.key: self.grid(at)}
+        x = self.grid(at, self.fit.problem.points[self.term.by.key] == code)
+        return {self.term.x.key: x, self.term.by.key: np.full(len(x), code)}
+
+    def _each_level(self, at: Any, derivative: int, alpha: float) -> pd.DataFrame:
+        frames = [
+            self._frame(self._points(g, at), derivative, alpha) for g in range(self.term.levels)
+        ]
+        for frame, level in zip(frames, self.levels, strict=False):
+            assert self.term.by is not None
+            frame.insert(0, self.term.by.label, level, allow_duplicates=True)
+        return pd.concat(frames, ignore_index=True)
+
+    def curve(self, at: Any = None, alpha: float = 0.05) -> pd.DataFrame:
+        """The curve on the scale of the link, with the other terms at their means.
+
+        Parameters
+        ----------
+        at : array_like, optional
+            Values of x; by default 200 even steps over the data.
+        alpha : float
+            0.05 gives 95% bands.
+
+        Returns
+        -------
+        DataFrame
+            The level of `by` if there is one, x, `estimate`, `se`, the pointwise `lower` and
+            `upper`, and `simultaneous_lower` and `simultaneous_upper`, which cover a whole curve.
+        """
+        return self._each_level(at, 0, alpha)
+
+    def derivative(self, at: Any = None, alpha: float = 0.05) -> pd.DataFrame:
+        """The curve's slope, such as growth velocity. Arguments and columns are `curve`'s."""
+        return self._each_level(at, 1, alpha)
+
+    def _code(self, level: Any) -> int:
+        if self.term.by is None:
+            raise FormulaValidError(f"{self.term.label} has one curve. Differences need by=.")
+        (code,) = self.term.by.positions([level])
+        if code < 0:
+            raise FormulaValidError(
+                f"{self.term.by.label} has no level {level!r}. Its levels are {listing(self.levels, 10)}."
+            )
+        return int(code)
+
+    def difference(self, a: Any, b: Any, at: Any = None, alpha: float = 0.05) -> pd.DataFrame:
+        """The curve of level `a` less that of `b`, by default where both have data.
+
+        The other arguments and the columns are `curve`'s.
+        """
+        codes, key = (self._code(a), self._code(b)), self.term.x.key
+        if at is None:
+            first, second = (self._points(code)[key] for code in codes)
+            low, high = max(first[0], second[0]), min(first[-1], second[-1])
+            if low >= high:
+                raise FormulaValidError(
+                    f"Levels {a!r} and {b!r} share no range of {key}. Give at=."
+                )
+            at = self.term.x.to_user(np.linspace(low, high, len(first)))
+        (rows, future), (other, other_future) = (
+            self._rows(self._points(code, at), 0) for code in codes
+        )
+        future = None if future is None or other_future is None else future - other_future
+        return self.labelled(self.bands(rows - other, alpha, future), {key: self.grid(at)})
+
+    def differing_ranges(self, a: Any, b: Any, alpha: float = 0.05) -> pd.DataFrame:
+        """Where the simultaneous band of `difference` excludes zero: `start`, `end`, `higher`."""
+        frame = self.difference(a, b, alpha=alpha)
+        signs = (frame["simultaneous_lower"] > 0).astype(int) - (frame["simultaneous_upper"] < 0)
+        runs = frame.iloc[:, 0][signs != 0].groupby(signs.diff().ne(0).cumsum())
+        rows = [(x.iloc[0], x.iloc[-1], a if signs[x.index[0]] > 0 else b) for _, x in runs]
+        return pd.DataFrame(rows, columns=["start", "end", "higher"])
+
+    def peak(self, start: Any = None, end: Any = None, alpha: float = 0.05) -> pd.DataFrame:
+        """Where the slope has its highest local maximum: the age at peak velocity.
+
+        Parameters
+        ----------
+        start, end : number or date, optional
+            The range to search; by default, the data's.
+        alpha : float
+            0.05 gives 95% intervals.
+
+        Returns
+        -------
+        DataFrame
+            A row per level: `estimate`, `lower`, `upper`, the `slope` there, and `certainty`, the
+            share of simulated curves that have a peak at all. A slope that has none gives NaN.
+        """
+        rows, x = [], self.term.x
+        for code in range(self.term.levels):
+            ends = self._points(code)[x.key][[0, -1]]
+            low, high = (
+                own if at is None else self.grid(at)[0]
+                for at, own in zip((start, end), ends, strict=True)
+            )
+            points = self._points(code, x.to_user(np.linspace(low, high, 600)))
+            contrasts = self._rows(points, 1)[0]
+            slope = self.estimate(contrasts)
+            paths = np.vstack(
+                [slope, slope + sample_paths(contrasts @ uncertainty(self.fit).root, 2_000)]
+            )
+            inner = paths[:, 1:-1] - 1e-12 * np.abs(slope).max()
+            tops = np.where((inner > paths[:, :-2]) & (inner >= paths[:, 2:]), inner, -np.inf)
+            exists, best = np.isfinite(tops.max(axis=1)), tops.argmax(axis=1) + 1
+            places = points[x.key][best]
+            found = (
+                [
+                    places[0],
+                    *np.quantile(places[exists], [alpha / 2, 1 - alpha / 2]),
+                    slope[best[0]],
+                ]
+                if exists[0]
+                else [np.nan] * 4
+            )
+            rows.append([*x.to_user(np.array(found[:3])), found[3], exists[1:].mean()])
+        index = self.term.by and self.term.by.levels.rename(self.term.by.label)
+        return pd.DataFrame(rows, index, ["estimate", "lower", "upper", "slope", "certainty"])
+
+
+class SurfaceFindings(SplineFindings):
+    """The surface of a `ps(x, z)` term."""
+
+    term: Surface
+
+    def points(self, at: Any = None, size: int = 25) -> Points:
+        """Every pair from the two sequences in `at`; None stands for even steps over the data."""
+        grids = [self.grid(own, axis=i, size=size) for i, own in enumerate(at or (None, None))]
+        mesh = np.meshgrid(*grids, indexing="ij")
+        return {x.key: values.ravel() for x, values in zip(self.term.variables, mesh, strict=True)}
+
+    def curve(self, at: Any = None, alpha: float = 0.05) -> pd.DataFrame:
+        """The surface on the scale of the link, with bands as for a curve.
+
+        `at` is a pair of sequences, for x and for z, and every combination is returned.
+        """
+        return self._frame(self.points(at), 0, alpha)
+
+    def derivative(self, at: Any = None, alpha: float = 0.05) -> pd.DataFrame:
+        """The slope along the second variable. Arguments and columns are `curve`'s."""
+        return self._frame(self.points(at), 1, alpha)
+
+    def improvement(self, at: Any = None, alpha: float = 0.05) -> pd.DataFrame:
+        """The percent fall in the rate per unit of the second variable: `estimate`, `lower`, `upper`."""
+        unit = self.results.model.response.log_unit
+        if unit is None:
+            raise FormulaValidError("Improvement rates need a log response or a log link.")
+        slopes = self.derivative(at, alpha)
+        falls = -100 * np.expm1(unit * slopes.iloc[:, [2, 5, 4]].to_numpy())
+        return slopes.iloc[:, :2].assign(estimate=falls[:, 0], lower=falls[:, 1], upper=falls[:, 2])

@@ -1,0 +1,243 @@
+"""From a formula and data to a fitted model."""
+
+from dataclasses import dataclass, replace
+from numbers import Real
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from formulavalid import limits
+from formulavalid.arrays import Array
+from formulavalid.errors import FormulaValidError, one_of, probability, suggestion, warn
+from formulavalid.fitting.basis_size import enlarge_bases
+from formulavalid.fitting.breaks import fit_with_breaks
+from formulavalid.fitting.design import absorbed_term
+from formulavalid.fitting.families import Family
+from formulavalid.fitting.problem import Problem
+from formulavalid.formula.covariates import Covariates
+from formulavalid.formula.dataset import Dataset
+from formulavalid.formula.source import Source
+from formulavalid.numerics.scheduling import single_threaded_blas
+from formulavalid.response import Response, informative_rows, read_response
+from formulavalid.results import Results
+from formulavalid.terms import FUNCTIONS, absorb_largest, build_term, is_special
+from formulavalid.terms.base import Context, Readable, Term
+from formulavalid.terms.ordinary import Ordinary
+from formulavalid.terms.pwl import BrokenLine
+from formulavalid.terms.ranef import RandomEffect
+from formulavalid.terms.smooth import Spline
+from formulavalid.validity.break_count import choose_breaks
+from formulavalid.validity.null_model import is_nested
+
+_COLUMN_OPTIONS = ("weights", "cluster", "exposure", "offset", "trials")
+
+
+@dataclass(frozen=True)
+class Options:
+    """The options that are not columns."""
+
+    family: Family
+    scale: float | None = None
+    missing: str = "drop"
+    reml: bool = True
+    positive: Any = None
+    alpha: float = 0.05
+
+
+def read_request(formula: str, source: Source, options: dict[str, Any]) -> tuple[Dataset, Options]:
+    """Check the options, and find every column that they and the formula name."""
+    known = [*_COLUMN_OPTIONS, *Options.__dataclass_fields__]
+    for name in options:
+        if name not in known:
+            raise FormulaValidError(f"There is no option {name!r}. {suggestion(name, known)}")
+    if isinstance(formula, str) and formula.replace(" ", "").endswith("~."):
+        raise FormulaValidError("'~ .' is for indicators(). Here, name the terms.")
+    given = {name: value for name, value in options.items() if name not in _COLUMN_OPTIONS}
+    settings = Options(**given | {"family": Family.named(options.get("family"))})
+    one_of("missing", settings.missing, ("drop", "raise"))
+    probability("alpha", settings.alpha)
+    if settings.scale is not None and not (
+        isinstance(settings.scale, Real) and 0 < settings.scale < np.inf
+    ):
+        raise FormulaValidError(f"scale must be a positive number or None, not {settings.scale!r}.")
+    columns = {name: options.get(name) for name in _COLUMN_OPTIONS}
+    return Dataset.read(formula, source, columns, FUNCTIONS), settings
+
+
+def _build_terms(data: Dataset, weights: Array) -> tuple[list[Term], Context]:
+    special = [term for term in data.syntax.terms if len(term) == 1 and is_special(term[0])]
+    ordinary = [term for term in data.syntax.terms if term not in special]
+    interacting = {code for term in ordinary for code in term}
+    for code in interacting:
+        if code.startswith("ps("):
+            raise FormulaValidError(
+                f"{data.scope.label(code)} cannot be part of an interaction. Write ps(x, by=g) for "
+                "a curve per group, or ps(x, z) for a surface."
+            )
+    if not ordinary:
+        raise FormulaValidError("The formula needs its intercept: remove the '- 1' or '0 +'.")
+    covariates = Covariates(
+        ordinary, [term for term in special if term[0] in interacting], data.scope
+    )
+    context, first = Context(data.scope, weights, covariates), Ordinary.learn(covariates)
+    context.keep(covariates, covariates.matrix)
+    if special and first.constant is None:
+        raise FormulaValidError(
+            "pwl, poly, ps and ranef need the intercept: remove the '- 1' or '0 +'."
+        )
+    return absorb_largest([first, *(build_term(code, context) for (code,) in special)]), context
+
+
+def _check_size(terms: list[Term], ordinary: int) -> None:
+    sizes = {term.label: term.size for term in terms if isinstance(term, Spline)}
+    sizes |= {t.label: t.count for t in terms if isinstance(t, RandomEffect) and not t.absorbed}
+    total, subjects = ordinary + sum(sizes.values()), absorbed_term(terms)
+    cells = (
+        total * subjects.count * (subjects.margin.k if subjects.margin else 2) if subjects else 0
+    )
+    if sizes and (total > limits.COEFFICIENTS or cells > limits.DENSE_CELLS):
+        raise FormulaValidError(
+            f"The model has {total:,} shared coefficients, most in {max(sizes, key=lambda k: sizes[k])}. "
+            f"The limits are {limits.COEFFICIENTS:,}, and {limits.DENSE_CELLS:,} for their product "
+            "with the subjects' own."
+        )
+
+
+def _clusters(data: Dataset, terms: list[Term], context: Context) -> Array | None:
+    if "cluster" not in data.options:
+        return None
+    name, subjects = data.options["cluster"], absorbed_term(terms)
+    codes = np.asarray(data.columns[name].labels().codes, np.int64)
+    if not codes.any():
+        raise FormulaValidError(f"cluster needs at least two clusters, but {name!r} has one value.")
+    if subjects and not is_nested(subjects.codes(context.points), codes):
+        raise FormulaValidError(
+            f"Each subject of {subjects.label} must lie in one cluster of {name!r}."
+        )
+    return codes
+
+
+def _scale_bounds(options: Options, response: Response) -> tuple[float, float]:
+    if options.scale is not None:
+        return float(options.scale), float(options.scale)
+    if (
+        options.family.name == "binomial"
+        and np.all((response.y % 1 == 0))
+        and (not response.has_trials or response.weights.max() <= 1)
+    ):
+        return 1.0, 1.0  # Single trials cannot be overdispersed.
+    return (1.0 if options.family.is_count else 0.0), np.inf
+
+
+class Model:
+    """A formula bound to its data. Make one with `from_formula`.
+
+    Attributes
+    ----------
+    formula : str
+        The formula as it was read.
+    endog_names : str
+        The response.
+    """
+
+    def __init__(self, data: Dataset, options: Options) -> None:
+        data = informative_rows(data, options.family, options.missing)
+        self.data, self.options, self.formula = data, options, data.text
+        self.response = response = read_response(data, options.family, options.positive)
+        self.endog_names = response.label
+        with single_threaded_blas():
+            terms, context = _build_terms(data, response.weights)
+        _check_size(terms, len(context.covariates.names))
+        self.variables: dict[str, Readable] = context.variables
+        self.problem = Problem(
+            response.y,
+            response.weights,
+            tuple(terms),
+            context.points,
+            options.family,
+            response.offset,
+            _scale_bounds(options, response),
+            _clusters(data, terms, context),
+            bool(options.reml),
+        )
+
+    @classmethod
+    def from_formula(cls, formula: str, data: Any, **options: Any) -> "Model":
+        """Bind a formula to data. The arguments are those of `fit`."""
+        return cls(*read_request(formula, Source(data), options))
+
+    def fit(self, reml: bool | None = None) -> Results:
+        """Fit the model.
+
+        Parameters
+        ----------
+        reml : bool, optional
+            False for maximum likelihood in a model with `ps` or `ranef`. The default is REML.
+
+        Returns
+        -------
+        Results
+        """
+        results = self.solve(self.problem if reml is None else replace(self.problem, reml=reml))
+        for message in results.warnings:
+            warn(message)
+        return results
+
+    def solve(self, problem: Problem) -> Results:
+        """Fit a variant of this model's problem, leaving any warnings on the results."""
+        selections: dict[str, pd.DataFrame] = {}
+        with single_threaded_blas():
+            fitted = enlarge_bases(fit_with_breaks(problem))
+            for line in problem.each(BrokenLine):
+                if line.most is not None:
+                    fitted, selections[line.label] = choose_breaks(fitted, line, self.options.alpha)
+            return Results(self, fitted, selections)
+
+    def on_rows(self, rows: Array) -> "Model":
+        """The same model on some of its rows."""
+        return Model(self.data.take(rows), self.options)
+
+
+def fit(formula: str, data: Any, **options: Any) -> Results:
+    """Fit a formula.
+
+    Parameters
+    ----------
+    formula : str
+        patsy syntax, with the terms ``pwl``, ``poly``, ``ps`` and ``ranef``. It is evaluated as
+        Python, so it must come from someone you trust.
+    data : DataFrame or dict
+        pandas, polars, or a dict of arrays. It is never changed.
+    **options
+        weights, cluster, exposure, offset, trials : str or array_like
+            A column name, or one value per row. Weights are inverse variances.
+        family : {"gaussian", "poisson", "binomial", "gamma"} or statsmodels family
+            "gamma" has the log link.
+        scale : float
+            A known dispersion. By default it is estimated, and for counts is at least 1.
+        missing : {"drop", "raise"}
+            What to do with rows that lack a value.
+        reml : bool
+            False for maximum likelihood in a model with ``ps`` or ``ranef``.
+        positive : label
+            The response's value that counts as the event.
+        alpha : float
+            The error rate of ``breaks="auto"``, 0.05 by default.
+
+    Returns
+    -------
+    Results
+
+    Raises
+    ------
+    FormulaValidError
+        For any fault in the formula, the data or the options.
+
+    Examples
+    --------
+    >>> import formulavalid as fv
+    >>> fv.fit("population ~ poly(year, 8)", fv.datasets.census()).term().degree
+    2
+    """
+    return Model.from_formula(formula, data, **options).fit()

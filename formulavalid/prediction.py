@@ -1,0 +1,195 @@
+"""Predictions and their intervals."""
+
+from functools import cached_property
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+import pandas as pd
+
+from formulavalid.arrays import Array
+from formulavalid.errors import FormulaValidError, probability, warn
+from formulavalid.fitting.design import Design
+from formulavalid.fitting.predictive import observation_interval, predictor_variances
+from formulavalid.fitting.problem import Fit
+from formulavalid.fitting.uncertainty import uncertainty
+from formulavalid.formula.columns import Column, clean, name_rows
+from formulavalid.formula.scope import Scope, complete_rows
+from formulavalid.formula.source import Source
+from formulavalid.formula.variables import NO_LEVEL, Factor, Points
+
+if TYPE_CHECKING:
+    from formulavalid.model import Model
+
+
+class Prediction:
+    """Predictions for some rows, as from `Results.get_prediction`.
+
+    A row with a missing value gives NaN. A row whose subject is not given gets the population's
+    curve, and one with a new subject gets that curve with the subjects' spread added.
+    """
+
+    def __init__(self, model: "Model", fit: Fit, new: Any, options: dict[str, Any]) -> None:
+        self._model, self._fit = model, fit
+        self.lacking: list[str] = []
+        problem = fit.problem
+        if new is None:
+            self.index, self._kept = model.data.index, np.ones(len(problem.y), bool)
+            self._points, self._design = problem.points, fit.solution.design
+            self._offset, self._weights = problem.offset, problem.weights
+            return
+        source = Source(new)
+        self.index, extras = source.index, self._read_options(source, options)
+        self._points = self._read_points(
+            source, {k: v for k, v in extras.items() if k in ("offset", "exposure")}
+        )
+        values = {
+            k: v.take(self._kept).numbers(k, self.index[self._kept]) for k, v in extras.items()
+        }
+        if (negative := np.asarray(values.get("exposure", 0) < 0)).any():
+            raise FormulaValidError(
+                f"The exposure is negative in {name_rows(self.index[self._kept], negative)}."
+            )
+        with np.errstate(divide="ignore"):
+            self._offset = values.get("offset", 0.0) + np.log(values.get("exposure", 1.0))
+        given = [values[name] for name in ("weights", "trials") if name in values]
+        typical = 1 / np.mean(1 / problem.weights)
+        self._weights = np.prod(given, axis=0) if given else np.full(self._kept.sum(), typical)
+        self._design = Design.at(problem.terms, self._points, fit.solution.lam)
+
+    def _read_options(self, source: Source, options: dict[str, Any]) -> dict[str, Column]:
+        found = {}
+        for option in ("exposure", "offset", "weights", "trials"):
+            value, name = options.get(option), self._model.data.options.get(option)
+            if value is None and name in source.names:
+                value = name
+            if isinstance(value, int | float):
+                value = np.full(len(source.index), value)
+            if value is not None:
+                found[option] = clean(source.resolve(option, value)[1], option)
+            elif name is not None and option in ("exposure", "offset"):
+                self.lacking.append(option)
+        return found
+
+    def _read_points(self, source: Source, extras: dict[str, Column]) -> Points:
+        data, variables = self._model.data, list(self._model.variables.values())
+        subjects = [v for v in variables if isinstance(v, Factor) and v.open_ended]
+        others = [v for v in variables if v not in subjects]
+
+        def columns_of(some: list[Any]) -> list[str]:
+            return [name for v in some for code in v.codes for name in data.scope.columns_in(code)]
+
+        needed = {name: self._column(source, name) for name in columns_of(others)}
+        self._kept = complete_rows(needed | {f"{k}=": v for k, v in extras.items()}, self.index)[0]
+
+        def scope(columns: dict[str, Column], rows: Array) -> Scope:
+            taken = {name: column.take(rows) for name, column in columns.items()}
+            return Scope(data.formula, data.namespace, taken, self.index[rows])
+
+        complete = scope(needed, self._kept)
+        if not self._kept.any():
+            return {key: values[:0] for key, values in self._fit.problem.points.items()}
+        points = {variable.key: variable.read(complete) for variable in others}
+        for subject in subjects:
+            codes, names = np.full(len(self.index), NO_LEVEL), columns_of([subject])
+            if set(names) <= set(source.names):
+                own = {name: self._column(source, name) for name in names}
+                named = complete_rows(own, self.index)[0]
+                codes[named] = subject.read(scope(own, named))
+            points[subject.key] = codes[self._kept]
+        return points
+
+    def _column(self, source: Source, name: str) -> Column:
+        column, trained = clean(source.column(name), name), self._model.data.columns[name]
+        if column.kind == "number" and trained.kind == "bool":
+            return Column(column.values, "bool")
+        return column
+
+    def _full(self, values: Array, fill: Any = np.nan) -> Array:
+        if self._kept.all():
+            return values
+        full = np.full(len(self.index), fill)
+        full[self._kept] = values
+        return full
+
+    @cached_property
+    def _outside(self) -> dict[str, Array]:
+        problem = self._fit.problem
+        axes = [x for term in problem.terms if not term.is_periodic for x in term.axes]
+        return {
+            x.label: (self._points[x.key] < problem.points[x.key].min())
+            | (self._points[x.key] > problem.points[x.key].max())
+            for x in axes
+        }
+
+    @property
+    def extrapolated(self) -> Array:
+        """Which rows lie outside the data of a `pwl`, `poly` or `ps` term."""
+        return self._full(
+            np.any([np.zeros(self._kept.sum(), bool), *self._outside.values()], axis=0), False
+        )
+
+    def warn(self) -> None:
+        """Say what the caller may not have noticed."""
+        for label, rows in self._outside.items():
+            if rows.any():
+                where = name_rows(self.index[self._kept], rows)
+                warn(f"Extrapolation: {label} is outside the range of the data in {where}.")
+        for option in self.lacking:
+            unit = {"exposure": 1, "offset": 0}[option]
+            warn(
+                f"The new rows have no {option}, so it is taken as {unit}. Pass {option}={unit} to confirm."
+            )
+
+    @cached_property
+    def _predictor(self) -> Array:
+        predictor = self._fit.solution.predict(self._design)
+        return np.asarray(predictor + self._offset)
+
+    @cached_property
+    def _variances(self) -> tuple[Array, Array]:
+        return predictor_variances(self._fit, self._design, self._points)
+
+    @property
+    def predicted_mean(self) -> Array:
+        """The expected response."""
+        return self._full(self._fit.problem.family.mean(self._predictor))
+
+    @property
+    def se_mean(self) -> Array:
+        """Its standard error."""
+        slope = self._fit.problem.family.slope(self._predictor)
+        return self._full(np.abs(slope) * np.sqrt(self._variances[0]))
+
+    def conf_int(self, obs: bool = False, alpha: float = 0.05) -> Array:
+        """(rows, 2): the interval for the mean, or with `obs` for a new observation."""
+        fit, (own, subjects) = self._fit, self._variances
+        critical = uncertainty(fit).critical(probability("alpha", alpha))
+        if obs and "exposure" not in self.lacking:
+            ends = observation_interval(
+                fit, self._predictor, own + subjects, self._weights, critical, alpha
+            )
+        else:
+            half = critical * np.sqrt(own + subjects * obs)
+            ends = np.sort(
+                [fit.problem.family.mean(self._predictor + side * half) for side in (-1, 1)], axis=0
+            )
+        return np.column_stack([self._full(end) for end in ends])
+
+    def summary_frame(self, alpha: float = 0.05) -> pd.DataFrame:
+        """The mean, its standard error and both intervals, under statsmodels' column names.
+
+        Parameters
+        ----------
+        alpha : float
+            0.05 gives 95% intervals.
+
+        Returns
+        -------
+        DataFrame
+            `mean`, `mean_se`, `mean_ci_lower`, `mean_ci_upper`, `obs_ci_lower`, `obs_ci_upper`
+            and `extrapolated`.
+        """
+        columns = {"mean": self.predicted_mean, "mean_se": self.se_mean}
+        for name, obs in (("mean", False), ("obs", True)):
+            columns[f"{name}_ci_lower"], columns[f"{name}_ci_upper"] = self.conf_int(obs, alpha).T
+        return pd.DataFrame(columns | {"extrapolated": self.extrapolated}, self.index)

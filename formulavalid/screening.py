@@ -1,0 +1,251 @@
+"""Screening binary indicators against a binary outcome."""
+
+import os
+import re
+from collections.abc import Mapping
+from dataclasses import dataclass, replace
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+import pandas as pd
+from scipy import special
+
+from formulavalid.arrays import Array
+from formulavalid.errors import FormulaValidError, probability, suggestion
+from formulavalid.formula.columns import Column, clean
+from formulavalid.formula.dataset import Dataset
+from formulavalid.formula.scope import Expression, complete_rows
+from formulavalid.formula.source import Source
+from formulavalid.j_scores import (
+    Tabulated,
+    j_statistics,
+    read_outcome,
+    refuse_many_values,
+    tabulate,
+    tabulate_columns,
+)
+from formulavalid.multiplicity import adjusted
+
+if TYPE_CHECKING:
+    from matplotlib.axes import Axes
+
+    from formulavalid.reporting.document import Report
+
+_DOT = re.compile(r"(?<=[~+])\s*\.\s*(?=[+-]|$)")
+
+
+@dataclass(frozen=True, eq=False)
+class IndicatorResults:
+    """Binary indicators of one outcome, ranked by Fisher's exact test.
+
+    Attributes
+    ----------
+    table : DataFrame
+        A row per indicator. `supported` follows `pvalue_adjusted`, never J.
+    positive : label
+        The outcome's value that counts as positive.
+    skipped : list of str
+        The columns that ``~ .`` passed over because they are not two-valued.
+    """
+
+    formula: str
+    outcome: str
+    positive: Any
+    table: pd.DataFrame
+    alpha: float
+    method: str
+    skipped: list[str]
+    rows: str
+    attrs: dict[str, Any]
+
+    @property
+    def verdict(self) -> str:
+        """Which indicators the data support, in plain sentences."""
+        from formulavalid.sections.indicators import verdict
+
+        return "\n\n".join(verdict(self))
+
+    def summary(
+        self, *, title: str | None = None, template_dir: str | os.PathLike[str] | None = None
+    ) -> "Report":
+        """The report, under `title`, with any templates in `template_dir` overriding ours."""
+        from formulavalid.sections.indicators import indicator_analysis
+
+        return indicator_analysis(self).to_report(title, template_dir)
+
+    def plot(self, ax: "Axes | None" = None) -> "Axes":
+        """Draw a forest plot of the odds ratios, and return the matplotlib axes."""
+        from formulavalid.figures.canvas import on_axes
+        from formulavalid.figures.forest import draw_forest
+
+        return on_axes(ax, lambda own: draw_forest(own, self.table, self.alpha))
+
+    def __repr__(self) -> str:
+        return self.summary().as_text()
+
+    def _repr_html_(self) -> str:
+        return self.summary()._repr_html_()
+
+
+def _measures(cells: Array, alpha: float) -> dict[str, Array]:
+    """The measures of tables with no empty margin, each with its interval."""
+    from statsmodels.stats.proportion import proportion_confint
+
+    from formulavalid.numerics.fourfold import exact_inference, ratio_interval
+
+    a, b, c, d = cells.T
+    log_p, *odds_limits = exact_inference(cells, alpha).T
+    z, found = (
+        -special.ndtri(alpha / 2),
+        {"pvalue": np.exp(log_p), "log10_pvalue": log_p / np.log(10)},
+    )
+    found["phi"] = (a * d - b * c) / np.sqrt((a + b) * (c + d) * (a + c) * (b + d))
+    with np.errstate(divide="ignore"):
+        estimates = {
+            "relative_risk": (a / (a + b) / (c / (c + d)), ratio_interval(a, a + b, c, c + d, z)),
+            "likelihood_ratio": (
+                a / (a + c) / (b / (b + d)),
+                ratio_interval(a, a + c, b, b + d, z),
+            ),
+            "odds_ratio": (a * d / (b * c), odds_limits),
+        }
+    shares = {"sensitivity": (a, c), "specificity": (d, b), "ppv": (a, b), "npv": (d, c)}
+    for name, (hits, misses) in shares.items():
+        estimates[name] = (
+            hits / (hits + misses),
+            proportion_confint(hits, hits + misses, alpha, "beta"),
+        )
+    for name, (estimate, (lower, upper)) in estimates.items():
+        found |= {name: estimate, f"{name}_lower": lower, f"{name}_upper": upper}
+    return found
+
+
+def _table(tables: dict[str, Tabulated], rows: int, alpha: float, method: str) -> pd.DataFrame:
+    cells = np.array([table.cells for table in tables.values()], float)
+    a, b, c, d = cells.T
+    n, scores = cells.sum(axis=1), j_statistics(cells)
+    valid = ~np.isnan(scores["J"])
+    measures = {}
+    for name, values in _measures(cells[valid], alpha).items():
+        measures[name] = np.full(len(n), np.nan)
+        measures[name][valid] = values
+    pvalues = {"pvalue": measures.pop("pvalue")}
+    pvalues["pvalue_adjusted"] = adjusted(pvalues["pvalue"], method, alpha)
+    points_up = np.where(a * d == b * c, b + c <= a + d, a * d > b * c)
+    levels = [table.levels for table in tables.values()]
+    notes = np.where(
+        (a + b) * (c + d) == 0,
+        "The indicator is constant.",
+        "The outcome is constant where it is known.",
+    )
+    columns = {
+        "nobs": n.astype(np.int64),
+        "missing": rows - n.astype(np.int64),
+        **scores,
+        **pvalues,
+        "supported": pvalues["pvalue_adjusted"] <= alpha,
+        "predicts": pd.array(
+            [
+                own[int(up)] if ok else None
+                for own, up, ok in zip(levels, points_up, valid, strict=True)
+            ],
+            object,
+        ),
+        "positive": pd.array(
+            [own[-1] if ok else None for own, ok in zip(levels, valid, strict=True)], object
+        ),
+        **measures,
+        "accuracy": np.where(valid, np.where(points_up, a + d, b + c) / np.maximum(n, 1), np.nan),
+        "baseline_accuracy": np.maximum(a + c, b + d) / np.where(n > 0, n, np.nan),
+        "prevalence": (a + b) / np.where(valid, n, np.nan),
+        "outcome_prevalence": (a + c) / np.where(n > 0, n, np.nan),
+        "note": np.where(valid, "", np.where(n == 0, "Every value is missing.", notes)),
+    }
+    table = pd.DataFrame(columns, pd.Index(tables, name="indicator"))
+    return table.sort_values(["log10_pvalue", "J_log10_pvalue"], kind="stable")
+
+
+def _evaluate(data: Dataset, code: str) -> Column:
+    """A column or an expression on all rows, missing where its inputs are."""
+    inputs = {name: data.columns[name] for name in data.scope.columns_in(code)}
+    if (label := data.scope.label(code)) in inputs:
+        return inputs[label]
+    kept = complete_rows(inputs, data.index)[0]
+    part = replace(data, columns=inputs).take(kept)
+    labels, codes = part.scope.column(Expression(code)).labels(), np.full(len(kept), -1)
+    codes[kept] = labels.codes
+    return Column(pd.Categorical.from_codes(codes, labels.categories), "label")
+
+
+def indicators(
+    formula: str, data: Any, positive: Any = None, alpha: float = 0.05, method: str = "holm"
+) -> IndicatorResults:
+    """Rank binary indicators of a binary outcome, with J scores and exact tests.
+
+    Parameters
+    ----------
+    formula : str
+        Such as ``"ill ~ fever + I(age > 65)"``. A dot takes every other two-valued column.
+    data : DataFrame or dict
+        Columns may be 0/1, bool or two labels. Missing values are dropped per indicator.
+    positive : label or dict, optional
+        The outcome's positive value, or a dict of them by outcome and indicator. By default it is
+        True, the larger number, a word such as "yes", or else the last label.
+    alpha : float
+        The overall error rate of `supported`, and the level of the intervals.
+    method : str
+        Any method of statsmodels' `multipletests`.
+
+    Returns
+    -------
+    IndicatorResults
+    """
+    alpha, source = probability("alpha", alpha), Source(data)
+    explicit, dots = _DOT.subn(" 1 ", formula) if isinstance(formula, str) else (formula, 0)
+    dataset = Dataset.read(explicit, source, {}, {})
+    syntax, label = dataset.syntax, dataset.scope.label
+    if len(syntax.left) > 1 or any(len(term) > 1 for term in syntax.terms):
+        raise FormulaValidError(
+            "Name one outcome, and join indicators with '+'. For both at once, write I(a & b)."
+        )
+    name, codes = label(syntax.left[0]), [term[0] for term in syntax.terms if term]
+    chosen = dict(positive) if isinstance(positive, Mapping) else {name: positive}
+    seen, outcome, event = read_outcome(
+        _evaluate(dataset, syntax.left[0]), name, chosen.pop(name, None)
+    )
+    # A column that is named outside every term was subtracted.
+    in_terms = {
+        column
+        for code in codes
+        if label(code) not in dataset.columns
+        for column in dataset.scope.columns_in(code)
+    }
+    taken = (set(dataset.columns) - in_terms) | set(dataset.scope.columns_in(syntax.left[0]))
+    others = (
+        [column for column in dict.fromkeys(source.columns) if column not in taken] if dots else []
+    )
+    tables = tabulate_columns(source, others, seen, outcome)
+    skipped = [
+        k
+        for k, t in tables.items()
+        if t.cells is None or (len(t.levels) < 2 and not set(t.levels) <= {0, 1})
+    ]
+    for column in skipped:
+        del tables[column]
+    columns = {label(code): _evaluate(dataset, code) for code in codes}
+    columns |= {k: clean(source.column(k), k) for k in chosen if k in tables}
+    for key, column in columns.items():
+        tables[key] = tabulate(column, key, seen, outcome, chosen.pop(key, None))
+        if tables[key].cells is None:
+            refuse_many_values(column, key)
+    for key in chosen:
+        raise FormulaValidError(
+            f"positive names {key!r}, which is no indicator. {suggestion(str(key), [name, *tables])}"
+        )
+    if not tables:
+        raise FormulaValidError(f"There is no two-valued indicator to test against {name!r}.")
+    rows = replace(dataset, columns={}).without(~seen, f"{name} missing").describe_rows()
+    table = _table(tables, int(seen.sum()), alpha, method)
+    return IndicatorResults(
+        " ".join(formula.split()), name, event, table, alpha, method, skipped, rows, dataset.attrs
+    )
