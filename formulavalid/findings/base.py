@@ -10,9 +10,9 @@ from scipy import special
 from formulavalid import formats
 
 from formulavalid.arrays import Array
-from formulavalid.errors import probability
+from formulavalid.errors import FormulaValidError, probability
 from formulavalid.fitting.uncertainty import uncertainty, with_tangents
-from formulavalid.formula.variables import Points
+from formulavalid.formula.variables import Number, Points
 from formulavalid.numerics.linalg import row_squares
 from formulavalid.terms.base import Block, Term
 
@@ -23,6 +23,7 @@ if TYPE_CHECKING:
 
 GRID = 200
 _PATHS = 10_000
+_YEAR = 365.25
 
 
 def sample_paths(root: Array, count: int = _PATHS) -> Array:
@@ -93,19 +94,28 @@ class Findings:
     def estimate(self, contrasts: Array) -> Array:
         return np.asarray(contrasts[:, : len(self.fit.solution.coef)] @ self.fit.solution.coef)
 
+    @property
+    def level(self) -> float:
+        """What the other terms add at their means."""
+        parts = self._typical[: len(self.fit.solution.coef)] * self.fit.solution.coef
+        return float(parts.sum() - parts[self.fit.span(self.term)].sum())
+
     def adjusted_response(self) -> Array:
         """The working response, with the other terms moved to their means."""
-        points, solution, span = (
-            self.fit.problem.points,
-            self.fit.solution,
-            self.fit.span(self.term),
-        )
-        others = self._typical[: len(solution.coef)].copy()
-        others[span] = 0
-        own = self.fit.block(self.term).dot(solution.coef[span])
-        return np.asarray(
-            solution.resid + own + others @ solution.coef + self._extra_response(points)
-        )
+        solution = self.fit.solution
+        own = self.fit.block(self.term).dot(solution.coef[self.fit.span(self.term)])
+        extra = self._extra_response(self.fit.problem.points)
+        return np.asarray(solution.resid + own + self.level + extra)
+
+    def as_percent(self, slopes: Array, x: Number) -> Array:
+        """Slopes on a log scale as percent changes per unit of x; per year, for dates."""
+        unit = self.results.model.response.log_unit
+        if unit is None:
+            raise FormulaValidError(
+                "A percent change needs a log response, as in 'log(rate) ~ pwl(year)', or a log link."
+            )
+        with np.errstate(over="ignore"):
+            return np.asarray(100 * np.expm1(unit * slopes * (1 if x.kind == "number" else _YEAR)))
 
     def _extra_response(self, points: Points) -> Array | float:
         """Subjects' own departures, which belong with the data and not with the curve."""
@@ -116,8 +126,10 @@ class Findings:
             else 0.0
         )
 
-    def bands(self, contrasts: Array, alpha: float, future: Array | None = None) -> pd.DataFrame:
-        """Estimates with pointwise bands, and bands that cover all the rows at once.
+    def bands(
+        self, contrasts: Array, alpha: float, future: Array | None = None, joint: bool = True
+    ) -> pd.DataFrame:
+        """Estimates with pointwise bands and, if `joint`, bands that cover all the rows at once.
 
         `future` holds the loadings of further independent errors, in units of σ.
         """
@@ -126,18 +138,18 @@ class Findings:
         if future is not None:
             root = np.hstack([root, future * np.sqrt(self.fit.scale)])
         se, pointwise = np.sqrt(row_squares(root)), spread.critical(probability("alpha", alpha))
-        joint = pointwise
-        if np.all(np.isfinite(se)) and se.any():
+        factors = {"": pointwise} | ({"simultaneous_": pointwise} if joint else {})
+        if joint and np.all(np.isfinite(se)) and se.any():
             every = max(len(root) // 500, 1)
             peaks = np.abs(
                 sample_paths((root / np.maximum(se, 1e-12 * se.max())[:, None])[::every])
             ).max(axis=1)
             # The same allowance for an estimated σ as the pointwise band has.
-            joint = max(
+            factors["simultaneous_"] = max(
                 np.quantile(peaks, 1 - alpha) * pointwise / -special.ndtri(alpha / 2), pointwise
             )
         columns = {"estimate": estimate, "se": se}
-        for prefix, factor in (("", pointwise), ("simultaneous_", joint)):
+        for prefix, factor in factors.items():
             columns |= {
                 f"{prefix}lower": estimate - factor * se,
                 f"{prefix}upper": estimate + factor * se,

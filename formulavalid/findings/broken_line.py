@@ -14,8 +14,6 @@ from formulavalid.fitting.parameters import constant_contrast
 from formulavalid.fitting.uncertainty import uncertainty
 from formulavalid.terms.pwl import BrokenLine
 
-_YEAR = 365.25
-
 
 def _correlation(x: Array, y: Array, weights: Array) -> float:
     if len(x) < 2:
@@ -151,15 +149,10 @@ class BrokenLineFindings(Findings):
         return table if self.term.known else table.drop(columns="pvalue")
 
     def _percent(self, contrasts: Array, name: str, alpha: float) -> dict[str, Array]:
-        unit = self.results.model.response.log_unit
-        if unit is None:
-            raise FormulaValidError(
-                "A percent change needs a log response, as in 'log(rate) ~ pwl(year)', or a log link."
-            )
-        unit *= 1.0 if self.term.x.kind == "number" else _YEAR
         found = self._inference(contrasts, name, alpha)
-        with np.errstate(over="ignore"):
-            percents = {key: 100 * np.expm1(unit * found[key]) for key in (name, "lower", "upper")}
+        percents = {
+            key: self.as_percent(found[key], self.term.x) for key in (name, "lower", "upper")
+        }
         return percents | {"pvalue": found["pvalue"]}
 
     def percent_change(self, alpha: float = 0.05) -> pd.DataFrame:

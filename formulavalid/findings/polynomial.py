@@ -137,6 +137,17 @@ class PolynomialFindings(Findings):
         model.formula = re.sub(written, lambda _: label, model.formula)
         return model.solve(model.problem)
 
+    def lowered(self, degree: int) -> "PolynomialFindings":
+        """This term's findings in `refit`."""
+        key, index = (
+            ("lowered", self.term.label, degree),
+            self.fit.problem.terms.index(self.term) - 1,
+        )
+        if degree != self.term.degree and key not in self.fit.cache:
+            self.fit.cache[key] = self.refit(degree).findings[index]
+        found: PolynomialFindings = self.fit.cache.get(key, self)
+        return found
+
     @property
     def compared_degrees(self) -> list[int]:
         """The line, the chosen degree, the lecture's choice and the highest."""
@@ -162,8 +173,7 @@ class PolynomialFindings(Findings):
         x = high + (high - low) * np.array([1, 2]) / 8 if at is None else self.grid(at)
         columns = {}
         for degree in self.compared_degrees if degrees is None else degrees:
-            results = self.refit(degree)
-            own = results.findings[self.fit.problem.terms.index(self.term) - 1]
+            own = self.lowered(degree)
             columns[degree] = self.fit.problem.family.mean(
                 own.estimate(own.contrasts({self.term.x.key: x}))
             )

@@ -48,7 +48,7 @@ class SplineFindings(Findings):
         """Whether the residuals still follow x, as they do when the basis is too coarse."""
         return bool(shortfalls(self.fit, self.term))
 
-    def _rows(self, points: Points, derivative: int) -> tuple[Array, Array | None]:
+    def rows(self, points: Points, derivative: int) -> tuple[Array, Array | None]:
         """Contrasts, and past the data the loadings of the coefficients still to come."""
         block, future = self.term.continued(points, list(self.fit.lam(self.term)), derivative)
         rows = self._baseline(points) * (derivative == 0)
@@ -56,7 +56,7 @@ class SplineFindings(Findings):
         return rows, None if future is None else future.to_array()
 
     def _frame(self, points: Points, derivative: int, alpha: float) -> pd.DataFrame:
-        rows, future = self._rows(points, derivative)
+        rows, future = self.rows(points, derivative)
         return self.labelled(self.bands(rows, alpha, future), points)
 
 
@@ -99,7 +99,7 @@ class SmoothFindings(SplineFindings):
             return extra
         return np.asarray(extra + self.estimate(self._level_shifts)[points[self.term.by.key]])
 
-    def _points(self, code: int, at: Any = None) -> Points:
+    def level_points(self, code: int, at: Any = None) -> Points:
         if self.term.by is None:
             return {self.term.x.key: self.grid(at)}
         x = self.grid(at, self.fit.problem.points[self.term.by.key] == code)
@@ -107,7 +107,8 @@ class SmoothFindings(SplineFindings):
 
     def _each_level(self, at: Any, derivative: int, alpha: float) -> pd.DataFrame:
         frames = [
-            self._frame(self._points(g, at), derivative, alpha) for g in range(self.term.levels)
+            self._frame(self.level_points(g, at), derivative, alpha)
+            for g in range(self.term.levels)
         ]
         for frame, level in zip(frames, self.levels, strict=False):
             assert self.term.by is not None
@@ -153,7 +154,7 @@ class SmoothFindings(SplineFindings):
         """
         codes, key = (self._code(a), self._code(b)), self.term.x.key
         if at is None:
-            first, second = (self._points(code)[key] for code in codes)
+            first, second = (self.level_points(code)[key] for code in codes)
             low, high = max(first[0], second[0]), min(first[-1], second[-1])
             if low >= high:
                 raise FormulaValidError(
@@ -161,7 +162,7 @@ class SmoothFindings(SplineFindings):
                 )
             at = self.term.x.to_user(np.linspace(low, high, len(first)))
         (rows, future), (other, other_future) = (
-            self._rows(self._points(code, at), 0) for code in codes
+            self.rows(self.level_points(code, at), 0) for code in codes
         )
         future = None if future is None or other_future is None else future - other_future
         return self.labelled(self.bands(rows - other, alpha, future), {key: self.grid(at)})
@@ -192,13 +193,13 @@ class SmoothFindings(SplineFindings):
         """
         rows, x = [], self.term.x
         for code in range(self.term.levels):
-            ends = self._points(code)[x.key][[0, -1]]
+            ends = self.level_points(code)[x.key][[0, -1]]
             low, high = (
                 own if at is None else self.grid(at)[0]
                 for at, own in zip((start, end), ends, strict=True)
             )
-            points = self._points(code, x.to_user(np.linspace(low, high, 600)))
-            contrasts = self._rows(points, 1)[0]
+            points = self.level_points(code, x.to_user(np.linspace(low, high, 600)))
+            contrasts = self.rows(points, 1)[0]
             slope = self.estimate(contrasts)
             paths = np.vstack(
                 [slope, slope + sample_paths(contrasts @ uncertainty(self.fit).root, 2_000)]
@@ -245,9 +246,15 @@ class SurfaceFindings(SplineFindings):
 
     def improvement(self, at: Any = None, alpha: float = 0.05) -> pd.DataFrame:
         """The percent fall in the rate per unit of the second variable: `estimate`, `lower`, `upper`."""
-        unit = self.results.model.response.log_unit
-        if unit is None:
-            raise FormulaValidError("Improvement rates need a log response or a log link.")
         slopes = self.derivative(at, alpha)
-        falls = -100 * np.expm1(unit * slopes.iloc[:, [2, 5, 4]].to_numpy())
+        falls = self.percent_fall(slopes.iloc[:, [2, 5, 4]].to_numpy())
         return slopes.iloc[:, :2].assign(estimate=falls[:, 0], lower=falls[:, 1], upper=falls[:, 2])
+
+    def percent_fall(self, slopes: Array) -> Array:
+        return -self.as_percent(slopes, self.term.variables[1])
+
+    def values(self, points: Points, derivative: int) -> Array:
+        """The estimates alone, which is far cheaper than `curve`."""
+        own = self.fit.solution.coef[self.fit.span(self.term)]
+        block = self.term.continued(points, list(self.fit.lam(self.term)), derivative)[0]
+        return block.dot(own) + self.level * (derivative == 0)

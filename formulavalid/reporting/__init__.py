@@ -1,0 +1,1 @@
+"""Reports as blocks of values, and their rendering in each format."""

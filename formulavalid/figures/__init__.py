@@ -1,0 +1,1 @@
+"""Drawing on matplotlib axes. matplotlib itself loads only when something is drawn."""

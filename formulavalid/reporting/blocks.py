@@ -1,0 +1,130 @@
+"""The pieces of a report. They hold values and plain text; templates add all markup."""
+
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass, field
+from typing import Any, ClassVar, TypeAlias
+
+import pandas as pd
+
+from formulavalid import formats
+from formulavalid.figures.canvas import Drawing, export
+
+Format = Callable[[Sequence[Any]], list[str]]
+
+
+def each(format_one: Callable[[Any], str]) -> Format:
+    return lambda values: [format_one(value) for value in values]
+
+
+@dataclass(frozen=True)
+class Heading:
+    kind: ClassVar[str] = "heading"
+    text: str
+
+
+@dataclass(frozen=True)
+class Verdict:
+    kind: ClassVar[str] = "verdict"
+    paragraphs: list[str]
+
+
+@dataclass(frozen=True)
+class Note:
+    """A paragraph. Its `role` is "text", "warning", "small" or "code"."""
+
+    kind: ClassVar[str] = "note"
+    text: str
+    role: str = "text"
+
+
+@dataclass(frozen=True)
+class Column:
+    """`key` and `values` go to JSON, and `label` and `cells` to the page."""
+
+    key: str
+    label: str
+    values: list[Any]
+    cells: list[str]
+    numeric: bool
+
+    @property
+    def role(self) -> str:
+        """Either "number", "name", or "prose" for text long enough to wrap."""
+        if self.numeric:
+            return "number"
+        return "prose" if max(map(len, self.cells), default=0) > 28 else "name"
+
+
+@dataclass(frozen=True)
+class Table:
+    """The first column names the rows, and the `marked` rows stand out."""
+
+    kind: ClassVar[str] = "table"
+    caption: str
+    columns: list[Column]
+    notes: list[str] = field(default_factory=list)
+    marked: list[int] = field(default_factory=list)
+
+    @classmethod
+    def of(
+        cls,
+        caption: str,
+        frame: pd.DataFrame,
+        labels: Mapping[Any, str] | None = None,
+        cells: Mapping[Any, Format] | None = None,
+        notes: Sequence[str] = (),
+        marked: Sequence[int] = (),
+    ) -> "Table":
+        """A frame's index and the columns in `labels`, or all; `cells` overrides their formats."""
+        labels = {key: str(key) for key in frame} if labels is None else labels
+        parts = [
+            (name, str(name or ""), frame.index.get_level_values(i))
+            for i, name in enumerate(frame.index.names)
+        ]
+        parts += [(key, label, frame[key]) for key, label in labels.items() if key in frame]
+        columns = []
+        for position, (key, label, series) in enumerate(parts):
+            values = list(series)
+            standard = each(formats.pvalue) if "pvalue" in str(key) else formats.column
+            standard = standard if position >= frame.index.nlevels else each(formats.label)
+            numeric = series.dtype.kind in "iuf" and position >= frame.index.nlevels
+            columns.append(
+                Column(
+                    str(key or "name"),
+                    label,
+                    values,
+                    (cells or {}).get(key, standard)(values),
+                    numeric,
+                )
+            )
+        return cls(caption, columns, list(filter(None, notes)), list(marked))
+
+    @property
+    def rows(self) -> list[tuple[str, ...]]:
+        return list(zip(*(column.cells for column in self.columns), strict=True))
+
+
+@dataclass(frozen=True)
+class Figure:
+    """It is drawn only for a format that shows it. `alt` describes it to those who cannot see it."""
+
+    kind: ClassVar[str] = "figure"
+    caption: str
+    alt: str
+    draw: Drawing
+    size: tuple[float, float] = (6.2, 3.6)
+    _images: dict[str, bytes] = field(default_factory=dict)
+
+    @property
+    def small(self) -> bool:
+        """Whether it shares a row with its neighbours."""
+        return self.size[0] < 5
+
+    def image(self, kind: str) -> bytes:
+        if kind not in self._images:
+            self._images[kind] = export(self.draw, self.size, kind)
+        return self._images[kind]
+
+
+HALF = (3.9, 2.9)
+Block: TypeAlias = Heading | Verdict | Note | Table | Figure

@@ -1,0 +1,245 @@
+"""A report, in each of its formats."""
+
+import base64
+import json
+import math
+import os
+import re
+import secrets
+from collections.abc import Callable, Iterable
+from dataclasses import dataclass, field, replace
+from functools import lru_cache
+from itertools import groupby
+from pathlib import Path
+from typing import Any
+
+import jinja2
+import numpy as np
+import pandas as pd
+
+from formulavalid.errors import FormulaValidError
+from formulavalid.reporting import escapes, layout
+from formulavalid.reporting.blocks import Block, Figure, Table
+from formulavalid.reporting.files import check_destination, write_whole
+
+PathLike = str | os.PathLike[str]
+JSON_VERSION = 1
+
+
+@dataclass(frozen=True)
+class Analysis:
+    """One model's blocks. `record` holds its seed, rows and versions as values, and `source` the
+    file that its data came from."""
+
+    title: str
+    blocks: list[Block]
+    record: dict[str, Any] = field(default_factory=dict)
+    source: str | None = None
+
+    def to_report(self, title: str | None = None, template_dir: PathLike | None = None) -> "Report":
+        return Report([self], title, template_dir)
+
+    @property
+    def runs(self) -> list[list[Block]]:
+        """The blocks one by one, but with neighbouring small figures together."""
+        groups = groupby(self.blocks, lambda block: isinstance(block, Figure) and block.small)
+        return [
+            run for small, own in groups for run in ([list(own)] if small else [[b] for b in own])
+        ]
+
+
+@lru_cache(maxsize=8)
+def _environment(template_dir: str | None) -> jinja2.Environment:
+    built_in = jinja2.PackageLoader("formulavalid_templates", "")
+    own = [jinja2.FileSystemLoader(template_dir)] if template_dir else []
+    environment = jinja2.Environment(
+        loader=jinja2.ChoiceLoader([*own, jinja2.PrefixLoader({"base": built_in}), built_in]),
+        autoescape=jinja2.select_autoescape(["html", "html.j2"]),
+        undefined=jinja2.StrictUndefined,
+        trim_blocks=True,
+        lstrip_blocks=True,
+        keep_trailing_newline=True,
+    )
+    environment.filters.update(
+        wrap=layout.wrap,
+        text_table=layout.text_table,
+        panels=layout.panels,
+        md=escapes.markdown,
+        tex=escapes.latex,
+    )
+    return environment
+
+
+def _data_uri(figure: Figure) -> str:
+    return "data:image/svg+xml;base64," + base64.b64encode(figure.image("svg")).decode()
+
+
+def _json_value(value: Any) -> Any:
+    """Strict JSON has no NaN, which becomes null, and no infinity, which becomes a string."""
+    if isinstance(value, dict):
+        return {str(key): _json_value(own) for key, own in value.items()}
+    if isinstance(value, list | tuple | np.ndarray):
+        return [_json_value(own) for own in value]
+    if value is None or pd.isna(value):
+        return None
+    if isinstance(value, np.datetime64 | pd.Timestamp):
+        return pd.Timestamp(value).isoformat()
+    value = value.item() if isinstance(value, np.number | np.bool_) else value
+    if isinstance(value, float) and math.isinf(value):
+        return "Infinity" if value > 0 else "-Infinity"
+    return value if isinstance(value, bool | int | float) else str(value)
+
+
+def _json_block(block: Block) -> dict[str, Any]:
+    if isinstance(block, Table):
+        columns = [{"key": c.key, "label": c.label, "values": c.values} for c in block.columns]
+        return {
+            "kind": block.kind,
+            "caption": block.caption,
+            "columns": columns,
+            "notes": block.notes,
+        }
+    if isinstance(block, Figure):
+        return {"kind": block.kind, "caption": block.caption, "alt": block.alt}
+    return {"kind": block.kind, **vars(block)}
+
+
+class Report:
+    """One or more analyses as a document. ``print(report)`` gives the text.
+
+    Attributes
+    ----------
+    title : str
+    """
+
+    def __init__(
+        self,
+        analyses: list[Analysis],
+        title: str | None = None,
+        template_dir: PathLike | None = None,
+    ) -> None:
+        if template_dir is not None and not Path(template_dir).is_dir():
+            raise FormulaValidError(f"The template folder {str(template_dir)!r} does not exist.")
+        self.analyses, self.template_dir = analyses, template_dir and os.path.abspath(template_dir)
+        self.title = str(title) if title else analyses[0].title if len(analyses) == 1 else "Report"
+
+    def _render(
+        self, suffix: str, image: Callable[[Figure], str | None], fragment: bool = False
+    ) -> str:
+        try:
+            template = _environment(self.template_dir or None).get_template(f"report.{suffix}.j2")
+            # In a notebook, several reports share one page, and so need their own anchors.
+            anchor = f"fv-{secrets.token_hex(3)}" if fragment else "analysis"
+            return template.render(
+                title=self.title,
+                analyses=self.analyses,
+                image=image,
+                fragment=fragment,
+                anchor=anchor,
+            )
+        except jinja2.TemplateError as error:
+            raise FormulaValidError(f"The template report.{suffix}.j2 failed: {error}") from None
+
+    def as_text(self) -> str:
+        """Plain text within 80 columns, without figures."""
+        return self._render("txt", lambda figure: None)
+
+    def as_html(self) -> str:
+        """One self-contained page."""
+        return self._render("html", _data_uri)
+
+    def as_markdown(self) -> str:
+        """Markdown with pipe tables. Figures are described; `save` also writes them."""
+        return self._render("md", lambda figure: None)
+
+    def as_latex(self) -> str:
+        """A whole LaTeX document. Figures are described; `save` also writes them."""
+        return self._render("tex", lambda figure: None)
+
+    def as_json(self) -> str:
+        """Strict JSON, with the tables' values unrounded."""
+        analyses = [
+            {
+                "title": own.title,
+                **own.record,
+                "blocks": [_json_block(block) for block in own.blocks],
+            }
+            for own in self.analyses
+        ]
+        document = {"format_version": JSON_VERSION, "title": self.title, "analyses": analyses}
+        return json.dumps(_json_value(document), indent=1, ensure_ascii=False, allow_nan=False)
+
+    def save(self, path: PathLike) -> None:
+        """Write the report, in the format that the suffix names.
+
+        Parameters
+        ----------
+        path : path
+            Ending in .html, .txt, .md, .tex or .json. For .md and .tex, the figures go in a
+            folder beside it. The data's own file is never overwritten, and a failure leaves any
+            earlier report as it was.
+        """
+        path = Path(path).expanduser()
+        suffix = check_destination(path, [own.source for own in self.analyses if own.source])
+        files: dict[Path, bytes] = {}
+
+        def beside(figure: Figure) -> str:
+            kind = "pdf" if suffix == "tex" else "png"
+            folder = re.sub(r"[^\w-]", "_", path.stem) + "_figures"
+            name = f"{folder}/figure{len(files) + 1}.{kind}"
+            files[path.parent / name] = figure.image(kind)
+            return name
+
+        makers = {"txt": self.as_text, "html": self.as_html, "json": self.as_json}
+        text = makers[suffix]() if suffix in makers else self._render(suffix, beside)
+        write_whole(files | {path: text.encode()})
+
+    def __str__(self) -> str:
+        return self.as_text()
+
+    __repr__ = __str__
+
+    def _repr_html_(self) -> str:
+        return self._render("html", _data_uri, fragment=True)
+
+
+def report(
+    results: Iterable[Any],
+    title: str | None = None,
+    template_dir: PathLike | None = None,
+    **options: Any,
+) -> Report:
+    """Join several analyses in one document, with a table of contents.
+
+    Parameters
+    ----------
+    results : list
+        Reports, or anything with a ``summary()``: fits, validations, indicators and groups.
+    title : str, optional
+        The document's title.
+    template_dir : path, optional
+        A folder of templates that override the built-in ones.
+    **options
+        `n_resamples`, `alpha`, `rng` and `n_jobs`, for the fits that are still to be validated.
+
+    Returns
+    -------
+    Report
+    """
+    analyses: list[Analysis] = []
+    for item in (
+        [results] if hasattr(results, "summary") or isinstance(results, Report) else results
+    ):
+        if (
+            not isinstance(item, Report)
+            and type(item).__module__.startswith("formulavalid")
+            and hasattr(item, "summary")
+        ):
+            item = item.summary(**options) if hasattr(item, "validate") else item.summary()
+        if not isinstance(item, Report):
+            raise FormulaValidError(f"A report cannot be made from {type(item).__name__}.")
+        alone = len(item.analyses) == 1
+        analyses += [replace(own, title=item.title) if alone else own for own in item.analyses]
+    if not analyses:
+        raise FormulaValidError("A report needs at least one result.")
+    return Report(analyses, title, template_dir)

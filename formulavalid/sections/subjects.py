@@ -1,0 +1,42 @@
+"""The report of a random term."""
+
+from typing import TYPE_CHECKING
+
+from formulavalid import formats
+from formulavalid.figures.canvas import GREY, label_axes
+from formulavalid.findings.subjects import SubjectFindings
+from formulavalid.reporting.blocks import Block, Note
+from formulavalid.sections.common import Section
+
+if TYPE_CHECKING:
+    from matplotlib.axes import Axes
+
+
+def _draw(ax: "Axes", found: SubjectFindings, alpha: float) -> None:
+    ax.hist(found.effects["intercept"], bins=30, color=GREY)
+    label_axes(ax, f"intercept of each {found.term.group.label}", "count")
+
+
+def _blocks(found: SubjectFindings, alpha: float) -> list[Block]:
+    text = f"{found.term.group.label} has {found.term.count:,} levels."
+    if found.term.x and abs(found.correlation) <= 1:
+        text += f" Their intercepts (at {found.term.x.label} = 0) and slopes have correlation {found.correlation:.2f}."
+    return [Note(text)]
+
+
+def _methods(found: SubjectFindings) -> str:
+    term = found.term
+    parts = (
+        f"a correlated random intercept and slope in {term.x.label}"
+        if term.x
+        else "a random intercept"
+    )
+    curve = (
+        f", and a penalised curve with {formats.plural(term.margin.k, 'basis function')}"
+        if term.margin
+        else ""
+    )
+    return f"Each level of {term.group.label} had {parts}{curve}."
+
+
+SECTION = Section(_draw, lambda found, alpha: "", _blocks, _methods)
