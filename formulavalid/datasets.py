@@ -83,7 +83,7 @@ def vitamin_d(n: int = 139, seed: int = 2014) -> pd.DataFrame:
     log_pth = 3.6 + 0.05 * np.maximum(24 - vitd, 0) + 0.004 * (age - 50) - 0.06 * (sex == "male")
     pth = np.exp(log_pth + rng.normal(0, 0.22, n)).round(1)
     columns = {"pth": pth, "vitd": vitd, "age": age, "sex": sex}
-    return _sourced(columns, "Simulated data, not real patients. The true break is at 24 ng/mL.")
+    return _sourced(columns, "Simulated data, not real patients.")
 
 
 def growth(subjects: int = 90, seed: int = 2010) -> pd.DataFrame:

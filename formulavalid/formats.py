@@ -106,3 +106,10 @@ def plural(count: int, noun: str) -> str:
 def series(items: Sequence[str]) -> str:
     """'a, b and c'."""
     return " and ".join(filter(None, [", ".join(items[:-1]), *items[-1:]]))
+
+
+def label(value: Any) -> str:
+    """A level's name, or a position that names a row."""
+    if isinstance(value, float):
+        return f"{value:.12g}"
+    return _date(value) if isinstance(value, np.datetime64 | pd.Timestamp) else str(value)
