@@ -16,9 +16,10 @@ from formulavalid.formula.source import Source
 from formulavalid.model import Model, read_request
 from formulavalid.numerics.linalg import orthonormalise
 from formulavalid.numerics.scheduling import single_threaded_blas
+from formulavalid.terms.pwl import BrokenLine
 from formulavalid.validity import outcome, selected
 from formulavalid.validity.alternatives import free_columns, more_breaks, random_columns
-from formulavalid.validity.break_needed import more_breaks_test
+from formulavalid.validity.break_needed import against_more
 from formulavalid.validity.nesting import Extension, NotNested, extension
 from formulavalid.validity.null_model import NullModel, canonical_order
 from formulavalid.validity.permutation import Refit, closest_line_resid
@@ -26,7 +27,6 @@ from formulavalid.validity.resampling import Settings
 from formulavalid.validity.result import Inapplicable, TestResult, Validation
 from formulavalid.validity.subject_curves import subject_parts
 from formulavalid.validity.wild import wild_test
-from formulavalid.terms.pwl import BrokenLine
 
 
 class _Pair:
@@ -66,7 +66,7 @@ class _Pair:
     def _closest_resid(self) -> Array:
         if self.shaped is None:
             raise Inapplicable("Without a shaped term, the closest simple model is the fitted one.")
-        if self.only_breaks and not len(self.added.lines[0][1]):
+        if self.only_breaks and not self.added.lines[0][1].count:
             return closest_line_resid(self.complex, self.added.lines[0][0])
         # The integral over x, by the trapezoidal rule on the data's own values.
         x = self.complex.problem.points[self.shaped.axes[0].key]
@@ -87,13 +87,13 @@ class _Pair:
         key = self.shaped.axes[0].key if self.shaped else ""
         # The simple model may not know all the columns that fix the order of the rows.
         self.simple.cache["order", key] = canonical_order(self.complex, key)
-        null = NullModel(self.simple, [], [], key, rho)
+        extras = [max(line.count - own.count, 1) for line, own in added.lines]
         if self.only_breaks:
-            line, held = added.lines[0]
-            return more_breaks_test(null, line, held, max(line.count - len(held), 1), "", settings)
+            return against_more(self.simple, added.lines[0][1], extras[0], rho, settings)
+        null = NullModel(self.simple, [], [], key, rho)
         alternatives = [
-            more_breaks(null, line, held, max(line.count - len(held), 1))
-            for line, held in added.lines
+            more_breaks(null, line, own.breaks, extra)
+            for (line, own), extra in zip(added.lines, extras, strict=True)
         ]
         alternatives += [free_columns(null, added.columns)] if added.columns.shape[1] else []
         alternatives += [random_columns(null, block) for _, block in added.curves]

@@ -8,7 +8,6 @@ import pandas as pd
 from scipy import special
 
 from formulavalid import formats
-
 from formulavalid.arrays import Array
 from formulavalid.errors import FormulaValidError, probability
 from formulavalid.fitting.uncertainty import uncertainty, with_tangents

@@ -53,7 +53,7 @@ def _pool(fit: Fit, lines: list[BrokenLine]) -> HingePool:
             [] if axis.grid else [np.clip(edge, axis.sorted[0], axis.sorted[-1]) for edge in ends]
         )
         knots.append(np.concatenate([axis.spread(count), nearby, between, line.breaks, *ends]))
-    return HingePool(base, lines, knots)
+    return HingePool.against(base, lines, knots)
 
 
 def _inflation(spread: Uncertainty, contrast: Array) -> float:

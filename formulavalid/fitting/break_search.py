@@ -36,7 +36,9 @@ class BreakSearch:
         if len(self.owners) == 1 and self.base.mixed is None:
             return self._scan(), True
         if self._is_affordable():
-            pool = HingePool(self.base, self.lines, [line.axis.knots for line in self.lines])
+            pool = HingePool.against(
+                self.base, self.lines, [line.axis.knots for line in self.lines]
+            )
             return pool.best(self.owners)[1], True
         ends = [self._refine(start) for start in self._starts()]
         return max(ends, key=lambda end: end[0])[1], False
@@ -68,7 +70,7 @@ class BreakSearch:
             own = np.array([at for owner, at in breaks if owner == i])
             nearby = line.axis.around(own, 2 * len(line.axis.knots) / count)
             knots.append(np.concatenate([line.axis.spread(count, phase), nearby]))
-        return HingePool(self.base, self.lines, knots)
+        return HingePool.against(self.base, self.lines, knots)
 
     def _starts(self) -> list[list[Break]]:
         total = len(self.owners)
@@ -125,7 +127,7 @@ class BreakSearch:
             line.axis.around(np.array([at for owner, at in breaks if owner == i]), span, 1.3)
             for i, line in enumerate(self.lines)
         ]
-        pool = HingePool(self.base, self.lines, knots)
+        pool = HingePool.against(self.base, self.lines, knots)
         return self._improve(pool, pool.gain(breaks), breaks)[1]
 
 

@@ -3,12 +3,12 @@
 from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cached_property
-from itertools import accumulate, pairwise
 
 import numpy as np
 
 from formulavalid.arrays import Array
 from formulavalid.formula.variables import Points
+from formulavalid.numerics.linalg import spans
 from formulavalid.terms.base import Block, SubjectBlock, Term
 from formulavalid.terms.ranef import RandomEffect
 
@@ -19,11 +19,7 @@ def absorbed_term(terms: Sequence[Term]) -> RandomEffect | None:
 
 def penalty_spans(terms: Sequence[Term]) -> list[slice]:
     """Where each term's λ lie among all of them."""
-    return _spans([len(term.penalties) for term in terms])
-
-
-def _spans(widths: list[int]) -> list[slice]:
-    return [slice(*ends) for ends in pairwise(accumulate(widths, initial=0))]
+    return spans([len(term.penalties) for term in terms])
 
 
 @dataclass(frozen=True)
@@ -42,7 +38,7 @@ class Design:
 
     @cached_property
     def spans(self) -> list[slice]:
-        return _spans([block.width for block in self.blocks])
+        return spans([block.width for block in self.blocks])
 
     @property
     def width(self) -> int:
@@ -90,9 +86,9 @@ class Design:
 
     def penalty_matrix(self, terms: Sequence[Term]) -> Array:
         """(number of λ, width): each penalty's diagonal."""
-        spans = penalty_spans(terms)
-        matrix = np.zeros((spans[-1].stop, self.width))
-        for term, rows, columns in zip(terms, spans, self.spans, strict=False):
+        owned = penalty_spans(terms)
+        matrix = np.zeros((owned[-1].stop, self.width))
+        for term, rows, columns in zip(terms, owned, self.spans, strict=False):
             if term.penalties:
                 matrix[rows, columns] = [penalty.diagonal for penalty in term.penalties]
         return matrix

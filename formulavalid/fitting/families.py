@@ -80,6 +80,7 @@ class Family:
     def working(self, y: Array, weights: Array, predictor: Array) -> tuple[Array, Array]:
         """The response and weights of the linear model that approximates this one."""
         mean = self.mean(predictor)
+        mean = np.maximum(mean, 1e-15) if self.is_count else mean  # Where statsmodels' links clip.
         with np.errstate(all="ignore"):
             stretch = self.model.link.deriv(mean)
             return predictor + (y - mean) * stretch, weights / (stretch**2 * self.variance(mean))

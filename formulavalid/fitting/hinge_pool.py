@@ -19,44 +19,68 @@ Break = tuple[int, float]
 
 
 class HingePool:
-    """Hinges at `knots[i]` for each of `lines`, against `base`, the fit without their breaks."""
+    """Hinges at `nodes[i]` for each of `lines`, with the rest of the model projected out.
 
-    def __init__(self, base: Solution, lines: Sequence[BrokenLine], knots: Sequence[Array]) -> None:
-        self.lines, self.weights = lines, base.weights
-        pairs = zip(lines, knots, strict=True)
-        self.sets = [HingeSet.at(line.axis, own, line.flat) for line, own in pairs]
-        self.starts = list(accumulate((len(each.nodes) for each in self.sets), initial=0))
-        self.nodes = np.concatenate([each.nodes for each in self.sets])
-        self.gram = np.block([[self._cross(a, b) for b in self.sets] for a in self.sets])
-        self.floor = 1e-12 * np.diag(self.gram) + 1e-290
-        overlaps = [(each, base.overlap(Block(each.hats))) for each in self.sets]
-        whitened = np.hstack([each.from_hats(own.T).T for each, (own, _) in overlaps])
-        between = [each.from_hats(own.T).T for each, (_, own) in overlaps if own is not None]
-        self.gram -= base.explained_gram(whitened, np.hstack(between) if between else None)
-        self.products = self._against(base.resid[:, None]).ravel()
+    `gram` and `products` are their cross-products with each other and with the residual, and
+    `raw_squares` their squared lengths before the projection. Without `between`, breaks lie on nodes.
+    """
+
+    def __init__(
+        self,
+        lines: Sequence[BrokenLine],
+        nodes: list[Array],
+        gram: Array,
+        products: Array,
+        raw_squares: Array,
+        between: bool = True,
+    ) -> None:
+        self.lines, self.gram, self.products = lines, gram, products
+        self.floor = 1e-12 * raw_squares + 1e-290
+        self.starts = list(accumulate(map(len, nodes), initial=0))
+        self.nodes = np.concatenate(nodes)
         self._slots, usable, following = [], [], []
-        for line, each, start in zip(lines, self.sets, self.starts, strict=False):
-            slots = np.repeat(each.nodes, 2)
-            slots[1:-1:2] += np.diff(each.nodes) / 2
-            past = np.searchsorted(line.axis.sorted, each.nodes[:-1], "right")
+        for line, own, start in zip(lines, nodes, self.starts, strict=False):
+            slots = np.repeat(own, 2)
+            slots[1:-1:2] += np.diff(own) / 2
+            past = np.searchsorted(line.axis.sorted, own[:-1], "right")
             allowed = np.ones(len(slots), bool)
-            allowed[1:-1:2] = (line.axis.sorted[past] >= each.nodes[1:]) & (line.axis.grid is None)
+            allowed[1:-1:2] = (line.axis.sorted[past] >= own[1:]) & (
+                between and line.axis.grid is None
+            )
+            allowed[-1] = False
             self._slots.append(slots)
             usable.append(allowed)
             following.append(2 * start + np.searchsorted(slots, line.axis.reach(slots)))
         self._usable, self._following = np.concatenate(usable), np.concatenate(following)
 
-    def _cross(self, left: HingeSet, right: HingeSet) -> Array:
-        return left.from_hats(right.from_hats(right.hats.cross(left.hats, self.weights)).T)
-
-    def _against(self, resids: Array) -> Array:
-        """The hinges' weighted products with each column of `resids`."""
-        columns = Block.dense(resids).rows
-        return np.vstack([s.from_hats(s.hats.cross(columns, self.weights)) for s in self.sets])
+    @classmethod
+    def against(
+        cls, base: Solution, lines: Sequence[BrokenLine], knots: Sequence[Array]
+    ) -> "HingePool":
+        """Hinges at `knots` and at the ends of the data, given `base`, the fit without breaks."""
+        sets = [
+            HingeSet.at(line.axis, own, line.flat) for line, own in zip(lines, knots, strict=True)
+        ]
+        gram = np.block(
+            [
+                [a.from_hats(b.from_hats(b.hats.cross(a.hats, base.weights)).T) for b in sets]
+                for a in sets
+            ]
+        )
+        raw_squares = np.diag(gram).copy()
+        overlaps = [(each, base.overlap(Block(each.hats))) for each in sets]
+        whitened = np.hstack([each.from_hats(own.T).T for each, (own, _) in overlaps])
+        between = [each.from_hats(own.T).T for each, (_, own) in overlaps if own is not None]
+        gram -= base.explained_gram(whitened, np.hstack(between) if between else None)
+        resid = Block.dense(base.resid[:, None]).rows
+        products = np.vstack(
+            [each.from_hats(each.hats.cross(resid, base.weights)) for each in sets]
+        )
+        return cls(lines, [each.nodes for each in sets], gram, products.ravel(), raw_squares)
 
     def _index(self, found: Break) -> float:
-        nodes = self.sets[found[0]].nodes
-        return self.starts[found[0]] + float(np.interp(found[1], nodes, np.arange(len(nodes))))
+        start, stop = self.starts[found[0] : found[0] + 2]
+        return float(np.interp(found[1], self.nodes[start:stop], np.arange(start, stop)))
 
     def _given(self, held: Sequence[Break]) -> tuple[Array, Array]:
         """The held breaks' orthonormal directions, against each hinge and the residual."""
@@ -82,10 +106,7 @@ class HingePool:
         return np.where(norms > self.floor, products**2 / np.maximum(norms, self.floor), 0.0)
 
     def best(
-        self,
-        owners: Sequence[int],
-        held: Sequence[Break] = (),
-        near: Sequence[Break] = (),
+        self, owners: Sequence[int], held: Sequence[Break] = (), near: Sequence[Break] = ()
     ) -> tuple[float, list[Break]]:
         """The best new breaks, one for each of the sorted line indices `owners`, beside `held`.
 
@@ -105,12 +126,12 @@ class HingePool:
         positions = np.interp(indices, np.arange(len(self.nodes)), self.nodes)
         return gain + extra, sorted([*held, *zip(owners, map(float, positions), strict=True)])
 
-    def gains(self, owners: Sequence[int], resids: Array) -> Array:
-        """The best fall in RSS for each column of `resids`, in place of the base's residual."""
+    def gains(self, owners: Sequence[int], products: Array) -> Array:
+        """The best fall in RSS for each column of `products`, in place of the residual's."""
         from formulavalid.numerics.hinge_subsets import best_subset
 
-        limits, columns = self._limits(owners, (), ()), self._against(resids).T.copy()
-        return np.array([best_subset(self.gram, products, *limits)[0] for products in columns])
+        limits = self._limits(owners, (), ())
+        return np.array([best_subset(self.gram, own, *limits)[0] for own in products.T.copy()])
 
     def _limits(
         self, owners: Sequence[int], held: Sequence[Break], near: Sequence[Break]

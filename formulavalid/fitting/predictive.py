@@ -5,11 +5,11 @@ import numpy as np
 from formulavalid.arrays import Array
 from formulavalid.fitting.design import Design
 from formulavalid.fitting.problem import Fit
+from formulavalid.fitting.subjects import own_forms
 from formulavalid.fitting.uncertainty import uncertainty, with_tangents
 from formulavalid.formula.variables import NEW_LEVEL, NO_LEVEL, Points
 from formulavalid.numerics.linalg import chunks, row_squares
 from formulavalid.numerics.rows import Rows
-from formulavalid.fitting.subjects import own_forms
 
 # From this expected count on, a Poisson count is as good as log-normal.
 _LARGE_COUNT = 100

@@ -1,18 +1,23 @@
 """Serial correlation in a regular series."""
 
+from dataclasses import replace
+
 import numpy as np
 
 from formulavalid.arrays import Array
 from formulavalid.fitting.background import background
+from formulavalid.fitting.hinge_pool import Break, HingePool
 from formulavalid.fitting.problem import Fit
+from formulavalid.fitting.solution import Solution
 from formulavalid.numerics import spectral
-from formulavalid.numerics.linalg import chunks, orthonormalise
+from formulavalid.numerics.linalg import chunks, orthonormalise, spans
 from formulavalid.terms.base import Term
 from formulavalid.terms.margin import Margin
-from formulavalid.terms.pwl import BrokenLine, segment_columns
+from formulavalid.terms.pwl import BrokenLine
 from formulavalid.terms.smooth import Smooth
 
-_SHORTEST = 12
+_SHORTEST, _LONG = 12, 50_000
+_MOST_BREAKS = 5
 _LOWEST, _HIGHEST = -0.3, 0.98
 
 
@@ -47,37 +52,62 @@ def whiten(values: Array, rho: float) -> Array:
     return np.concatenate([values[:1] * np.sqrt(1 - rho**2), values[1:] - rho * values[:-1]])
 
 
-def _deviance(rho: float, lags: list[Array], fixed: int, dof: int) -> float:
-    """−2 log restricted likelihood of ρ, with the curve's variance ratio averaged out."""
-    gram = (1 + rho**2) * lags[0] - rho * lags[1] - rho**2 * lags[2]
-    own, cross = gram[:fixed, :fixed], gram[:fixed, fixed:]
-    rest = gram[fixed:, fixed:] - cross.T @ np.linalg.solve(own, cross)
-    values, vectors = spectral.directions(rest[:-1, :-1])
-    shares, log_dets = spectral.profile(values, spectral.ratio_grid(values, 0.5))
-    squares = (rest[-1, :-1] @ vectors) ** 2 / values
-    gain = spectral.likelihood_ratio(squares[None], rest[-1, -1], dof, shares, log_dets)[0]
-    plain = np.linalg.slogdet(own)[1] - np.log1p(-(rho**2)) + dof * np.log(rest[-1, -1])
-    return float(plain - 2 * np.logaddexp.reduce(gain / 2))
+def _break_sets(line: BrokenLine, base: Solution) -> list[Array]:
+    """The best sets of one to a few breaks, on a coarse grid, and the fitted set."""
+    pool, sets = (
+        HingePool.against(base, [replace(line, flat=None)], [line.axis.spread(40)]),
+        [line.breaks],
+    )
+    found: list[Break] = []
+    for count in range(1, min(_MOST_BREAKS, len(base.y) // 7) + 1):
+        found = pool.best([0] * count)[1] if count <= 3 else pool.best([0], found)[1]
+        if len(found) == count and count != len(line.breaks):
+            sets.append(np.array([at for _, at in found]))
+    return [breaks for breaks in sets if len(breaks)]
+
+
+def _deviances(rhos: Array, lags: list[Array], fixed: int, shapes: list[slice], dof: int) -> Array:
+    """−2 log restricted likelihood of each ρ, averaged over the shapes and their sizes."""
+    rho = rhos[:, None, None]
+    grams = (1 + rho**2) * lags[0] - rho * lags[1] - rho**2 * lags[2]
+    own, cross = grams[:, :fixed, :fixed], grams[:, :fixed, fixed:]
+    rest = grams[:, fixed:, fixed:] - cross.transpose(0, 2, 1) @ np.linalg.solve(own, cross)
+    total, evidence = rest[:, -1, -1], []
+    for shape in shapes:
+        values, vectors = np.linalg.eigh(rest[:, shape, shape])
+        kept = np.sort(values[0][values[0] > 1e-12 * values[0, -1]])[::-1]
+        ratios = spectral.ratio_grid(kept, 0.7)[:, None, None]
+        growth = 1 + ratios * np.maximum(values, 0)
+        squares = np.einsum("rj,rjk->rk", rest[:, -1, shape], vectors) ** 2
+        left = np.maximum(1 - np.sum(ratios * squares / growth, axis=2) / total, 1e-16)
+        evidence.append(-(dof * np.log(left) + np.log(growth).sum(axis=2)) / 2)
+    plain = np.linalg.slogdet(own)[1] - np.log1p(-(rhos**2)) + dof * np.log(total)
+    return np.asarray(plain - 2 * np.logaddexp.reduce(np.concatenate(evidence)))
 
 
 def _estimate(fit: Fit, term: BrokenLine | Smooth, order: Array) -> float:
     x, solution = fit.problem.points[term.x.key], fit.solution
-    if isinstance(term, Smooth):
-        curve, breaks = term.margin, np.empty(0)
-    else:
-        curve, breaks = Margin.learn(term.label, x, most=20), term.breaks
-    columns = np.hstack([*background(fit, [term]), segment_columns(x, breaks, None, x[0])])
-    root_w = np.sqrt(solution.weights[order])[:, None]
-    basis = orthonormalise(columns[order] * root_w)[0]
-    resid = solution.y[order, None] * root_w
+    columns = np.hstack([*background(fit, [term]), (x - x[0])[:, None]])
+    root_w = np.sqrt(solution.weights)[:, None]
+    basis = orthonormalise(columns * root_w)[0]
+    resid = solution.y[:, None] * root_w
     resid -= basis @ (basis.T @ resid)
-    dof = len(x) - basis.shape[1]
-    if dof < 6 or np.sum(resid**2) <= fit.floor:
+    fixed, bends = basis.shape[1], []
+    if len(x) - fixed < 6 or np.sum(resid**2) <= fit.floor:
         return 0.0
-    wiggles = curve.wiggles(x[order])
+    curve = term.margin if isinstance(term, Smooth) else Margin.learn(term.label, x, most=20)
+    if isinstance(term, BrokenLine):
+        base = Solution.from_basis(basis, resid[:, 0], solution.weights)
+        for breaks in _break_sets(term, base) if len(x) <= _LONG else [term.breaks]:
+            # The steps stand for the freedom that the breaks had to move.
+            own = np.hstack([np.maximum(x[:, None] - breaks, 0), x[:, None] > breaks]) * root_w
+            bends += [orthonormalise(np.hstack([basis, own]), 1e-7)[0][:, fixed:]]
+    wiggles, bends = curve.wiggles(x), [own for own in bends if own.size]
 
     def rows(span: slice) -> Array:
-        return np.hstack([basis[span], wiggles.take(span).to_array() * root_w[span], resid[span]])
+        at = order[span]
+        parts = [basis[at], wiggles.take(at).to_array() * root_w[at], *(own[at] for own in bends)]
+        return np.hstack([*parts, resid[at]])
 
     ends = np.vstack([rows(slice(0, 1)), rows(slice(-1, None))])
     lags = [np.outer(ends[0], ends[0]), np.zeros((ends.shape[1],) * 2), ends.T @ ends]
@@ -86,21 +116,24 @@ def _estimate(fit: Fit, term: BrokenLine | Smooth, order: Array) -> float:
         lags[0] += part[1:].T @ part[1:]
         lags[1] += part[1:].T @ part[:-1]
     lags[1] = lags[1] + lags[1].T
+    shapes = spans([wiggles.width, *(own.shape[1] for own in bends)])
     grid = np.linspace(_LOWEST, _HIGHEST, 15)
     while True:
-        deviances = np.array([_deviance(rho, lags, basis.shape[1], dof) for rho in grid])
+        deviances = _deviances(grid, lags, fixed, shapes, len(x) - fixed)
         best, step = grid[np.argmin(deviances)], grid[1] - grid[0]
         if step < 1.5 / np.sqrt(len(x)):
             break
         grid = np.linspace(max(best - 2 * step, _LOWEST), min(best + 2 * step, _HIGHEST), 15)
-    return float(np.average(grid, weights=np.exp((deviances.min() - deviances) / 2)))
+    # A negative value is mostly noise, and allowing for it would make the tests too eager.
+    return max(float(np.average(grid, weights=np.exp((deviances.min() - deviances) / 2))), 0.0)
 
 
 def serial_correlation(fit: Fit, term: Term) -> float:
     """The errors' lag-1 correlation along a term's x; 0 unless that is a regular series.
 
-    It is estimated together with a penalised curve. Residuals of the simple model would mistake
-    a real shape for correlation, and those of a flexible fit would have lost the correlation.
+    Residuals of the simple model would mistake a real shape for correlation, and those of a
+    flexible fit would have lost the correlation. So this is its mean over a penalised curve and,
+    for `pwl`, lines with a few breaks, each weighted by how well it explains the data.
     """
     order = term_series(fit, term)
     if order is None or fit.is_exact or not isinstance(term, BrokenLine | Smooth):

@@ -33,6 +33,13 @@ class Solution:
     effects: Array | None = None
     converged: bool = True
 
+    @classmethod
+    def from_basis(cls, basis: Array, resid: Array, weights: Array) -> "Solution":
+        """The fit of a weighted, orthonormal `basis` to a weighted `resid` orthogonal to it."""
+        root_w, size = np.sqrt(weights), basis.shape[1]
+        design = Design((Block.dense(basis / root_w[:, None]),))
+        return cls(design, resid / root_w, weights, np.zeros(size), np.eye(size))
+
     def predict(self, design: Design) -> Array:
         predictor = design.dot(self.coef)
         if design.subject is not None and self.effects is not None:

@@ -17,6 +17,10 @@ class BreakAxis:
     grid: str | None
 
     @cached_property
+    def mean(self) -> float:
+        return float(self.x.mean())
+
+    @cached_property
     def order(self) -> Array:
         return np.argsort(self.x)
 

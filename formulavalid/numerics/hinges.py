@@ -11,7 +11,12 @@ from formulavalid.numerics.rows import Rows
 
 def pivot(axis: BreakAxis, flat: str | None) -> float:
     """Hinges left of this point open to the left, (B − x)₊, and the others to the right."""
-    return {"left": -np.inf, "right": np.inf}[flat] if flat else float(axis.x.mean())
+    return {"left": -np.inf, "right": np.inf}[flat] if flat else axis.mean
+
+
+def hinge_columns(axis: BreakAxis, knots: Array, flat: str | None, rows: Array) -> Array:
+    sides = np.where(knots < pivot(axis, flat), -1.0, 1.0)
+    return np.asarray(np.maximum((axis.x[rows, None] - knots) * sides, 0))
 
 
 @dataclass(frozen=True)

@@ -1,6 +1,7 @@
 """Least-squares building blocks that work through the rows in cache-sized chunks."""
 
 from collections.abc import Iterator
+from itertools import accumulate, pairwise
 
 import numpy as np
 from scipy.linalg import lapack
@@ -14,6 +15,11 @@ COLLINEAR = 1e-10
 def chunks(rows: int, columns: int, cells: int = 1 << 17) -> Iterator[slice]:
     size = max(cells // max(columns, 1), min(4 * columns, 2048), 1)
     return (slice(start, min(start + size, rows)) for start in range(0, rows, size))
+
+
+def spans(widths: list[int]) -> list[slice]:
+    """Where each of several blocks lies when they stand side by side."""
+    return [slice(*ends) for ends in pairwise(accumulate(widths, initial=0))]
 
 
 def triangle(parts: list[Array], root_w: Array | None = None) -> Array:
@@ -60,6 +66,10 @@ def orthonormalise(columns: Array, tolerance: float = COLLINEAR) -> tuple[Array,
 
 def row_squares(matrix: Array) -> Array:
     return np.asarray(np.einsum("ij,ij->i", matrix, matrix))
+
+
+def column_squares(matrix: Array) -> Array:
+    return np.asarray(np.einsum("ij,ij->j", matrix, matrix))
 
 
 def rounding_floor(y: Array, weights: Array) -> float:

@@ -2,15 +2,16 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass
+from functools import partial
 from itertools import combinations
 
 import numpy as np
 
 from formulavalid.arrays import Array
-from formulavalid.numerics import spectral
-from formulavalid.numerics.hinges import pivot
-from formulavalid.numerics.linalg import independent, invert_upper
 from formulavalid.fitting.subjects import square_root
+from formulavalid.numerics import spectral
+from formulavalid.numerics.hinges import hinge_columns
+from formulavalid.numerics.linalg import independent, invert_upper
 from formulavalid.terms.base import Block
 from formulavalid.terms.pwl import BrokenLine
 from formulavalid.validity.null_model import Directions, NullModel, block_columns
@@ -58,12 +59,7 @@ def more_breaks(null: NullModel, line: BrokenLine, held: Array, extra: int = 1) 
     axis = line.axis
     knots = axis.spread(int(np.clip(2e7 / null.nobs, 32, _MOST_KNOTS)))
     knots = knots[axis.admits(knots, held)]
-    sides = np.where(knots < pivot(axis, None), -1.0, 1.0)
-
-    def hinges(rows: Array) -> Array:
-        return np.asarray(np.maximum((axis.x[rows, None] - knots) * sides, 0))
-
-    directions = Directions(null, hinges, len(knots))
+    directions = Directions(null, partial(hinge_columns, axis, knots, None), len(knots))
     bends = _bends(len(knots), extra) if len(knots) else np.empty((0, 0))
     norms = np.einsum("jb,jb->b", bends, directions.gram() @ bends)
     kept = norms > 1e-11 * (directions.raw_squares @ np.abs(bends))

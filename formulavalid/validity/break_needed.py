@@ -1,11 +1,11 @@
 """`robust_line` for a broken line: is its last break needed?"""
 
+from contextlib import suppress
 from dataclasses import replace
 
 import numpy as np
 
 from formulavalid import formats
-from formulavalid.arrays import Array
 from formulavalid.fitting.background import effective_columns
 from formulavalid.fitting.break_profile import BreakProfile, break_profiles
 from formulavalid.fitting.breaks import fit_with_breaks
@@ -14,11 +14,15 @@ from formulavalid.fitting.serial import serial_correlation
 from formulavalid.numerics.hinges import HingeScan
 from formulavalid.terms.pwl import BrokenLine
 from formulavalid.validity.alternatives import free_columns, more_breaks
+from formulavalid.validity.break_grid import ratio_test
 from formulavalid.validity.null_model import NullModel
 from formulavalid.validity.permutation import straight_line
 from formulavalid.validity.resampling import Settings
-from formulavalid.validity.result import TestResult
-from formulavalid.validity.wild import wild_scan, wild_test
+from formulavalid.validity.result import Inapplicable, TestResult
+from formulavalid.validity.wild import nothing_left, wild_scan, wild_test
+
+# Up to these many rows and breaks, every break is searched for again in each resample.
+_SHORT, _MOST_MOVED = 120, 6
 
 
 def shape_words(line: BrokenLine, count: int) -> str:
@@ -26,27 +30,26 @@ def shape_words(line: BrokenLine, count: int) -> str:
     return f"{shape} in {line.x.label}"
 
 
-def more_breaks_test(
-    null: NullModel, line: BrokenLine, held: Array, extra: int, words: str, settings: Settings
-) -> TestResult:
-    """By the scan over every hinge where it applies, and otherwise on a grid of them."""
-    independent = not null.rho and null.starts is None
-    if extra == 1 and independent and not null.fit.problem.family.is_count:
-        return wild_scan(
-            null, HingeScan.prepare(line.axis, null.root_w, null.basis, held), words, settings
-        )
-    return wild_test(null, [more_breaks(null, line, held, extra)], words, settings)
-
-
 def against_more(
     simple: Fit, line: BrokenLine, extra: int, rho: float, settings: Settings
 ) -> TestResult:
     """Test the breaks that `line` has in `simple` against up to `extra` more."""
-    columns = [straight_line(simple, line)]
-    columns += [effective_columns(simple, line)] if len(line.breaks) else []
-    null = NullModel(simple, [line], columns, line.x.key, rho)
-    words = f"{shape_words(line, len(line.breaks))} is enough"
-    return more_breaks_test(null, line, line.breaks, extra, words, settings)
+    count, straight = len(line.breaks), [straight_line(line)]
+    columns = straight + ([effective_columns(simple, line)] if count else [])
+    null = NullModel(simple, [line], columns, line.x.key, rho, refit=not count)
+    words = f"{shape_words(line, count)} is enough"
+    if exact := nothing_left(null, words):
+        return exact
+    ahead = min(extra, 2 if count else 3)
+    movable = not (line.known or line.flat) and 1 < count + ahead <= _MOST_MOVED
+    if movable and null.starts is None and 2 * ahead + 2 < null.dof and null.nobs <= _SHORT:
+        base = NullModel(simple, [line], straight, line.x.key, rho, refit=False) if count else null
+        with suppress(Inapplicable):
+            return ratio_test(base, null, line, ahead, words, settings)
+    if extra == 1 and not rho and null.starts is None and not simple.problem.family.is_count:
+        scan = HingeScan.prepare(line.axis, null.root_w, null.basis, line.breaks)
+        return wild_scan(null, scan, words, settings)
+    return wild_test(null, [more_breaks(null, line, line.breaks, extra)], words, settings)
 
 
 def with_breaks(fit: Fit, line: BrokenLine, count: int) -> Fit:
@@ -99,7 +102,7 @@ def _finding(fit: Fit, line: BrokenLine, result: TestResult, alpha: float) -> st
 def robust_line(fit: Fit, line: BrokenLine, settings: Settings) -> TestResult:
     rho = serial_correlation(fit, line)
     if line.known:
-        null = NullModel(fit, [line], [straight_line(fit, line)], line.x.key, rho)
+        null = NullModel(fit, [line], [straight_line(line)], line.x.key, rho)
         alternative = free_columns(null, fit.block(line).to_array())
         result = wild_test(null, [alternative], f"{shape_words(line, 0)} is enough", settings)
     else:

@@ -31,7 +31,7 @@ def curvature(fit: Fit, line: BrokenLine, settings: Settings) -> TestResult:
     if not line.count or len(line.axis.distinct) < 2 * line.count + 4:
         raise Inapplicable("It needs a break, and more distinct x than the line has parameters.")
     margin = Margin.learn(line.label, line.axis.x, most=20)
-    columns = [straight_line(fit, line), effective_columns(fit, line)]
+    columns = [straight_line(line), effective_columns(fit, line)]
     null = NullModel(fit, [line], columns, line.x.key, serial_correlation(fit, line))
     alternative = random_columns(null, margin.wiggles(line.axis.x))
     result = wild_test(

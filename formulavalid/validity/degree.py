@@ -13,7 +13,6 @@ from formulavalid.fitting.background import background
 from formulavalid.fitting.coefficients import fit_coefficients
 from formulavalid.fitting.diagnostics import unequal_variance
 from formulavalid.fitting.problem import Fit
-from formulavalid.fitting.uncertainty import ENOUGH_ROWS
 from formulavalid.numerics.linalg import chunks, invert_upper, triangle
 from formulavalid.terms.poly import Polynomial
 from formulavalid.validity.alternatives import free_columns
@@ -22,7 +21,7 @@ from formulavalid.validity.resampling import Settings
 from formulavalid.validity.result import Inapplicable, TestResult
 from formulavalid.validity.wild import wild_test
 
-_UNEQUAL = 0.05
+_UNEQUAL, _ENOUGH_ROWS = 0.05, 15
 
 
 def sidak_level(alpha: float, tests: int) -> float:
@@ -154,7 +153,7 @@ def _build(fit: Fit, term: Polynomial) -> DegreeTable:
             certain[1:], pvalues[1:], special.fdtrc(1, np.maximum(dof[1:], 1), squares)
         )
         if (
-            dof[-1] >= ENOUGH_ROWS
+            dof[-1] >= _ENOUGH_ROWS
             and not certain[-1]
             and unequal_variance(resid, [sequence.x]) < _UNEQUAL
         ):

@@ -23,12 +23,12 @@ class NotNested(FormulaValidError):
 class Extension:
     """What the complex model adds.
 
-    `lines` pairs each line that gains breaks with the simple model's breaks in it. `columns` are
+    `lines` pairs each line that gains breaks with the simple model's version of it. `columns` are
     unpenalised, and `curves` penalised with unit variances. `subjects` is the random term that
     grows, with how many of its columns the simple model has.
     """
 
-    lines: list[tuple[BrokenLine, Array]]
+    lines: list[tuple[BrokenLine, BrokenLine]]
     columns: Array
     curves: list[tuple[Term, Block]]
     subjects: tuple[RandomEffect, int] | None
@@ -108,7 +108,7 @@ def extension(simple: Fit, complex_: Fit) -> Extension:
         if (host := _host(line, complex_))
     }
     lines = [
-        (line, own.breaks if own else np.empty(0))
+        (line, own or line.with_count(0))
         for line in complex_.problem.each(BrokenLine)
         if line.estimated
         and (not (own := held.get(line.label)) or own.count < line.count or own.known)

@@ -12,7 +12,13 @@ from formulavalid.fitting.problem import Fit
 from formulavalid.fitting.serial import whiten
 from formulavalid.fitting.subjects import per_subject, square_root
 from formulavalid.numerics import spectral
-from formulavalid.numerics.linalg import chunks, orthonormalise, row_squares, stacked_order
+from formulavalid.numerics.linalg import (
+    chunks,
+    column_squares,
+    orthonormalise,
+    row_squares,
+    stacked_order,
+)
 from formulavalid.numerics.rows import Rows
 from formulavalid.terms.base import Block, Term
 from formulavalid.terms.ranef import RandomEffect
@@ -73,8 +79,7 @@ def _refit(fit: Fit, columns: Array) -> tuple[Array, Array]:
         gram += 1e-12 * np.trace(gram) * np.eye(len(gram))
         return np.asarray(basis @ np.linalg.solve(gram, (weights * y) @ basis))
 
-    start = solve(fit.solution.predictor, fit.solution.weights) + problem.offset
-    predictor = iterate(problem, solve, start)[0]
+    predictor = iterate(problem, solve)[0]
     y, weights = problem.family.working(problem.y, problem.weights, predictor)
     return y - problem.offset, weights
 
@@ -85,6 +90,7 @@ class NullModel:
     Rows are put in canonical `order`, then weighted and decorrelated: within subjects, and along
     a series with correlation `rho`. With `grouped`, each cluster's rows are kept together, and
     `starts` says where they begin. `basis` is orthonormal, and `resid` is what it leaves of `y`.
+    A generalised model is fitted again, unless `refit` is False and the fit's working model serves.
     """
 
     def __init__(
@@ -95,12 +101,13 @@ class NullModel:
         key: str = "",
         rho: float = 0.0,
         grouped: bool = True,
+        refit: bool = True,
     ) -> None:
         self.fit, self.rho, solution = fit, rho, fit.solution
         units, inside = independent_units(fit) if grouped else (None, [])
         design = np.hstack([*background(fit, [*tested, *inside]), *columns])
         y, weights = solution.y, solution.weights
-        if not fit.problem.family.is_linear and solution.design.subject is None:
+        if refit and not fit.problem.family.is_linear and solution.design.subject is None:
             y, weights = _refit(fit, design)
         self.order, self.starts = canonical_order(fit, key), None
         if units is not None:
@@ -165,14 +172,14 @@ class Directions:
         self._mixture: Array | None = None
         if null.starts is not None or null.nobs * width <= _HELD_CELLS:
             values = null.whitened(columns)
-            self.raw_squares = np.einsum("ij,ij->j", values, values)
+            self.raw_squares = column_squares(values)
             self._held = null.project(values)
             return
         self._overlap, self.raw_squares = np.zeros((null.basis.shape[1], width)), np.zeros(width)
         for span in self._spans():
             values = null.whitened(columns, span)
             self._overlap += null.basis[span].T @ values
-            self.raw_squares += np.einsum("ij,ij->j", values, values)
+            self.raw_squares += column_squares(values)
 
     def _spans(self) -> Iterator[slice]:
         return chunks(self.null.nobs, self.width)

@@ -7,25 +7,16 @@ from functools import partial
 import numpy as np
 
 from formulavalid.arrays import Array
-from formulavalid.fitting.break_search import grid_size
-from formulavalid.fitting.design import Design
-from formulavalid.fitting.hinge_pool import HingePool
 from formulavalid.fitting.problem import Fit
-from formulavalid.fitting.solution import Solution
 from formulavalid.numerics import spectral
 from formulavalid.numerics.hinges import HingeScan
+from formulavalid.numerics.linalg import column_squares
 from formulavalid.terms.base import Block, Term
 from formulavalid.terms.pwl import BrokenLine, segment_columns
+from formulavalid.validity.break_grid import COST, BreakGrid
 from formulavalid.validity.null_model import Directions, NullModel, block_columns
 from formulavalid.validity.resampling import Settings, lanes, monte_carlo
 from formulavalid.validity.result import Inapplicable, TestResult
-
-# Sets of several breaks searched in each resample.
-_SETS = 4e4
-
-
-def _squares(samples: Array) -> Array:
-    return np.asarray(np.einsum("ib,ib->b", samples, samples))
 
 
 class Refit:
@@ -58,7 +49,11 @@ class Refit:
             scan = HingeScan.prepare(line.axis, null.root_w, null.basis, np.empty(0), line.flat)
             self.explained = scan.explained
         elif lines:
-            self._prepare_breaks(lines)
+            self._owners = [i for i, line in enumerate(lines) for _ in range(max(line.count, 1))]
+            self._grid = BreakGrid(self.linear, lines, len(self._owners))
+            self.explained, self.cost = self._several_breaks, self.cost + COST
+            if not self._grid.complete:
+                self.note = f"Breaks are searched on a grid of {self._grid.size} positions."
         elif curve:
             self._directions = Directions(self.linear, block_columns(curve[1]), curve[1].width)
             values = self._directions.diagonalise()
@@ -69,36 +64,17 @@ class Refit:
             )
 
     def _linear(self, samples: Array) -> Array:
-        return _squares(self.linear.basis.T @ samples)
+        return column_squares(self.linear.basis.T @ samples)
 
     def _penalised(self, samples: Array) -> Array:
-        total, dof = _squares(samples), self.linear.dof
+        total, dof = column_squares(samples), self.linear.dof
         rest = np.maximum(total - self._linear(samples), 1e-290)
         squares = self._directions.against(samples).T ** 2
         gain = spectral.likelihood_ratio(squares, rest, dof, *self._profile).max(axis=1)
         return np.asarray(total - rest * np.exp(-gain / dof))
 
-    def _prepare_breaks(self, lines: list[BrokenLine]) -> None:
-        null = self.linear
-        self._owners = [i for i, line in enumerate(lines) for _ in range(max(line.count, 1))]
-        size = max(grid_size(len(self._owners), _SETS) // (2 * len(lines)), len(self._owners) + 4)
-        knots = [line.axis.spread(size) for line in lines]
-        if any(len(own) < len(line.axis.knots) for own, line in zip(knots, lines, strict=True)):
-            self.note = f"Breaks are searched on a grid of about {size} positions."
-        self._back = np.argsort(null.order)
-        root_w, p = null.root_w[self._back], null.basis.shape[1]
-        design = Design((Block.dense(null.basis[self._back] / root_w[:, None]),))
-        base = Solution(design, null.resid[self._back] / root_w, root_w**2, np.zeros(p), np.eye(p))
-        self._pool = HingePool(base, lines, knots)
-        if len(self._owners) > 10 or self._pool.best(self._owners)[0] < 0:
-            raise Inapplicable("There are too many breaks to search again in every resample.")
-        self.explained, self.cost = self._several_breaks, self.cost + 20 * _SETS
-
     def _several_breaks(self, samples: Array) -> Array:
-        resids = self.linear.project(samples) / self.linear.root_w[:, None]
-        return np.asarray(
-            self._linear(samples) + self._pool.gains(self._owners, resids[self._back])
-        )
+        return np.asarray(self._linear(samples) + self._grid.gains(samples, self._owners)[0])
 
     def _negative_q(
         self, resid: Array, outside: Array | None, key: int | None, start: int = 0, count: int = 1
@@ -108,7 +84,7 @@ class Refit:
         samples = resid[:, None].copy() if key is None else permutations(resid, key, start, count)
         if outside is not None:
             samples += outside[:, None]
-        total = resid @ resid if outside is None else _squares(samples)
+        total = resid @ resid if outside is None else column_squares(samples)
         return np.asarray(self.explained(samples) - total)
 
     def test(self, resid: Array, words: str, settings: Settings) -> TestResult:
@@ -146,8 +122,8 @@ def _least_squares_resid(fit: Fit, line: BrokenLine, columns: list[Array]) -> Ar
     return resid
 
 
-def straight_line(fit: Fit, line: BrokenLine) -> Array:
-    return segment_columns(fit.problem.points[line.x.key], np.empty(0), None, line.origin)
+def straight_line(line: BrokenLine) -> Array:
+    return segment_columns(line.axis.x, np.empty(0), None, line.origin)
 
 
 def independence(fit: Fit, line: BrokenLine, settings: Settings) -> TestResult:
@@ -156,7 +132,7 @@ def independence(fit: Fit, line: BrokenLine, settings: Settings) -> TestResult:
 
 
 def least_squares_line(fit: Fit, line: BrokenLine, settings: Settings) -> TestResult:
-    refit, resid = _refit(fit, line), _least_squares_resid(fit, line, [straight_line(fit, line)])
+    refit, resid = _refit(fit, line), _least_squares_resid(fit, line, [straight_line(line)])
     return refit.test(resid, "the least-squares line describes the data fully", settings)
 
 

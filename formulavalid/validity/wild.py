@@ -23,7 +23,7 @@ _BATCH = 256
 _MODEL_SHARE = 0.5
 
 
-def _flips(values: Array, first_row: int, key: int | None, start: int, count: int) -> Array:
+def flips(values: Array, first_row: int, key: int | None, start: int, count: int) -> Array:
     """With no key, the values as they are."""
     from formulavalid.numerics.draws import sign_flips
 
@@ -47,11 +47,11 @@ class _Scores:
     def moments(self, key: int | None, start: int, count: int) -> tuple[Array, Array]:
         spans = list(chunks(self.null.nobs, max(count, *self.widths)))
         basis = self.null.basis
-        fitted = sum(basis[s].T @ _flips(self.resid[s], s.start, key, start, count) for s in spans)
+        fitted = sum(basis[s].T @ flips(self.resid[s], s.start, key, start, count) for s in spans)
         scores, variances = np.zeros((2, count, sum(self.widths)))
         for span in spans:
             columns = _columns(self.alternatives, span)
-            resids = _flips(self.resid[span], span.start, key, start, count)
+            resids = flips(self.resid[span], span.start, key, start, count)
             resids -= basis[span] @ fitted
             scores += resids.T @ columns
             resids *= resids
@@ -86,13 +86,17 @@ class _ClusterScores(_Scores):
         self.quadratic = np.hstack(list(overlap.transpose(1, 2, 0) @ overlap.transpose(1, 0, 2)))
 
     def moments(self, key: int | None, start: int, count: int) -> tuple[Array, Array]:
-        signs = _flips(np.ones(len(self.scores)), 0, key, start, count).T
+        signs = flips(np.ones(len(self.scores)), 0, key, start, count).T
         fitted = signs @ self.fitted
         terms = (fitted @ self.quadratic - 2 * signs @ self.linear).reshape(
             count, -1, fitted.shape[1]
         )
         variances = np.sum(self.scores**2, axis=0) + np.einsum("bjp,bp->bj", terms, fitted)
         return signs @ self.scores, variances
+
+
+def serial_note(null: NullModel) -> str:
+    return f"Allows for serial correlation (AR(1), ρ = {null.rho:.2f})." if null.rho else ""
 
 
 def nothing_left(null: NullModel, words: str) -> TestResult | None:
@@ -116,10 +120,8 @@ def wild_test(
     if not alternatives:
         raise Inapplicable("The other terms leave no room for a departure of this kind.")
     width, p = sum(each.directions.width for each in alternatives), null.basis.shape[1]
-    kind, note = _Scores, ""
+    kind, note = _Scores, serial_note(null)
     rows, cost = null.nobs * max(1, (width + p) / 60), null.nobs * (10 + (width + p) / 3)
-    if null.rho:
-        note = f"Allows for serial correlation (AR(1), ρ = {null.rho:.2f})."
     if null.starts is not None:
         clusters = len(null.starts)
         kind, note = _ClusterScores, f"Signs flip by cluster ({clusters:,} clusters)."
@@ -133,13 +135,11 @@ def wild_test(
 
 
 def _scan_statistics(scan: HingeScan, resid: Array, key: int, start: int, count: int) -> Array:
-    return scan.robust_scores(_flips(resid, 0, key, start, count))
+    return scan.robust_scores(flips(resid, 0, key, start, count))
 
 
 def wild_scan(null: NullModel, scan: HingeScan, words: str, settings: Settings) -> TestResult:
     """The same test against every hinge at once, for independent rows."""
-    if exact := nothing_left(null, words):
-        return exact
     if scan.empty:
         raise Inapplicable("There is no room for another break.")
     observed = float(scan.robust_scores(null.resid[:, None].copy())[0])
