@@ -19,7 +19,7 @@ from formulavalid.numerics.scheduling import single_threaded_blas
 from formulavalid.terms.pwl import BrokenLine
 from formulavalid.validity import outcome, selected
 from formulavalid.validity.alternatives import free_columns, more_breaks, random_columns
-from formulavalid.validity.break_needed import against_more
+from formulavalid.validity.break_needed import against_larger, against_more, with_breaks
 from formulavalid.validity.nesting import Extension, NotNested, extension
 from formulavalid.validity.null_model import NullModel, canonical_order
 from formulavalid.validity.permutation import Refit, closest_line_resid
@@ -89,7 +89,12 @@ class _Pair:
         self.simple.cache["order", key] = canonical_order(self.complex, key)
         extras = [max(line.count - own.count, 1) for line, own in added.lines]
         if self.only_breaks:
-            return against_more(self.simple, added.lines[0][1], extras[0], rho, settings)
+            line, own = added.lines[0]
+            if own.estimated and line.count == own.count + 1:
+                return against_larger(
+                    with_breaks(self.complex, line, own.count), self.complex, line, 1, settings
+                )
+            return against_more(self.simple, own, extras[0], rho, settings)
         null = NullModel(self.simple, [], [], key, rho)
         alternatives = [
             more_breaks(null, line, own.breaks, extra)

@@ -47,7 +47,7 @@ class PolynomialFindings(Findings):
     @property
     def degree_unadjusted(self) -> int:
         """The lecture's choice: the highest degree whose F-test is significant at 5%."""
-        return self.tests.highest("pvalue", 0.05)
+        return self.tests.unadjusted()
 
     @cached_property
     def _powers(self) -> tuple[Array, Array]:

@@ -103,7 +103,9 @@ class Fit:
         low, high = self.problem.scale_bounds
         if low == high:
             return low
-        if self.solution.mixed is not None:
+        # The two estimates agree at the REML optimum, but a given λ's penalty is not noise.
+        given = any(p.lam is not None for term in self.problem.terms for p in term.penalties)
+        if self.solution.mixed is not None and not given:
             return self.solution.mixed.scale
         return max(self.solution.rss / self.df_resid, low) if self.df_resid else np.nan
 

@@ -129,7 +129,7 @@ def _estimate(fit: Fit, guarded: bool) -> Uncertainty:
         dof, names = float(problem.clusters.max()), ["cluster-robust"]
     elif (estimated or guarded) and not problem.scale_is_known and not problem.is_mixed:
         robust = fit.df_resid >= ENOUGH_ROWS and (estimated or variance_pvalue(fit) < PLAINLY)
-        least = 0.0 if estimated else 2.3 / np.sqrt(len(problem.y))
+        least = (1.0 if estimated else 2.3) / np.sqrt(len(problem.y))
         serial = next((line for line in lines if serial_correlation(fit, line) > least), None)
         names = ["robust to unequal variance (HC3)"] * robust
         names += (

@@ -21,7 +21,7 @@ def _caption(found: PolynomialFindings, alpha: float) -> str:
 
 def _degrees(found: PolynomialFindings, alpha: float) -> Table:
     tests, linear = found.tests, found.fit.problem.family.is_linear
-    chosen, unadjusted = tests.degree(alpha), tests.highest("pvalue", alpha)
+    chosen, unadjusted = tests.degree(alpha), tests.unadjusted(alpha)
     labels = {
         "coef": "coefficient",
         "sum_sq": "sum of squares" if linear else "fall in deviance",

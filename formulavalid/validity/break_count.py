@@ -7,9 +7,8 @@ import pandas as pd
 
 from formulavalid.fitting.identifiability import Unidentified
 from formulavalid.fitting.problem import Fit
-from formulavalid.fitting.serial import serial_correlation
 from formulavalid.terms.pwl import BrokenLine
-from formulavalid.validity.break_needed import against_more, with_breaks
+from formulavalid.validity.break_needed import against_larger, with_breaks
 from formulavalid.validity.resampling import Settings
 from formulavalid.validity.result import Inapplicable, TestResult
 
@@ -40,8 +39,9 @@ def choose_breaks(fit: Fit, line: BrokenLine, alpha: float) -> tuple[Fit, pd.Dat
             settings = replace(settings, n_resamples=settings.resamples(25_000 + len(line.axis.x)))
             try:
                 larger = with_breaks(fit, own, count + 1)
-                rho = serial_correlation(larger, larger.problem.named(line))
-                result = against_more(fit, own, line.most - count, rho, settings)
+                grown = larger.problem.named(line)
+                if grown.count > count:  # An exact line gains no break.
+                    result = against_larger(fit, larger, grown, line.most - count, settings)
             except (Inapplicable, Unidentified):
                 larger = None
         threshold = alpha if result.null else math.nan

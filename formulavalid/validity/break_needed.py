@@ -7,10 +7,14 @@ import numpy as np
 
 from formulavalid import formats
 from formulavalid.fitting.background import effective_columns
-from formulavalid.fitting.break_profile import BreakProfile, break_profiles
+from formulavalid.fitting.break_profile import BreakProfile, break_profiles, slope_contrasts
 from formulavalid.fitting.breaks import fit_with_breaks
+from formulavalid.fitting.coefficients import fit_coefficients
+from formulavalid.fitting.diagnostics import PLAINLY, unequal_variance, variance_pvalue
+from formulavalid.fitting.identifiability import Unidentified
 from formulavalid.fitting.problem import Fit
-from formulavalid.fitting.serial import serial_correlation
+from formulavalid.fitting.serial import serial_correlation, series_order
+from formulavalid.fitting.uncertainty import t_ratio, uncertainty
 from formulavalid.numerics.hinges import HingeScan
 from formulavalid.terms.pwl import BrokenLine
 from formulavalid.validity.alternatives import free_columns, more_breaks
@@ -30,6 +34,14 @@ def shape_words(line: BrokenLine, count: int) -> str:
     return f"{shape} in {line.x.label}"
 
 
+def _is_short_even_series(null: NullModel, line: BrokenLine) -> bool:
+    """Where the RSS ratio is needed, and keeps its level: it does not under unequal variance."""
+    if null.nobs > _SHORT or null.starts is not None or series_order(line.axis.x) is None:
+        return False
+    # Differences keep the noise and lose any shape that the null model misses.
+    return unequal_variance(np.diff(null.resid), [line.axis.sorted[1:]]) > 0.02
+
+
 def against_more(
     simple: Fit, line: BrokenLine, extra: int, rho: float, settings: Settings
 ) -> TestResult:
@@ -42,7 +54,7 @@ def against_more(
         return exact
     ahead = min(extra, 2 if count else 3)
     movable = not (line.known or line.flat) and 1 < count + ahead <= _MOST_MOVED
-    if movable and null.starts is None and 2 * ahead + 2 < null.dof and null.nobs <= _SHORT:
+    if movable and 2 * ahead + 2 < null.dof and _is_short_even_series(null, line):
         base = NullModel(simple, [line], straight, line.x.key, rho, refit=False) if count else null
         with suppress(Inapplicable):
             return ratio_test(base, null, line, ahead, words, settings)
@@ -50,6 +62,33 @@ def against_more(
         scan = HingeScan.prepare(line.axis, null.root_w, null.basis, line.breaks)
         return wild_scan(null, scan, words, settings)
     return wild_test(null, [more_breaks(null, line, line.breaks, extra)], words, settings)
+
+
+def _without_weakest(larger: Fit, line: BrokenLine) -> Fit:
+    """The fit less the break whose change of slope is least clear."""
+    changes = np.diff(slope_contrasts(larger, line), axis=0)
+    clarity = np.abs(t_ratio(changes @ larger.solution.coef, uncertainty(larger).errors(changes)))
+    kept = line.with_count(line.count - 1).placed(np.delete(line.breaks, np.argmin(clarity)))
+    return fit_coefficients(larger.problem.replacing(kept), larger)
+
+
+def against_larger(
+    simple: Fit, larger: Fit, line: BrokenLine, extra: int, settings: Settings
+) -> TestResult:
+    """Test one break fewer than `line` has in `larger`; `simple` is that model's best fit.
+
+    Under unequal variance, least squares may spend a break on the noisiest rows and miss a real
+    one. So a rejection must also hold for the larger fit's own breaks, less the weakest.
+    """
+    rho = serial_correlation(larger, line)
+    held = simple.problem.named(line) if line.count > 1 else line.with_count(0)
+    result = against_more(simple, held, extra, rho, settings)
+    if line.count > 1 and result.pvalue <= settings.alpha and variance_pvalue(larger) < PLAINLY:
+        with suppress(Unidentified):
+            rival = _without_weakest(larger, line)
+            second = against_more(rival, rival.problem.named(line), extra, rho, settings)
+            return max(result, second, key=lambda each: each.pvalue)
+    return result
 
 
 def with_breaks(fit: Fit, line: BrokenLine, count: int) -> Fit:
@@ -100,8 +139,8 @@ def _finding(fit: Fit, line: BrokenLine, result: TestResult, alpha: float) -> st
 
 
 def robust_line(fit: Fit, line: BrokenLine, settings: Settings) -> TestResult:
-    rho = serial_correlation(fit, line)
     if line.known:
+        rho = serial_correlation(fit, line)
         null = NullModel(fit, [line], [straight_line(line)], line.x.key, rho)
         alternative = free_columns(null, fit.block(line).to_array())
         result = wild_test(null, [alternative], f"{shape_words(line, 0)} is enough", settings)
@@ -109,6 +148,5 @@ def robust_line(fit: Fit, line: BrokenLine, settings: Settings) -> TestResult:
         count = max(line.count - 1, 0)
         # A straight null needs no fit of its own.
         simple = with_breaks(fit, line, count) if count else fit
-        held = simple.problem.named(line) if count else line.with_count(0)
-        result = against_more(simple, held, (line.most or count + 1) - count, rho, settings)
+        result = against_larger(simple, fit, line, (line.most or count + 1) - count, settings)
     return replace(result, finding=_finding(fit, line, result, settings.alpha))

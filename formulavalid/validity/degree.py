@@ -1,7 +1,7 @@
 """`degree`: the lecture's F-test for each orthogonal polynomial, and the degree they choose."""
 
 import math
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 
 import numpy as np
 import pandas as pd
@@ -21,7 +21,7 @@ from formulavalid.validity.resampling import Settings
 from formulavalid.validity.result import Inapplicable, TestResult
 from formulavalid.validity.wild import wild_test
 
-_UNEQUAL, _ENOUGH_ROWS = 0.05, 15
+_UNEQUAL, _ENOUGH_ROWS, _FEW_ROWS = 0.05, 15, 4.0
 
 
 def sidak_level(alpha: float, tests: int) -> float:
@@ -30,22 +30,23 @@ def sidak_level(alpha: float, tests: int) -> float:
 
 @dataclass(frozen=True)
 class DegreeTable:
-    """`follows` names the column that decides, and `reason` says why if that is the robust one."""
+    """`deciding` holds each degree's p-value, and `reason` says why if it is not the F-test's."""
 
     frame: pd.DataFrame
-    follows: str = "pvalue"
+    deciding: Array
     reason: str = ""
     n_resamples: int = 0
 
     @property
     def testable(self) -> int:
-        return int(self.frame[self.follows].iloc[1:].notna().sum())
+        return int(np.sum(~np.isnan(self.deciding[1:])))
 
-    def highest(self, column: str, level: float) -> int:
-        return int(np.flatnonzero(self.frame[column] <= level).max(initial=0))
+    def unadjusted(self, alpha: float = 0.05) -> int:
+        return int(np.flatnonzero(self.frame["pvalue"] <= alpha).max(initial=0))
 
     def degree(self, alpha: float = 0.05) -> int:
-        return self.highest(self.follows, sidak_level(alpha, self.testable))
+        level = sidak_level(alpha, self.testable)
+        return int(np.flatnonzero(self.deciding <= level).max(initial=0))
 
 
 class _Sequence:
@@ -73,25 +74,30 @@ class _Sequence:
         self.coef = own * np.diag(self.inverse)[self.before :]
         self.rss = upper[-1, -1] ** 2 + np.append(np.cumsum(own[::-1] ** 2)[::-1], 0.0)
 
-    def robust_squares(self) -> tuple[Array, Array]:
-        """HC3 t² of each degree from 1 in its own model, and the top model's residuals."""
+    def robust_squares(self) -> tuple[Array, Array, Array]:
+        """Each degree's HC3 t² in its own model; its t² on the residuals of the degree below,
+        which no few rows can make large; and the top model's residuals.
+
+        Those are enlarged at high leverage, where a high degree would hide a large variance.
+        """
         size = len(self.scores)
-        upto = np.triu(np.ones((size, size)))[:, self.before :]
-        variances, resid = np.zeros(size - self.before), np.empty(len(self.y))
+        upto = np.triu(np.ones((size, size)))[:, self.before - 1 :].T
+        variances, resid = np.zeros((2, size - self.before)), np.empty(len(self.y))
         for rows in chunks(len(self.y), size, 1 << 15):
-            basis, y = (
-                self.inverse.T @ np.vstack([part[rows].T for part in self.parts]),
-                self.y[rows],
-            )
+            columns = np.vstack([part[rows].T for part in self.parts])
+            basis, y = self.inverse.T @ columns, self.y[rows]
             if self.root_w is not None:
                 basis, y = basis * self.root_w[rows], y * self.root_w[rows]
-            resids = y - (upto.T * self.scores) @ basis
-            resid[rows] = resids[-1]
-            resids *= basis[self.before :]
+            resids = y - (upto * self.scores) @ basis
             basis *= basis
-            resids /= np.maximum(1 - upto.T @ basis, 1e-8)
-            variances += np.einsum("ki,ki->k", resids, resids)
-        return self.scores[self.before :] ** 2 / np.maximum(variances, 1e-290), resid
+            room = np.maximum(1 - upto[1:] @ basis, 1e-8)
+            resid[rows] = resids[-1] / np.sqrt(room[-1] * np.sqrt(room[-1]))
+            resids *= resids
+            room *= room
+            variances[1] += np.einsum("ki,ki->k", basis[self.before :], resids[:-1])
+            variances[0] += np.einsum("ki,ki->k", basis[self.before :], resids[1:] / room)
+        own, below = self.scores[self.before :] ** 2 / np.maximum(variances, 1e-290)
+        return own, below, resid
 
 
 def _resampled(fit: Fit, term: Polynomial, settings: Settings) -> Array:
@@ -136,18 +142,19 @@ def _build(fit: Fit, term: Polynomial) -> DegreeTable:
     scale = np.clip(pearson / np.maximum(dof, 1), *problem.scale_bounds)
     reference = np.full(len(dof), np.inf) if problem.scale_is_known else dof
     ratio, pvalues = _f_tests(sum_sq, rss, scale, reference, fit.floor)
-    robust, table = np.full(len(dof), np.nan), DegreeTable(pd.DataFrame())
+    robust, deciding, reason, count = np.full(len(dof), np.nan), pvalues, "", 0
     if not problem.family.is_linear or independent_units(fit)[0] is not None:
+        level = sidak_level(0.05, term.degree)
+        count = Settings(0, alpha=level).resamples(len(problem.y) * term.degree)
         # The seed is fixed, so that a fit has one degree.
-        count = Settings(0, alpha=sidak_level(0.05, term.degree)).resamples(
-            len(problem.y) * term.degree
-        )
         robust[1:] = _resampled(fit, term, Settings(0, count, stream="degree"))
         kind = "not Gaussian" if independent_units(fit)[0] is None else "grouped"
-        reason = f"The data are {kind}, so the degree follows the resampled score tests."
-        table = DegreeTable(table.frame, "pvalue_robust", reason, count)
+        deciding, reason = (
+            robust,
+            f"The data are {kind}, so the degree follows the resampled score tests.",
+        )
     elif term.degree:
-        squares, resid = sequence.robust_squares()
+        squares, below, resid = sequence.robust_squares()
         certain = (rss <= fit.floor) | (dof < 1)
         robust[1:] = np.where(
             certain[1:], pvalues[1:], special.fdtrc(1, np.maximum(dof[1:], 1), squares)
@@ -158,7 +165,11 @@ def _build(fit: Fit, term: Polynomial) -> DegreeTable:
             and unequal_variance(resid, [sequence.x]) < _UNEQUAL
         ):
             reason = "The variance is unequal, so the degree follows the robust (HC3) tests."
-            table = DegreeTable(table.frame, "pvalue_robust", reason)
+            # HC3 fails for a high degree that is fitted to a few outlying x.
+            fragile = np.append(False, below < _FEW_ROWS) & (np.arange(len(dof)) > 2)
+            deciding = np.where(fragile, np.maximum(robust, 0.05), robust)
+            if np.any(fragile & (robust <= sidak_level(0.05, term.degree))):
+                reason += " A degree whose significance rests on a few rows is passed over."
     columns = {
         "coef": coef / term.polynomials.monic_scale[degrees],
         "sum_sq": sum_sq,
@@ -168,7 +179,9 @@ def _build(fit: Fit, term: Polynomial) -> DegreeTable:
         "pvalue": pvalues,
         "pvalue_robust": robust,
     } | ({} if problem.family.is_linear else {"deviance": rss})
-    return replace(table, frame=pd.DataFrame(columns, pd.Index(degrees, name="degree")))
+    return DegreeTable(
+        pd.DataFrame(columns, pd.Index(degrees, name="degree")), deciding, reason, count
+    )
 
 
 def degree_table(fit: Fit, term: Polynomial) -> DegreeTable:
@@ -185,8 +198,8 @@ def degree(fit: Fit, term: Polynomial, settings: Settings) -> TestResult:
     if not table.testable:
         raise Inapplicable("No degree has residual degrees of freedom left for a test.")
     chosen, lowest = table.degree(settings.alpha), min(table.testable, 2)
-    own = table.frame[table.follows]
-    best = own.iloc[lowest:].idxmin()
+    own = table.deciding
+    best = lowest + int(np.nanargmin(own[lowest:]))
     pvalue = 1.0 if own[best] >= 1 else -math.expm1(table.testable * math.log1p(-own[best]))
     shape = {0: "a constant", 1: "a straight line", 2: "a parabola"}.get(chosen)
     higher = f"; no higher degree, up to {table.testable}, is significant" * (

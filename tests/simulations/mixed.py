@@ -3,10 +3,11 @@
 from functools import partial
 
 import numpy as np
+from scipy.interpolate import BSpline
 
 import formulavalid as fv
 
-from .study import AT_MOST, COVERAGE, LEVEL, add, covers, hinge, rejections
+from .study import AT_LEAST, AT_MOST, COVERAGE, LEVEL, add, covers, hinge, rejections
 
 
 def subjects(rng, count=45, visits=8):
@@ -63,6 +64,21 @@ def bands(rng, family):
     }
 
 
+def rough_bands(rng):
+    """The truth is drawn from the mixed model itself: a spline with random second differences."""
+    x, step = rng.uniform(0, 10, 300), 10 / 17
+    curve = BSpline(np.arange(-3, 21) * step, np.cumsum(np.cumsum(rng.normal(0, 0.4, 20))), 3)
+    term = fv.fit("y ~ ps(x, k=20)", {"x": x, "y": curve(x) + 0.5 * rng.normal(size=300)}).term()
+    found, joint = {}, ("simultaneous_lower", "simultaneous_upper")
+    for name, frame, order in (("curve", term.curve(), 0), ("slope", term.derivative(), 1)):
+        truth = curve(frame["x"].to_numpy(), order)
+        found |= {
+            name: covers(frame, truth).mean(),
+            f"whole_{name}": covers(frame, truth, *joint).all(),
+        }
+    return found
+
+
 def group_bands(rng):
     data, own = subjects(rng)
     x, shape = data["x"], np.sin(data["x"] / 1.5)
@@ -94,20 +110,26 @@ def peak(rng):
 
 add(
     "ps: 95% bands",
-    "Gaussian",
+    "a sine, Gaussian",
     partial(bands, family="gaussian"),
     curve=COVERAGE,
-    whole_curve=COVERAGE,
-    slope=COVERAGE,
+    whole_curve=AT_LEAST,
+    slope=AT_LEAST,
     observation=COVERAGE,
 )
 add(
     "ps: 95% bands",
-    "Poisson",
+    "a sine, Poisson",
     partial(bands, family="poisson"),
     curve=COVERAGE,
-    whole_curve=COVERAGE,
-    slope=COVERAGE,
+    whole_curve=AT_LEAST,
+    slope=AT_LEAST,
+)
+add(
+    "ps: 95% bands",
+    "a curve drawn from the model",
+    rough_bands,
+    **dict.fromkeys(("curve", "whole_curve", "slope", "whole_slope"), COVERAGE),
 )
 add(
     "ps: 95% bands",
@@ -115,7 +137,7 @@ add(
     group_bands,
     **dict.fromkeys(("difference", "whole_difference", "known_subject", "new_subject"), COVERAGE),
 )
-add("ps: 95% bands", "peak of the slope", peak)
+add("ps: 95% bands", "peak of the slope", peak, peak=AT_LEAST)
 
 
 def draw(rng, kind, predictor):

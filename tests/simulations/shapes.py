@@ -66,8 +66,8 @@ def beside_a_curve(rng, term):
     return rejections(fv.fit(f"y ~ {term} + ps(z)", data), ["robust_line"], rng, term="x")
 
 
-def one_break(rng, noise, breaks, n=150):
-    x = positions(rng, "uniform", n)
+def one_break(rng, noise, breaks, design="uniform", n=150):
+    x = positions(rng, design, n)
     data = {"x": x, "y": 2 * np.minimum(x, 5) + errors(rng, noise, x)}
     tests = ["robust_line"] if breaks == 2 else ["curvature", "plateau"]
     return rejections(fv.fit(f"y ~ pwl(x, breaks={breaks})", data), tests, rng)
@@ -110,8 +110,8 @@ for noise in ("normal", "unequal"):
 for noise in ("normal", "skewed", "unequal"):
     add(
         "other tests",
-        f"second break, {noise}, n = 50",
-        partial(one_break, noise=noise, breaks=2, n=50),
+        f"second break, {noise}, series of 50",
+        partial(one_break, noise=noise, breaks=2, design="series", n=50),
         robust_line=AT_MOST,
     )
 for truth in range(3):

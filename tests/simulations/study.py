@@ -15,6 +15,8 @@ RESAMPLES = 199
 LEVEL = (0.03, 0.08)
 AT_MOST = (0.0, 0.08)
 COVERAGE = (0.92, 0.98)
+# Bands from the mixed model are wider than a truth smoother than its prior needs.
+AT_LEAST = (0.92, 1.0)
 
 
 @dataclass(frozen=True)

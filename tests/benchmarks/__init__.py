@@ -1,0 +1,1 @@
+"""Side-by-side timings. Run `python -m tests.benchmarks`; see docs/performance.md."""

@@ -1,0 +1,23 @@
+"""Time and peak memory of one call. It needs only the standard library, so peers can use it."""
+
+import re
+import statistics
+import time
+from pathlib import Path
+
+
+def _status(name):
+    return int(re.search(rf"{name}:\s*(\d+)", Path("/proc/self/status").read_text())[1]) / 1024
+
+
+def measure(call, budget=2.0):
+    """The median seconds after one warm-up, the peak memory of the process in MB, and the answer."""
+    start = time.perf_counter()
+    answer = call()
+    times = [time.perf_counter() - start]
+    for _ in range(max(min(int(budget / times[0]), 40), 3 if times[0] < 8 else 0)):
+        del answer
+        start = time.perf_counter()
+        answer = call()
+        times.append(time.perf_counter() - start)
+    return statistics.median(times[1:] or times), _status("VmHWM"), answer
