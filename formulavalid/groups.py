@@ -15,7 +15,7 @@ from formulavalid.formula.columns import clean
 from formulavalid.formula.dataset import Dataset
 from formulavalid.formula.source import Source
 from formulavalid.model import Model, Options, read_request
-from formulavalid.multiplicity import adjusted
+from formulavalid.multiplicity import adjusted, method_name
 from formulavalid.numerics.scheduling import check_jobs, run_jobs, seed_from, stream_key
 from formulavalid.results import Results
 from formulavalid.validity import TESTS, selected
@@ -167,7 +167,7 @@ class GroupResults(Mapping[Any, Results]):
         settings = Settings.checked(
             n_resamples, alpha, self.seed if rng is None else rng, n_jobs or self._n_jobs
         )
-        adjusted(np.empty(0), method, alpha)
+        method_name(method)  # A wrong method is refused before the long run.
         strict = replace(settings, alpha=2.5 * settings.alpha / max(len(self), 3))
         jobs = [
             (

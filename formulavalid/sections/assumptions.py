@@ -37,10 +37,11 @@ def _variance(results: "Results") -> Check:
 
 
 def _normality(fit: Fit) -> Check:
-    from statsmodels.stats.stattools import jarque_bera
-
-    _, p, skew, kurtosis = jarque_bera(fit.pearson)
-    matters = p < PLAINLY and (abs(skew) > 0.5 or abs(kurtosis - 3) > 1)
+    standard = (fit.pearson - fit.pearson.mean()) / fit.pearson.std()
+    squares = standard * standard
+    skew, kurtosis = squares @ standard / len(squares), squares @ squares / len(squares)
+    jarque_bera = len(squares) / 6 * (skew**2 + (kurtosis - 3) ** 2 / 4)
+    matters = np.exp(-jarque_bera / 2) < PLAINLY and (abs(skew) > 0.5 or abs(kurtosis - 3) > 1)
     meaning = (
         "The errors are not normal, which mainly affects intervals for new observations."
         if matters

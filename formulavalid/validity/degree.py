@@ -165,8 +165,8 @@ def _build(fit: Fit, term: Polynomial) -> DegreeTable:
             and unequal_variance(resid, [sequence.x]) < _UNEQUAL
         ):
             reason = "The variance is unequal, so the degree follows the robust (HC3) tests."
-            # HC3 fails for a high degree that is fitted to a few outlying x.
-            fragile = np.append(False, below < _FEW_ROWS) & (np.arange(len(dof)) > 2)
+            # HC3 fails for a bend that is fitted to a few outlying x.
+            fragile = np.append(False, below < _FEW_ROWS) & (np.arange(len(dof)) > 1)
             deciding = np.where(fragile, np.maximum(robust, 0.05), robust)
             if np.any(fragile & (robust <= sidak_level(0.05, term.degree))):
                 reason += " A degree whose significance rests on a few rows is passed over."
