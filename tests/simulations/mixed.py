@@ -67,7 +67,9 @@ def bands(rng, family):
 def rough_bands(rng):
     """The truth is drawn from the mixed model itself: a spline with random second differences."""
     x, step = np.append([0, 10], rng.uniform(0, 10, 298)), 10.02 / 17
-    curve = BSpline(np.arange(-3, 21) * step - 0.01, np.cumsum(np.cumsum(rng.normal(0, 0.4, 20))), 3)
+    curve = BSpline(
+        np.arange(-3, 21) * step - 0.01, np.cumsum(np.cumsum(rng.normal(0, 0.4, 20))), 3
+    )
     term = fv.fit("y ~ ps(x, k=20)", {"x": x, "y": curve(x) + 0.5 * rng.normal(size=300)}).term()
     found, joint = {}, ("simultaneous_lower", "simultaneous_upper")
     for name, frame, order in (("curve", term.curve(), 0), ("slope", term.derivative(), 1)):
