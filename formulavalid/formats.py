@@ -42,17 +42,27 @@ def number(value: Any, digits: int = 4) -> str:
     return f"{value:{',' * int(abs(value) >= 10_000)}.{decimals}f}"
 
 
+def _is_finite(value: Any) -> bool:
+    return (
+        isinstance(value, int | float | np.number)
+        and not isinstance(value, bool)
+        and math.isfinite(value)
+    )
+
+
 def column(values: Sequence[Any], digits: int = 4) -> list[str]:
     """Values with a common number of decimals, where their sizes are close enough for that."""
     floats = [v for v in values if isinstance(v, float | np.floating) and math.isfinite(v)]
     sizes = [abs(v) for v in floats if v]
-    if floats and all(v % 1 == 0 and abs(v) < 1e15 for v in floats):
-        return [number(int(v) if v in floats else v) for v in values]
+    whole = [v for v in values if isinstance(v, int | np.integer) and not isinstance(v, bool)]
+    if (floats or whole) and all(v % 1 == 0 and abs(v) < 1e15 for v in floats):
+        spec = "," * int(max(map(abs, floats + whole)) >= 10_000)
+        return [format(int(v), spec) if _is_finite(v) else number(v) for v in values]
     if not sizes or min(sizes) < 1e-4 or max(sizes) > min(1e3 * min(sizes), 1e15):
         return [number(v, digits) for v in values]
     top, bottom = (math.floor(math.log10(size)) for size in (max(sizes), min(sizes)))
     spec = f"{',' * (top >= 4)}.{max(digits - 1 - top, digits - 2 - bottom, 0)}f"
-    return [format(v + 0.0, spec) if v in floats else number(v) for v in values]
+    return [format(v + 0.0, spec) if _is_finite(v) else number(v) for v in values]
 
 
 def position(value: Any, span: float) -> str:

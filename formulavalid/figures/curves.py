@@ -21,6 +21,7 @@ from formulavalid.findings.broken_line import BrokenLineFindings
 from formulavalid.findings.polynomial import PolynomialFindings
 from formulavalid.findings.smooth import SmoothFindings
 from formulavalid.fitting.break_profile import break_profiles
+from formulavalid.fitting.problem import Fit
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
@@ -57,17 +58,22 @@ def _frame_x(found: Findings, frame: pd.DataFrame) -> Array:
     return np.asarray(axis_values(x, x.from_user(column)))
 
 
+def is_sparse(fit: Fit) -> bool:
+    """Small counts say little one by one, so figures average them in bins."""
+    return fit.problem.family.is_count and bool(np.median(fit.solution.weights) < 5)
+
+
 def _data(
     ax: "Axes", found: Findings, rows: Array | slice = slice(None), colour: str = GREY
 ) -> None:
-    """The adjusted response. Sparse counts say little one by one, so they are averaged in bins."""
+    """The adjusted response, as points or as a line per subject."""
     variable, solution = found.term.axes[0], found.fit.solution
     x, y, weights = (
         found.fit.problem.points[variable.key][rows],
         found.adjusted_response()[rows],
         solution.weights[rows],
     )
-    if found.fit.problem.family.is_count and np.median(weights) < 5:
+    if is_sparse(found.fit):
         edges = np.quantile(x, np.linspace(0, 1, min(_BINS, len(x) // 8 + 2))[1:-1])
         bins = np.unique(np.searchsorted(edges, x), return_inverse=True)[1]
         x, y = (
@@ -168,7 +174,7 @@ def draw_difference(ax: "Axes", found: SmoothFindings, a: Any, b: Any, alpha: fl
     ax.fill_between(x, frame["lower"], frame["upper"], color=BLUE, alpha=0.2, lw=0)
     band(ax, x, frame, prefix="simultaneous_")
     ax.axhline(0, color=GREY, lw=0.8)
-    label_axes(ax, found.term.x.label, f"{a} − {b}")
+    label_axes(ax, found.term.x.label, f"{a} minus {b}")
 
 
 def draw_profile(ax: "Axes", found: BrokenLineFindings, alpha: float) -> None:

@@ -5,6 +5,7 @@ from typing import TYPE_CHECKING
 import numpy as np
 from scipy import special
 
+from formulavalid import formats
 from formulavalid.figures.canvas import BLUE, GREY, RED, label_axes, legend, scatter
 from formulavalid.validity.result import TestResult
 
@@ -37,5 +38,16 @@ def draw_quantiles(ax: "Axes", results: "Results") -> None:
 def draw_null(ax: "Axes", test: TestResult) -> None:
     counts, edges = np.histogram(test.null_distribution, 40)
     bars = ax.stairs(counts, edges, fill=True, color=GREY, alpha=0.5)
-    legend(ax, [bars, ax.axvline(test.statistic, color=RED, lw=1.8)], ["resamples", "observed"])
+    # A far-off value would squeeze the histogram to a sliver, so an arrow points to it.
+    far = test.statistic > edges[-1] + 3 * (edges[-1] - edges[0]) or test.statistic < edges[
+        0
+    ] - 3 * (edges[-1] - edges[0])
+    if far:
+        right = test.statistic > edges[-1]
+        (mark,) = ax.plot(
+            edges[-1 if right else 0], counts.max() / 12, ">" if right else "<", color=RED, ms=9
+        )
+    else:
+        mark = ax.axvline(test.statistic, color=RED, lw=1.8)
+    legend(ax, [bars, mark], ["resamples", f"observed: {formats.number(test.statistic)}"])
     label_axes(ax, f"{test.name} statistic", "count")

@@ -32,7 +32,7 @@ def _missed(fit: Fit, term: Spline, direction: int) -> tuple[float, float]:
     robust = np.sum(sums / np.maximum(squares, 1e-290))
     plain = np.sum(sums[used] / weights[used])
     rest = max(fit.df_resid - spare, 1.0)
-    ratio = plain / spare / max((solution.rss - plain) / rest, 1e-290)
+    ratio = plain / spare / max((solution.rss - plain) / rest, 1e-12 * solution.rss)
     tails = special.chdtrc(used.sum(), robust), special.fdtrc(spare, rest, ratio)
     first, second = -special.ndtri(np.clip(tails, 1e-300, 1.0))
     return float(first if tails[0] > 1e-300 else 37 + robust / len(x)), float(second)

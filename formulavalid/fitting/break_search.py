@@ -14,12 +14,16 @@ from formulavalid.terms.pwl import BrokenLine
 
 # Sets of breaks that are tried in full, and in each starting grid of the uncertified search.
 _EXHAUSTIVE, _COARSE = 2e7, 2.5e5
-_POOL = 130
+_POOL, _TIGHT = 130, 200
 
 
 def grid_size(total: int, sets: float) -> int:
     """How many knots give about this many sets of `total` breaks."""
     return int((sets * math.factorial(total)) ** (1 / total) + total / 2)
+
+
+def _positions(breaks: Sequence[Break], line: int) -> Array:
+    return np.array([at for owner, at in breaks if owner == line])
 
 
 class BreakSearch:
@@ -40,8 +44,8 @@ class BreakSearch:
                 self.base, self.lines, [line.axis.knots for line in self.lines]
             )
             return pool.best(self.owners)[1], True
-        ends = [self._refine(start) for start in self._starts()]
-        return max(ends, key=lambda end: end[0])[1], False
+        gain, breaks = max(map(self._refine, self._starts()), key=lambda end: end[0])
+        return self._shaken(gain, breaks), False
 
     def _scan(self) -> list[Break]:
         (line,), base = self.lines, self.base
@@ -67,7 +71,7 @@ class BreakSearch:
     def _pool(self, count: int, phase: float, breaks: Sequence[Break] = ()) -> HingePool:
         knots = []
         for i, line in enumerate(self.lines):
-            own = np.array([at for owner, at in breaks if owner == i])
+            own = _positions(breaks, i)
             nearby = line.axis.around(own, 2 * len(line.axis.knots) / count)
             knots.append(np.concatenate([line.axis.spread(count, phase), nearby]))
         return HingePool.against(self.base, self.lines, knots)
@@ -75,7 +79,8 @@ class BreakSearch:
     def _starts(self) -> list[list[Break]]:
         total = len(self.owners)
         size = min(grid_size(total, _COARSE) // len(self.lines), _POOL)
-        starts = [self._pool(size, phase).best(self.owners)[1] for phase in (0, 0.5) if total <= 8]
+        phases = np.linspace(0, 1, 2 if total <= 3 else 4, endpoint=False)
+        starts = [self._pool(size, phase).best(self.owners)[1] for phase in phases if total <= 8]
         greedy: list[Break] = []
         pool = self._pool(_POOL, 0.25)
         for owner in self.owners:
@@ -100,11 +105,46 @@ class BreakSearch:
                 break
         return gain, breaks
 
+    def _tight_pool(self, held: Sequence[Break], turn: int) -> HingePool | None:
+        """Knots a whole segment apart. Noise is best fitted by breaks as close as they may be."""
+        knots = []
+        for i, line in enumerate(self.lines):
+            axis, stride = line.axis, max(line.axis.min_size - 1, 1)
+            if len(axis.x) > _TIGHT * stride:
+                return None
+            spaced = np.searchsorted(
+                axis.knots, axis.sorted[int(0.382 * turn * stride) % stride :: stride]
+            )
+            nearby = axis.around(_positions(held, i), 1)
+            knots.append(np.append(axis.knots[np.minimum(spaced, len(axis.knots) - 1)], nearby))
+        return HingePool.against(self.base, self.lines, knots)
+
+    def _shaken(self, gain: float, breaks: list[Break]) -> list[Break]:
+        """Set three breaks free at a time, refine whatever else they find, and polish the best."""
+        triples = list(combinations(range(len(breaks)), 3))
+        for turn in range(min(3 * len(triples), 24)):
+            moving = triples[turn * max(len(triples) // 24, 1) % len(triples)]
+            held = [found for i, found in enumerate(breaks) if i not in moving]
+            pool = self._tight_pool(held, turn)
+            if pool is None and not (held and turn < len(triples)):
+                break
+            pool = pool or self._pool(_POOL, 0.382 * turn, held)
+            start = pool.best([breaks[i][0] for i in moving], held)[1]
+            if start and (end := self._refine(start))[0] > gain + self.tolerance:
+                gain, breaks = end
+        span = max(len(line.axis.knots) for line in self.lines) / 20
+        for _ in range(10):
+            before, breaks = breaks, self.nearby(breaks, span)
+            if breaks == before:
+                break
+        return breaks
+
     def _is_close(self, breaks: list[Break], other: list[Break]) -> bool:
-        """Whether the breaks are within two knots of a solution that is already refined."""
+        """Whether the breaks are within a grid step of a solution that is already refined."""
+        knots = [self.lines[owner].axis.knots for owner, _ in breaks]
         return all(
-            np.ptp(np.searchsorted(self.lines[owner].axis.knots, [at, theirs])) <= 2
-            for (owner, at), (_, theirs) in zip(breaks, other, strict=True)
+            np.ptp(np.searchsorted(own, [at, theirs])) <= max(len(own) / _POOL, 2)
+            for own, (_, at), (_, theirs) in zip(knots, breaks, other, strict=True)
         )
 
     def _improve(
@@ -124,8 +164,7 @@ class BreakSearch:
     def nearby(self, breaks: list[Break], span: float) -> list[Break]:
         """Better breaks within `span` knots of these, or the same ones."""
         knots = [
-            line.axis.around(np.array([at for owner, at in breaks if owner == i]), span, 1.3)
-            for i, line in enumerate(self.lines)
+            line.axis.around(_positions(breaks, i), span, 1.3) for i, line in enumerate(self.lines)
         ]
         pool = HingePool.against(self.base, self.lines, knots)
         return self._improve(pool, pool.gain(breaks), breaks)[1]
@@ -133,8 +172,4 @@ class BreakSearch:
 
 def placed(lines: Sequence[BrokenLine], breaks: list[Break], certified: bool) -> list[BrokenLine]:
     """The lines with their breaks in place."""
-
-    def own(index: int) -> Array:
-        return np.array([at for owner, at in breaks if owner == index])
-
-    return [line.placed(own(i), certified) for i, line in enumerate(lines)]
+    return [line.placed(_positions(breaks, i), certified) for i, line in enumerate(lines)]

@@ -28,7 +28,11 @@ class _Placement:
             return None
         try:
             lines = placed(self.lines, breaks, certified)
-            return fit_coefficients(self.straight.problem.replacing(*lines), like)
+            fit = fit_coefficients(self.straight.problem.replacing(*lines), like)
+            if fit.df_resid < 1:
+                labels = ", ".join(line.label for line in lines)
+                raise Unidentified(f"There are too few rows to estimate {labels} beside the other terms.")
+            return fit
         except Unidentified as error:
             self.failure = error
             return None

@@ -100,6 +100,6 @@ class Family:
         if self.is_count:
             return float(self.model.loglike(y, mean, weights))
         if self.name != "gaussian":
-            return float(self.model.loglike(y, mean, weights, scale=scale))
+            return float(self.model.loglike(y, mean, weights, scale=max(scale, 1e-30)))
         variance = max(self.deviance(y, mean, weights) / len(y), np.finfo(float).tiny)
         return float(np.log(weights).sum() - len(y) * (np.log(2 * np.pi * variance) + 1)) / 2

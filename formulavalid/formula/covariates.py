@@ -13,6 +13,7 @@ from formulavalid import limits
 from formulavalid.arrays import Array
 from formulavalid.errors import FormulaValidError, listing
 from formulavalid.formula.columns import name_rows
+from formulavalid.formula.pickling import portable
 from formulavalid.formula.scope import Expression, Scope
 from formulavalid.formula.variables import Factor, Number
 
@@ -25,6 +26,9 @@ class _Input:
     variable: Number | Factor | None
     width: int = 1
     contrast: Any = None
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return _Input, (self.expression, self.variable, self.width, portable(self.contrast))
 
     def wrap(self, values: Array) -> Any:
         """The form that patsy takes without a loop over the rows."""

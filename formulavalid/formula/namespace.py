@@ -16,6 +16,7 @@ import patsy.builtins
 import formulavalid
 from formulavalid.errors import FormulaValidError, suggestion
 from formulavalid.formula.names import AliasedFormula
+from formulavalid.formula.pickling import portable
 from formulavalid.formula.syntax import called_name, expression_tree
 
 _STANDARD: dict[str, Any] = {
@@ -45,15 +46,18 @@ def caller_variables() -> Mapping[str, Any]:
 
 
 class Namespace(dict[str, Any]):
-    """The caller's values that a formula uses. Modules are pickled by name."""
+    """The values that a formula uses. Modules and patsy's own names are pickled by name."""
 
     def __reduce__(self) -> tuple[Any, ...]:
+        standard = [name for name, value in self.items() if _STANDARD.get(name, self) is value]
         modules = {k: v.__name__ for k, v in self.items() if isinstance(v, ModuleType)}
-        return _restore, ({k: v for k, v in self.items() if k not in modules}, modules)
+        rest = {k: portable(v) for k, v in self.items() if k not in modules and k not in standard}
+        return _restore, (rest, standard, modules)
 
 
-def _restore(values: dict[str, Any], modules: dict[str, str]) -> Namespace:
-    return Namespace(values | {k: importlib.import_module(v) for k, v in modules.items()})
+def _restore(values: dict[str, Any], standard: list[str], modules: dict[str, str]) -> Namespace:
+    imported = {name: importlib.import_module(module) for name, module in modules.items()}
+    return Namespace(values | {name: _STANDARD[name] for name in standard} | imported)
 
 
 def resolve(

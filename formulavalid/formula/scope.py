@@ -14,6 +14,7 @@ from formulavalid.errors import FormulaValidError
 from formulavalid.formula.columns import Column, clean, name_rows
 from formulavalid.formula.names import AliasedFormula
 from formulavalid.formula.namespace import Namespace
+from formulavalid.formula.pickling import portable
 from formulavalid.formula.syntax import called_name, expression_tree
 
 
@@ -41,6 +42,10 @@ class Expression:
     code: str
     learnt: tuple[str, dict[str, Any]] | None = None
 
+    def __reduce__(self) -> tuple[Any, ...]:
+        code, transforms = self.learnt or (self.code, {})
+        return Expression, (self.code, (code, {k: portable(v) for k, v in transforms.items()}))
+
 
 @dataclass
 class Scope:
@@ -57,7 +62,9 @@ class Scope:
         return self._column_name(code) or self.formula.restore(code)
 
     def _column_name(self, code: str) -> str | None:
-        return self.formula.column(code) or (code if code in self.columns else None)
+        # A caller's array has no alias. A column's own name may also be a function's.
+        is_array = code in self.columns and code not in self.namespace
+        return self.formula.column(code) or (code if is_array else None)
 
     def columns_in(self, code: str) -> list[str]:
         names = (node.id for node in ast.walk(expression_tree(code)) if isinstance(node, ast.Name))

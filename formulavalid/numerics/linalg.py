@@ -60,7 +60,7 @@ def orthonormalise(columns: Array, tolerance: float = COLLINEAR) -> tuple[Array,
         columns, upper = columns[:, kept], np.linalg.qr(upper[:, kept], mode="r")
     basis = columns @ invert_upper(upper)
     if np.any(np.abs(np.diag(upper)) < 1e-2 * np.linalg.norm(upper, axis=0)):
-        basis = basis @ invert_upper(np.linalg.cholesky(basis.T @ basis).T)
+        basis = basis @ invert_upper(triangle([basis]))
     return basis, kept
 
 

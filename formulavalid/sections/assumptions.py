@@ -86,9 +86,7 @@ def _dispersion(fit: Fit) -> Check:
         )
     else:
         meaning = f"The dispersion is fixed at {fit.scale:g}."
-        meaning += " The data vary more than that, so the intervals are too narrow." * (
-            pearson > 1.2 * fit.scale and fit.problem.y.max() > 1
-        )
+        meaning += " The data vary more than that, so the intervals are too narrow." * bool(pearson > 1.2 * fit.scale and np.any(fit.problem.y % 1 != 0) | (fit.problem.y.max() > 1))
     return "dispersion", f"Pearson χ²/df = {formats.number(pearson, 3)}", meaning
 
 
@@ -108,6 +106,8 @@ def assumption_blocks(results: "Results") -> list[Block]:
         "assumption"
     )
     blocks: list[Block] = [heading, Table.of("Checks of the residuals", frame)]
+    if fit.problem.family.name == "binomial" and np.all(fit.problem.y % 1 == 0):
+        return blocks  # Residuals of 0 and 1 only trace two curves.
     alt = "Scatter plot of the residuals against the fitted values."
     blocks.append(
         Figure("Residuals against the fit.", alt, partial(draw_residuals, results=results), HALF)

@@ -24,6 +24,8 @@ _REFERENCES = {
     "penalties. Statistical Science 11, 89–121.",
     "Hudson": "Hudson DJ (1966). Fitting segmented curves whose join points have to be estimated. "
     "J Am Stat Assoc 61, 1097–1129.",
+    "Kim et al.": "Kim HJ, Fay MP, Feuer EJ, Midthune DN (2000). Permutation tests for joinpoint "
+    "regression with applications to cancer rates. Statistics in Medicine 19, 335–351.",
     "MacKinnon and White": "MacKinnon JG, White H (1985). Some heteroskedasticity-consistent "
     "covariance matrix estimators with improved finite sample properties. J Econometrics 29, 305–325.",
     "Senko et al.": "Senko OV, Dzyba DS, Pigarova EA, Rozhinskaya LYa, Kuznetsova AV (2014). A "

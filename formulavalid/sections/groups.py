@@ -66,13 +66,21 @@ def _figures(groups: "GroupResults", validation: "GroupValidation") -> list[Bloc
 
 def group_analysis(groups: "GroupResults", validation: "GroupValidation") -> Analysis:
     frame = validation.table
-    labels = {name: name.replace("_", " ") for name in frame if name not in ("n_resamples", "note")}
-    labels |= {"nobs": "rows", "pvalue": "p", "pvalue_adjusted": "adjusted p"}
-    if frame["term"][frame["term"] != ""].nunique() < 2:
-        del labels["term"]
-    notes = [f"{_name(key)}: {note}" for key, note in frame["note"].items() if note]
+    tests = {"term": "term"} if frame["term"][frame["term"] != ""].nunique() > 1 else {}
+    estimates = tests | {name: name.replace("_", " ") for name in frame.columns[2:-5]}
+    tests |= {
+        "nobs": "rows",
+        "pvalue": "p",
+        "pvalue_adjusted": "adjusted p",
+        "supported": "supported",
+    }
+    notes = ["With several breaks, p tests the last one."] * ("break_2" in frame)
+    notes += [f"{_name(key)}: {note}" for key, note in frame["note"].items() if note]
     cells = {"pvalue": pvalue_cells(frame["n_resamples"])}
-    table = Table.of("Groups", frame, labels, cells, notes, np.flatnonzero(frame["supported"]))
+    tables = [Table.of("Tests", frame, tests, cells, notes, np.flatnonzero(frame["supported"]))]
+    for caption, own in (("Estimates", False), ("Slopes", True)):
+        if labels := {k: v for k, v in estimates.items() if k.startswith("slope") == own}:
+            tables.append(Table.of(caption, frame, labels))
     by, first = formats.series(groups.by), next(iter(groups), None)
     methods = [f"The model {groups.formula} was fitted to each group of {by} apart."]
     if first is not None:
@@ -88,7 +96,7 @@ def group_analysis(groups: "GroupResults", validation: "GroupValidation") -> Ana
     rows = f"{used:,} of {groups.total:,} rows used, in {formats.plural(len(groups), 'group')}"
     rows += f"; {groups.unassigned:,} lack a value of {by}" * bool(groups.unassigned) + "."
     note = resampling_note(test for own in validation.validations.values() for test in own)
-    body = [Verdict(verdict(validation)), table, *_figures(groups, validation)]
+    body = [Verdict(verdict(validation)), tables[0], *_figures(groups, validation), *tables[1:]]
     return analysis(
         f"{groups.formula}, by {by}", groups.attrs, body, methods, rows, note, validation.seed
     )

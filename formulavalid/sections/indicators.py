@@ -63,12 +63,12 @@ def verdict(results: "IndicatorResults") -> list[str]:
     # Two unrelated variables agree in more than half the rows when both are lopsided.
     lean = (2 * table["prevalence"] - 1) * (2 * table["outcome_prevalence"] - 1)
     spurious = table.index[
-        (table["J"] > 0.95) & ~table["supported"] & (lean.abs() * table["nobs"] ** 0.5 > 1)
+        (table["J"] > 0.95) & ~table["supported"] & (lean.abs() * table["nobs"] ** 0.5 > 1.5)
     ]
     if len(spurious):
         paragraphs.append(
-            f"J is high for {_names(spurious)} only because the indicator and the outcome each have "
-            "one rare value. J compares with a fair coin, and two such variables mostly agree by chance."
+            f"J is high for {_names(spurious)} only because both variables have a common value and a "
+            "rarer one. J compares with a fair coin, and two such variables agree more often by chance."
         )
     return paragraphs
 

@@ -4,6 +4,7 @@ from functools import partial
 from typing import TYPE_CHECKING
 
 from formulavalid import formats
+from formulavalid.figures.curves import is_sparse
 from formulavalid.findings import Findings
 from formulavalid.reporting.blocks import Block, Figure, Heading, Note, Table, Verdict, each
 from formulavalid.reporting.document import Analysis
@@ -25,6 +26,9 @@ def main_figure(found: Findings, alpha: float) -> Figure:
     shaped = [term for term in problem.terms if term.axes]
     if len(shaped) > 1 or problem.ordinary.covariates.codes:
         caption += " The other terms are held at their means, and the points adjusted to match."
+    caption += " Points are averages in bins." * (
+        len(found.term.axes) == 1 and is_sparse(found.fit)
+    )
     alt = f"{found.results.model.endog_names} against {formats.series(found.variables)}. {caption}"
     return Figure(caption, alt, lambda ax: section.draw(ax, found, alpha))
 
@@ -70,13 +74,19 @@ def _model_blocks(results: "Results", alpha: float) -> list[Block]:
         "df_resid": "residual df",
         "scale": "σ²" if linear else "dispersion",
         "deviance": "RSS" if linear else "deviance",
-        "rsquared": "R²",
+        "rsquared": "R²" if linear else "share explained",
     }
     labels |= {} if fit.is_exact else {"aic": "AIC", "bic": "BIC"}
     glance = results.glance().set_index("nobs").rename_axis("rows")
+    glance[["deviance", "scale"]] *= not fit.is_exact  # Rounding error is not a result.
     return [
         *blocks,
-        Table.of("Fit", glance, labels, {"deviance": each(partial(formats.number, digits=6))}),
+        Table.of(
+            "Fit",
+            glance,
+            labels,
+            {"rows": formats.column, "deviance": each(partial(formats.number, digits=6))},
+        ),
     ]
 
 
@@ -93,7 +103,10 @@ def _estimation(results: "Results") -> list[str]:
             else "maximum likelihood"
         )
     given = formats.series(
-        [f"{name.rstrip('=')} as the {option}" for option, name in options.items()]
+        [
+            f"the {option} in column {name}" if name[-1] != "=" else f"given {option}"
+            for option, name in options.items()
+        ]
     )
     return [
         f"The model {results.model.formula} was fitted to {results.nobs:,} rows {how}{f', with {given}' * bool(given)}.",

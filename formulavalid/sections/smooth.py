@@ -35,6 +35,7 @@ def _differences(found: SmoothFindings, alpha: float) -> list[Block]:
         partial(formats.position, span=float(np.ptp(found.grid(size=2)))),
         formats.percent(1 - alpha),
     )
+    by = found.term.by.label if found.term.by else ""
     pairs = list(combinations(found.levels, 2))
     for a, b in pairs[:_MOST_PAIRS]:
         try:
@@ -47,7 +48,9 @@ def _differences(found: SmoothFindings, alpha: float) -> list[Block]:
             for start, end, higher in ranges.itertuples(index=False)
         ]
         rows[f"{a} − {b}"] = "; ".join(parts) or "nowhere shown"
-        caption = f"{a} less {b}, with pointwise (dark) and simultaneous (light) {level} bands."
+        caption = (
+            f"{by} {a} minus {b}, with pointwise (dark) and simultaneous (light) {level} bands."
+        )
         draw = partial(draw_difference, found=found, a=a, b=b, alpha=alpha)
         figures.append(
             Figure(caption, f"The difference between levels {a} and {b} against {x}.", draw, HALF)
@@ -74,7 +77,15 @@ def _peaks(found: SmoothFindings, alpha: float) -> list[Block]:
     }
     peaks = peaks if found.term.by else peaks.set_axis(["all"])
     caption = f"Highest local peak of the slope, with {formats.percent(1 - alpha)} intervals"
-    return [Table.of(caption, peaks, labels, dict.fromkeys(("estimate", "lower", "upper"), places))]
+    return [
+        Table.of(
+            caption,
+            peaks,
+            labels,
+            dict.fromkeys(("estimate", "lower", "upper"), places),
+            ["An interval is wide where a peak elsewhere could be the highest."],
+        )
+    ]
 
 
 def _blocks(found: SmoothFindings, alpha: float) -> list[Block]:

@@ -10,14 +10,6 @@ from formulavalid.reporting.document import Analysis
 from formulavalid.sections.common import analysis
 from formulavalid.validity.result import TestResult, Validation
 
-PERMUTATIONS = (
-    "Residual permutation tests followed Senko et al. (2014), with the complex model fitted again "
-    "in every permutation."
-)
-SIGN_FLIPS = (
-    "The deciding test was a score test, studentised for unequal variance, whose null "
-    "distribution came from flipping the signs of the simpler model's residuals."
-)
 _CLASSICAL = ("least_squares_line", "closest_line", "rlrt")
 
 
@@ -94,23 +86,13 @@ def resampling_note(tests: Iterable[TestResult]) -> str:
         return ""
     counts = formats.series([f"{n:,}" for n in sorted({test.n_resamples for test in resampled})])
     shown = [test for test in resampled if test.deciding] or resampled
-    error = formats.number(max(test.mc_error for test in shown), 2)
+    error = formats.number(max(max(test.mc_error, 1 / (test.n_resamples + 1)) for test in shown), 2)
     which = "the deciding p-value" if shown[0].deciding else "a p-value"
     return f"Resamples: {counts}. Monte Carlo standard error of {which}: at most {error}."
 
 
 def test_methods(validation: Validation) -> list[str]:
-    ran = [test for test in validation if test.n_resamples]
-    sentences = [PERMUTATIONS] * any(test.name in ("independence", *_CLASSICAL[:2]) for test in ran)
-    if any(test.name == "rlrt" for test in ran):
-        sentences.append(
-            "The restricted likelihood ratio test used the exact null distribution of Crainiceanu and Ruppert (2004)."
-        )
-    for test in (test for test in ran if test.deciding):
-        sentences += [SIGN_FLIPS, f"It used {test.n_resamples:,} resamples."]
-        sentences += ["It allowed for first-order autoregressive errors."] * ("serial" in test.note)
-        sentences += ["Signs were flipped by subject or cluster."] * ("cluster" in test.note)
-    return sentences
+    return [test.method for test in validation]
 
 
 def validation_analysis(validation: Validation) -> Analysis:

@@ -51,6 +51,8 @@ _NUMBER = {
     )
     for mark, other in (".,", ",.")
 }
+_PLAIN_SIGNS = str.maketrans("−–０１２３４５６７８９．，－＋", "--0123456789.,-+")
+_NEGATIVE = re.compile(r"^(?:\(([\d., ]+)\)|([\d., ]+)-)$")
 _TIME = r"(?:[ T]+\d{1,2}:\d\d\S*(?: ?[AaPp][Mm]| UTC)?)?"
 _NUMERIC_DATE = re.compile(rf"(\d{{1,2}})([-/.]) ?(\d{{1,2}})\2 ?(?:\d{{4}}|\d\d){_TIME}")
 _MONTH = r"(?i:jan|feb|mar|apr|may|jun|jul|aug|sep|oct|nov|dec)[a-zA-Z]*\.?"
@@ -61,7 +63,9 @@ _PLAIN_DATE = re.compile(
 
 
 def _tidy(text: str) -> str:
-    return " ".join(text.split()).replace("−", "-")
+    """With plain digits, and a leading minus for the accountants' (1.5) and 1.5-."""
+    text = " ".join(text.translate(_PLAIN_SIGNS).split())
+    return _NEGATIVE.sub(r"-\1\2", text) if text[-1:] in ")-" else text
 
 
 def decimal_evidence(texts: Iterable[str]) -> set[str]:

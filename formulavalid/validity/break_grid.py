@@ -13,7 +13,7 @@ from formulavalid.terms.pwl import BrokenLine
 from formulavalid.validity.null_model import Directions, NullModel
 from formulavalid.validity.resampling import Settings, monte_carlo
 from formulavalid.validity.result import Inapplicable, TestResult
-from formulavalid.validity.wild import flips, serial_note
+from formulavalid.validity.wild import described, flips
 
 MOST_BREAKS = 10
 _SETS = 4e4
@@ -106,7 +106,8 @@ def ratio_test(
     result = monte_carlo(
         words, float(ratios(straight.resid[:, None])[0]), draw, settings, COST / 25, COST, 64
     )
-    note = (
-        "The statistic is a ratio of residual sums of squares, with every break searched for again."
+    return described(
+        result,
+        null,
+        "a ratio of residual sums of squares (Kim et al. 2000), every break being sought again",
     )
-    return replace(result, note=f"{note} {serial_note(null)}".strip())

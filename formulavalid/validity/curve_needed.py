@@ -61,7 +61,8 @@ def rlrt(fit: Fit, term: Smooth, settings: Settings) -> TestResult:
     found = monte_carlo(
         f"{shape} is enough", observed, draw, settings, 1, 2e3 + 60 * len(values), 1_000
     )
-    return replace(found, note="Assumes normal errors of equal variance.")
+    method = "The restricted likelihood ratio test followed Crainiceanu and Ruppert (2004)."
+    return replace(found, note="Assumes normal errors of equal variance.", method=method)
 
 
 def robust_line(fit: Fit, term: Smooth, settings: Settings) -> TestResult:

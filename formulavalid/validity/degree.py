@@ -192,6 +192,10 @@ def degree_table(fit: Fit, term: Polynomial) -> DegreeTable:
     return table
 
 
+def _adjusted(pvalue: float, table: DegreeTable) -> float:
+    return 1.0 if pvalue >= 1 else -math.expm1(table.testable * math.log1p(-pvalue))
+
+
 def degree(fit: Fit, term: Polynomial, settings: Settings) -> TestResult:
     """The p-value is below alpha just when the chosen degree is above 1 (above 0 for a line)."""
     table, x = degree_table(fit, term), term.x.label
@@ -200,16 +204,17 @@ def degree(fit: Fit, term: Polynomial, settings: Settings) -> TestResult:
     chosen, lowest = table.degree(settings.alpha), min(table.testable, 2)
     own = table.deciding
     best = lowest + int(np.nanargmin(own[lowest:]))
-    pvalue = 1.0 if own[best] >= 1 else -math.expm1(table.testable * math.log1p(-own[best]))
+    pvalue = _adjusted(own[best], table)
     shape = {0: "a constant", 1: "a straight line", 2: "a parabola"}.get(chosen)
     higher = f"; no higher degree, up to {table.testable}, is significant" * (
         chosen < table.testable
     )
     evidence = formats.p_equals(own[chosen], table.n_resamples)
+    if table.testable > 1:
+        evidence += f"; adjusted for {table.testable} degrees, {formats.p_equals(_adjusted(own[chosen], table), table.n_resamples // table.testable)}"
     finding = (
         f"The data support a polynomial of degree {chosen} in {x}{f', {shape}' if shape else ''} "
-        f"({evidence} for that degree, against a threshold of "
-        f"{formats.number(sidak_level(settings.alpha, table.testable), 2)}){higher}."
+        f"({evidence}){higher}."
         if chosen
         else f"The data show no polynomial trend in {x} (degree 0){higher}."
     )

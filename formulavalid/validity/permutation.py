@@ -18,6 +18,11 @@ from formulavalid.validity.null_model import Directions, NullModel, block_column
 from formulavalid.validity.resampling import Settings, lanes, monte_carlo
 from formulavalid.validity.result import Inapplicable, TestResult
 
+_METHOD = (
+    "Residual permutation tests followed Senko et al. (2014), with the complex model fitted again "
+    "in every permutation."
+)
+
 
 class Refit:
     """The complex model, fitted again to each resample: `lines` get their breaks searched for,
@@ -92,6 +97,8 @@ class Refit:
         null = self.linear
         resid = null.whitened(lambda rows: resid[rows, None])[:, 0]
         total = float(resid @ resid)
+        if null.dof < 1:
+            raise Inapplicable("The complex model leaves no residual degrees of freedom.")
         if total <= null.fit.floor:
             return TestResult(words, 0.0, 1.0, note="The simpler model fits exactly.")
         # The part of the simple function that the linear columns cannot absorb.
@@ -104,7 +111,13 @@ class Refit:
             words, float(draw(None)[0]), draw, settings, rows, self.cost, lanes(null.nobs), total
         )
         statistic, distribution = max(-found.statistic, 0.0), -found.null_distribution
-        return replace(found, statistic=statistic, null_distribution=distribution, note=self.note)
+        return replace(
+            found,
+            statistic=statistic,
+            null_distribution=distribution,
+            note=self.note,
+            method=_METHOD,
+        )
 
 
 def _refit(fit: Fit, line: BrokenLine) -> Refit:

@@ -37,6 +37,8 @@ class TestResult:
         The statistic in the first 10,000 resamples.
     finding : str
         What the result means, in plain sentences.
+    method : str
+        How the test was done, for a methods paragraph.
     details : dict
         Further numbers particular to the test.
     """
@@ -50,6 +52,7 @@ class TestResult:
     null_distribution: Array = field(default_factory=lambda: np.empty(0), repr=False, compare=False)
     note: str = ""
     finding: str = ""
+    method: str = ""
     details: dict[str, Any] = field(default_factory=dict)
     name: str = ""
     term: str = ""

@@ -90,7 +90,9 @@ def subject_parts(fit: Fit, term: RandomEffect, held: int, settings: Settings) -
         return TestResult(words, 0.0, 1.0, note="The simpler model fits exactly.")
     n, observed = len(within.y), float(within.statistics(within.y)[0])
     batch = int(np.clip(2**19 // n, 8, 64))
-    return monte_carlo(words, observed, within.draw, settings, 2 * n, 150.0 * n, batch)
+    result = monte_carlo(words, observed, within.draw, settings, 2 * n, 150.0 * n, batch)
+    method = "The subjects' own terms were tested by a score statistic with a simulated null."
+    return replace(result, method=method)
 
 
 def subject_curves(fit: Fit, term: RandomEffect, settings: Settings) -> TestResult:

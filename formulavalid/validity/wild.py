@@ -95,8 +95,26 @@ class _ClusterScores(_Scores):
         return signs @ self.scores, variances
 
 
-def serial_note(null: NullModel) -> str:
-    return f"Allows for serial correlation (AR(1), ρ = {null.rho:.2f})." if null.rho else ""
+def described(
+    result: TestResult,
+    null: NullModel,
+    statistic: str = "a score statistic, studentised for unequal variance",
+) -> TestResult:
+    """With a note and a methods sentence on how the signs were flipped."""
+    note, flipped = "", "the signs of its residuals"
+    if null.rho:
+        note = f"Allows for serial correlation (AR(1), ρ = {null.rho:.2f})."
+        flipped = "the signs of its first-order autoregressive innovations"
+    if null.starts is not None:
+        note, flipped = (
+            f"Signs flip by cluster ({len(null.starts):,} clusters).",
+            f"{flipped} by subject or cluster",
+        )
+    method = (
+        f"The simpler model was tested by {statistic}, with {result.n_resamples:,} resamples that "
+        f"flipped {flipped}."
+    )
+    return replace(result, note=note, method=method)
 
 
 def nothing_left(null: NullModel, words: str) -> TestResult | None:
@@ -120,18 +138,18 @@ def wild_test(
     if not alternatives:
         raise Inapplicable("The other terms leave no room for a departure of this kind.")
     width, p = sum(each.directions.width for each in alternatives), null.basis.shape[1]
-    kind, note = _Scores, serial_note(null)
+    kind = _Scores
     rows, cost = null.nobs * max(1, (width + p) / 60), null.nobs * (10 + (width + p) / 3)
     if null.starts is not None:
         clusters = len(null.starts)
-        kind, note = _ClusterScores, f"Signs flip by cluster ({clusters:,} clusters)."
+        kind = _ClusterScores
         rows, cost = (clusters + p) * max(1, width * p / 200), (clusters + p) * width * p / 4
         if 2.0 ** (1 - min(clusters, 60)) > settings.alpha:
             raise Inapplicable(f"{clusters} clusters are too few for any result to be significant.")
     observed = float(kind(null, alternatives, null.resid).statistics(None)[0])
     draw = kind(null, alternatives, null.inflated).statistics
     batch = _BATCH if null.nobs < 50_000 else 100
-    return replace(monte_carlo(words, observed, draw, settings, rows, cost, batch), note=note)
+    return described(monte_carlo(words, observed, draw, settings, rows, cost, batch), null)
 
 
 def _scan_statistics(scan: HingeScan, resid: Array, key: int, start: int, count: int) -> Array:
@@ -145,6 +163,7 @@ def wild_scan(null: NullModel, scan: HingeScan, words: str, settings: Settings) 
     observed = float(scan.robust_scores(null.resid[:, None].copy())[0])
     p, draw = null.basis.shape[1], partial(_scan_statistics, scan, null.inflated)
     work = null.nobs * (30 + p * p / 2)
-    return monte_carlo(
-        words, observed, draw, settings, max(null.nobs, work / 100), work, lanes(null.nobs)
+    rows = max(null.nobs, work / 100)
+    return described(
+        monte_carlo(words, observed, draw, settings, rows, work, lanes(null.nobs)), null
     )
