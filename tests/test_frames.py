@@ -225,7 +225,8 @@ def test_results_pickle_into_a_new_process(frame, tmp_path):
     formulas = [
         "y ~ pwl(x) + C(g, Sum) + np.log1p(n) + center(n)",
         "y ~ ps(x, by=flag) + ranef(g)",
-        "y ~ poly(x, 2) * flag + bs(n, 4) + C(g, Treatment(1))"]
+        "y ~ poly(x, 2) * flag + bs(n, 4) + C(g, Treatment(1))",
+    ]
     results = [fv.fit(formula, frame) for formula in formulas]
     for result in results:
         assert result.summary(n_resamples=9).as_html() and (

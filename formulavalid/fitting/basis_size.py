@@ -54,7 +54,10 @@ def shortfalls(fit: Fit, term: Spline, eager: bool = False) -> list[int]:
             if (
                 robust > 3.1
                 or (used > 0.7 and plain > 2.3)
-                or (eager and (used > 0.75 or plain > 2.3))
+                or (
+                    eager
+                    and (plain > 2.3 or (used > 0.75 and (plain > 1 or len(x) < 10 * term.size)))
+                )
             ):
                 found.append((-robust, direction))
     return [direction for _, direction in sorted(found)]

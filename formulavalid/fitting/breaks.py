@@ -31,7 +31,9 @@ class _Placement:
             fit = fit_coefficients(self.straight.problem.replacing(*lines), like)
             if fit.df_resid < 1:
                 labels = ", ".join(line.label for line in lines)
-                raise Unidentified(f"There are too few rows to estimate {labels} beside the other terms.")
+                raise Unidentified(
+                    f"There are too few rows to estimate {labels} beside the other terms."
+                )
             return fit
         except Unidentified as error:
             self.failure = error
@@ -78,7 +80,10 @@ class _Placement:
             for i, line in enumerate(self.lines):
                 own: list[float] = []
                 for share in (np.arange(line.count) + shift) / line.count:
-                    at = line.axis.knots[[int(share * len(line.axis.knots))]]
+                    knots, rank = line.axis.knots, int(share * len(line.axis.x))
+                    at = knots[
+                        [min(np.searchsorted(knots, line.axis.sorted[rank]), len(knots) - 1)]
+                    ]
                     own += list(at[line.axis.admits(at, np.array(own))])
                 breaks += [(i, at) for at in own]
             complete = len(breaks) == sum(line.count for line in self.lines)

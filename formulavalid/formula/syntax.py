@@ -111,8 +111,20 @@ def parse(formula: AliasedFormula) -> Syntax:
             _check_habits(code, formula)
     except FormulaValidError:
         raise
-    except (patsy.PatsyError, SyntaxError, tokenize.TokenError, ValueError, AssertionError, MemoryError) as error:
-        cause = getattr(error, "message", None) or getattr(error, "msg", None) or str(error) or "unexpected text"
+    except (
+        patsy.PatsyError,
+        SyntaxError,
+        tokenize.TokenError,
+        ValueError,
+        AssertionError,
+        MemoryError,
+    ) as error:
+        cause = (
+            getattr(error, "message", None)
+            or getattr(error, "msg", None)
+            or str(error)
+            or "unexpected text"
+        )
         raise FormulaValidError(
             f"The formula {shown!r} cannot be read: {formula.restore(str(cause))}. "
             "Put a column name that has spaces or symbols in backticks, as in `25(OH)D`."

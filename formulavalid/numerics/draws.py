@@ -9,6 +9,7 @@ import numpy as np
 
 from formulavalid.arrays import Array
 from formulavalid.numerics.compiled import kernel
+from formulavalid.numerics.scheduling import OBSERVED
 
 _STEP = np.uint64(0x9E3779B97F4A7C15)
 _FIRST = np.uint64(0xBF58476D1CE4E5B9)
@@ -24,8 +25,13 @@ def _bits(stream: np.uint64, position: int) -> np.uint64:
 
 
 @kernel
-def permutations(values: Array, key: int, start: int, count: int) -> Array:
-    """(n, count): shuffles number `start`, `start` + 1, ... of `values`."""
+def permutations(values: Array, key: int, start: int, lanes: int | None) -> Array:
+    """(n, lanes): shuffles number `start`, `start` + 1, ... of `values`.
+
+    Here and in the other kernels, None means one lane, and compiles to loops that are far faster
+    for it. That serves data too large to hold many resamples.
+    """
+    count = 1 if lanes is None else lanes
     shuffled = np.empty((len(values), count))
     streams = np.empty(count, np.uint64)
     targets = np.empty(count, np.uint64)
@@ -46,18 +52,23 @@ def permutations(values: Array, key: int, start: int, count: int) -> Array:
 
 @kernel
 def sign_flips(values: Array, first_row: int, key: int, start: int, count: int) -> Array:
-    """(n, count): `values` under sign patterns `start`, `start` + 1, ..."""
+    """(n, count): `values` under sign patterns `start`, `start` + 1, ...
+
+    The key OBSERVED leaves the signs as they are.
+    """
     flipped = np.empty((len(values), count))
     done = 0
     while done < count:
         # One 64-bit word serves a row in 64 resamples.
         word, bit = divmod(start + done, 64)
-        lanes = min(64 - bit, count - done)
+        lanes, offset = np.uint64(min(64 - bit, count - done)), np.uint64(done)
         stream = _bits(np.uint64(key), word)
         for i in range(len(values)):
-            signs = _bits(stream, first_row + i) >> np.uint64(bit)
-            value, row = values[i], flipped[i, done:]
+            signs = (
+                _bits(stream, first_row + i) if key != OBSERVED else ~np.uint64(0)
+            ) >> np.uint64(bit)
+            value = values[i]
             for lane in range(lanes):
-                row[lane] = value if (signs >> np.uint64(lane)) & np.uint64(1) else -value
-        done += lanes
+                flipped[i, offset + lane] = value if (signs >> lane) & np.uint64(1) else -value
+        done += np.int64(lanes)
     return flipped

@@ -13,10 +13,12 @@ import numpy as np
 
 from formulavalid.arrays import Array
 from formulavalid.numerics.compiled import kernel
+from formulavalid.numerics.draws import sign_flips
 
 CANDIDATE, ANYWHERE = 1, 2
 # A hinge with less than this share of its norm outside the null design is rounding error.
 _ALIASED = 1e-11
+_TILE = 256
 
 
 @kernel
@@ -97,34 +99,39 @@ def best_break(
 
 
 @kernel
-def project_out(samples: Array, basis: Array) -> Array:
-    """Remove the null design from each column of `samples` in place; return the sums removed."""
-    n, lanes = samples.shape
-    p = basis.shape[1]
-    coefs, removed = np.zeros((p, lanes)), np.zeros(lanes)
-    for i in range(n):
-        for k in range(p):
+def _add_products(samples: Array, basis: Array, coefs: Array, lanes: int | None) -> None:
+    for i in range(len(samples)):
+        for k in range(basis.shape[1]):
             value = basis[i, k]
-            for lane in range(lanes):
+            for lane in range(1 if lanes is None else lanes):
                 coefs[k, lane] += value * samples[i, lane]
-    for i in range(n):
-        for k in range(p):
-            value = basis[i, k]
-            for lane in range(lanes):
-                samples[i, lane] -= value * coefs[k, lane]
-    for k in range(p):
-        for lane in range(lanes):
-            removed[lane] += coefs[k, lane] ** 2
-    return removed
 
 
 @kernel
-def best_gains(
-    x: Array, root_w: Array, resids: Array, geometry: Array, split: int, reach: float
+def _subtract_fit(samples: Array, basis: Array, coefs: Array, lanes: int | None) -> None:
+    for i in range(len(samples)):
+        for k in range(basis.shape[1]):
+            value = basis[i, k]
+            for lane in range(1 if lanes is None else lanes):
+                samples[i, lane] -= value * coefs[k, lane]
+
+
+@kernel
+def explained(
+    x: Array,
+    root_w: Array,
+    basis: Array,
+    resids: Array,
+    geometry: Array,
+    split: int,
+    reach: float,
+    width: int | None,
 ) -> Array:
-    """The largest fall in RSS for each column of `resids` (n, lanes)."""
-    n, lanes = resids.shape
-    best = np.zeros(lanes)
+    """The sum of squares that the best broken line explains in each column; overwrites them."""
+    n, lanes = len(x), 1 if width is None else width
+    coefs, best = np.zeros((basis.shape[1], lanes)), np.zeros(lanes)
+    _add_products(resids, basis, coefs, width)
+    _subtract_fit(resids, basis, coefs, width)
     for side in range(2):
         step, hinge = np.zeros(lanes), np.zeros(lanes)
         for count in range(n - 1 - split if side else split):
@@ -139,28 +146,54 @@ def best_gains(
                 best[lane] = gain if gain > best[lane] else best[lane]
                 step[lane] = total
                 hinge[lane] += gap * total
+    for k in range(len(coefs)):
+        for lane in range(lanes):
+            best[lane] += coefs[k, lane] ** 2
     return best
 
 
 @kernel
+def _resampled(resid: Array, basis: Array, coefs: Array, low: int, key: int, start: int) -> Array:
+    """One tile of rows of the flipped residuals, with the null design projected out."""
+    samples = sign_flips(resid[low : low + _TILE], low, key, start, coefs.shape[1])
+    _subtract_fit(samples, basis[low : low + _TILE], coefs, coefs.shape[1])
+    return samples
+
+
+@kernel
 def best_robust_scores(
-    x: Array, root_w: Array, basis: Array, resids: Array, geometry: Array, split: int, reach: float
+    x: Array,
+    root_w: Array,
+    basis: Array,
+    resid: Array,
+    geometry: Array,
+    split: int,
+    reach: float,
+    key: int,
+    start: int,
+    lanes: int,
 ) -> Array:
-    """max over projected hinges h of (h·r)² / Σ hᵢ² rᵢ², for each column r of `resids`.
+    """max over projected hinges h of (h·r)² / Σ hᵢ² rᵢ², for each resample r of `resid`.
 
     With h = raw − basis @ g, the denominator is Σ raw² r² − 2 g·Σ raw basis r² + g′Mg, where
-    M = Σ basis basis′ r². Each of those is a running sum.
+    M = Σ basis basis′ r². Each of those is a running sum. Resamples are remade tile by tile.
     """
-    n, lanes = resids.shape
-    p = basis.shape[1]
-    meat = np.zeros((p, p, lanes))
+    n, p = basis.shape
+    coefs, meat = np.zeros((p, lanes)), np.zeros((p, p, lanes))
     square, here, best = np.zeros(lanes), np.zeros(lanes), np.zeros(lanes)
+    for low in range(0, n, _TILE):
+        resids = sign_flips(resid[low : low + _TILE], low, key, start, lanes)
+        _add_products(resids, basis[low : low + _TILE], coefs, lanes)
+    low = -_TILE
     for i in range(n):
+        if i >= low + _TILE:
+            low = i
+            resids = _resampled(resid, basis, coefs, low, key, start)
         for k in range(p):
             for m in range(k + 1):
                 product = basis[i, k] * basis[i, m] * (1 if m == k else 2)
                 for lane in range(lanes):
-                    meat[k, m, lane] += product * resids[i, lane] ** 2
+                    meat[k, m, lane] += product * resids[np.uint64(i - low), lane] ** 2
     for side in range(2):
         step, hinge = np.zeros(lanes), np.zeros(lanes)
         total, first, second = np.zeros(lanes), np.zeros(lanes), np.zeros(lanes)
@@ -171,12 +204,16 @@ def best_robust_scores(
             i = n - 1 - count if side else count
             g = i - side
             gap, weight = x[g + 1] - x[g], root_w[i]
+            if not low <= i < low + _TILE:
+                low = i - i % _TILE
+                resids = _resampled(resid, basis, coefs, low, key, start)
+            row = np.uint64(i - low)
             # The sums stand at the last candidate, `behind` short of this row.
             t = behind + gap * reach
             own = t - behind
             for lane in range(lanes):
-                value = weight * resids[i, lane]
-                square[lane] = value * resids[i, lane]
+                value = weight * resids[row, lane]
+                square[lane] = value * resids[row, lane]
                 hinge[lane] += t * step[lane] + own * value
                 step[lane] += value
                 second[lane] += t * (2 * first[lane] + t * total[lane]) + (own * value) ** 2

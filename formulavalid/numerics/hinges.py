@@ -9,6 +9,16 @@ from formulavalid.numerics.break_axis import BreakAxis
 from formulavalid.numerics.rows import Rows
 
 
+def held_lanes(rows: int) -> int:
+    """How many permutations to hold side by side: as many as stay in the processor's cache."""
+    return min(2**20 // rows, 64) if rows <= 2**17 else 1
+
+
+def kernel_lanes(rows: int, count: int) -> int | None:
+    """The kernels' argument for `count` lanes. Small data never need the one-lane versions."""
+    return None if held_lanes(rows) == count == 1 else count
+
+
 def pivot(axis: BreakAxis, flat: str | None) -> float:
     """Hinges left of this point open to the left, (B − x)₊, and the others to the right."""
     return {"left": -np.inf, "right": np.inf}[flat] if flat else axis.mean
@@ -59,20 +69,19 @@ class HingeScan:
 
     def explained(self, samples: Array) -> Array:
         """The sum of squares that the best broken line explains in each column; overwrites."""
-        from formulavalid.numerics.hinge_scan import best_gains, project_out
+        from formulavalid.numerics.hinge_scan import explained
 
-        removed = project_out(samples, self.basis)
-        gains = best_gains(self.x, self.root_w, samples, self.geometry, self.split, self.reach)
-        return np.asarray(removed + gains)
-
-    def robust_scores(self, samples: Array) -> Array:
-        """The largest studentised score in each column; overwrites."""
-        from formulavalid.numerics.hinge_scan import best_robust_scores, project_out
-
-        project_out(samples, self.basis)
-        return best_robust_scores(
-            self.x, self.root_w, self.basis, samples, self.geometry, self.split, self.reach
+        shape = self.geometry, self.split, self.reach
+        return explained(
+            self.x, self.root_w, self.basis, samples, *shape, kernel_lanes(*samples.shape)
         )
+
+    def robust_scores(self, resid: Array, key: int, start: int, count: int) -> Array:
+        """The largest studentised score in each of `count` sign patterns."""
+        from formulavalid.numerics.hinge_scan import best_robust_scores
+
+        shape = self.geometry, self.split, self.reach
+        return best_robust_scores(self.x, self.root_w, self.basis, resid, *shape, key, start, count)
 
 
 @dataclass(frozen=True)

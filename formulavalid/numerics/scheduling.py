@@ -17,6 +17,9 @@ from formulavalid.errors import FormulaValidError, whole_number
 Job = TypeVar("Job")
 Outcome = TypeVar("Outcome")
 
+# In place of a stream's key: the data as they were observed.
+OBSERVED = -1
+
 _lock = threading.Lock()
 _limits: list[Any] = []
 _inside = threading.local()

@@ -86,7 +86,9 @@ def _dispersion(fit: Fit) -> Check:
         )
     else:
         meaning = f"The dispersion is fixed at {fit.scale:g}."
-        meaning += " The data vary more than that, so the intervals are too narrow." * bool(pearson > 1.2 * fit.scale and np.any(fit.problem.y % 1 != 0) | (fit.problem.y.max() > 1))
+        meaning += " The data vary more than that, so the intervals are too narrow." * bool(
+            pearson > 1.2 * fit.scale and np.any(fit.problem.y % 1 != 0) | (fit.problem.y.max() > 1)
+        )
     return "dispersion", f"Pearson χ²/df = {formats.number(pearson, 3)}", meaning
 
 

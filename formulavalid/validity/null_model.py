@@ -1,7 +1,7 @@
 """A null model in whitened coordinates, and the directions in which it may be wrong."""
 
 from collections.abc import Callable, Iterator
-from functools import cached_property
+from functools import cached_property, partial
 
 import numpy as np
 
@@ -89,7 +89,7 @@ class NullModel:
 
     Rows are put in canonical `order`, then weighted and decorrelated: within subjects, and along
     a series with correlation `rho`. With `grouped`, each cluster's rows are kept together, and
-    `starts` says where they begin. `basis` is orthonormal, and `resid` is what it leaves of `y`.
+    `starts` says where they begin. `basis` is orthonormal, and `resid` is what it leaves of y.
     A generalised model is fitted again, unless `refit` is False and the fit's working model serves.
     """
 
@@ -116,9 +116,9 @@ class NullModel:
             self.order = self.order[np.argsort(ranks, kind="stable")]
             self.starts = np.flatnonzero(np.diff(units[self.order], prepend=-1))
         self.nobs, self.root_w = len(y), np.sqrt(weights[self.order])
-        self.basis = orthonormalise(self.whitened(lambda rows: design[rows]), 1e-8)[0]
-        self.y = self.whitened(lambda rows: y[rows, None])[:, 0]
-        self.resid = self.project(self.project(self.y))
+        design = self.whitened(partial(design.take, axis=0))
+        self.basis = orthonormalise(design, 1e-8)[0]
+        self.resid = self.project(self.project(self.whitened(lambda rows: y[rows, None])[:, 0]))
         self.rss = float(self.resid @ self.resid)
         self.dof = self.nobs - self.basis.shape[1]
 

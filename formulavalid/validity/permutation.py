@@ -9,13 +9,14 @@ import numpy as np
 from formulavalid.arrays import Array
 from formulavalid.fitting.problem import Fit
 from formulavalid.numerics import spectral
-from formulavalid.numerics.hinges import HingeScan
+from formulavalid.numerics.hinges import HingeScan, held_lanes, kernel_lanes
 from formulavalid.numerics.linalg import column_squares
+from formulavalid.numerics.scheduling import OBSERVED
 from formulavalid.terms.base import Block, Term
 from formulavalid.terms.pwl import BrokenLine, segment_columns
 from formulavalid.validity.break_grid import COST, BreakGrid
 from formulavalid.validity.null_model import Directions, NullModel, block_columns
-from formulavalid.validity.resampling import Settings, lanes, monte_carlo
+from formulavalid.validity.resampling import Settings, monte_carlo
 from formulavalid.validity.result import Inapplicable, TestResult
 
 _METHOD = (
@@ -82,11 +83,14 @@ class Refit:
         return np.asarray(self._linear(samples) + self._grid.gains(samples, self._owners)[0])
 
     def _negative_q(
-        self, resid: Array, outside: Array | None, key: int | None, start: int = 0, count: int = 1
+        self, resid: Array, outside: Array | None, key: int, start: int = 0, count: int = 1
     ) -> Array:
         from formulavalid.numerics.draws import permutations
 
-        samples = resid[:, None].copy() if key is None else permutations(resid, key, start, count)
+        lanes = kernel_lanes(len(resid), count)
+        samples = (
+            resid[:, None].copy() if key == OBSERVED else permutations(resid, key, start, lanes)
+        )
         if outside is not None:
             samples += outside[:, None]
         total = resid @ resid if outside is None else column_squares(samples)
@@ -108,7 +112,14 @@ class Refit:
         )
         rows = max(null.nobs, self.cost / 25)
         found = monte_carlo(
-            words, float(draw(None)[0]), draw, settings, rows, self.cost, lanes(null.nobs), total
+            words,
+            float(draw(OBSERVED)[0]),
+            draw,
+            settings,
+            rows,
+            self.cost,
+            held_lanes(null.nobs),
+            total,
         )
         statistic, distribution = max(-found.statistic, 0.0), -found.null_distribution
         return replace(

@@ -81,8 +81,3 @@ def monte_carlo(
         extreme += count
         kept.append(values)
     return TestResult(null, observed, (extreme + 1) / (total + 1), total, np.concatenate(kept))
-
-
-def lanes(rows: int) -> int:
-    """How many resamples a kernel takes side by side, within 64 MB."""
-    return int(np.clip(2**23 // rows, 1, 64))

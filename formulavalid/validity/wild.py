@@ -12,9 +12,10 @@ import numpy as np
 from formulavalid.arrays import Array
 from formulavalid.numerics.hinges import HingeScan
 from formulavalid.numerics.linalg import chunks
+from formulavalid.numerics.scheduling import OBSERVED
 from formulavalid.validity.alternatives import Alternative
 from formulavalid.validity.null_model import NullModel
-from formulavalid.validity.resampling import Settings, lanes, monte_carlo
+from formulavalid.validity.resampling import Settings, monte_carlo
 from formulavalid.validity.result import Inapplicable, TestResult
 
 _BATCH = 256
@@ -23,13 +24,10 @@ _BATCH = 256
 _MODEL_SHARE = 0.5
 
 
-def flips(values: Array, first_row: int, key: int | None, start: int, count: int) -> Array:
-    """With no key, the values as they are."""
+def flips(values: Array, first_row: int, key: int, start: int, count: int) -> Array:
     from formulavalid.numerics.draws import sign_flips
 
-    return (
-        values[:, None].copy() if key is None else sign_flips(values, first_row, key, start, count)
-    )
+    return sign_flips(values, first_row, key, start, count)
 
 
 def _columns(alternatives: list[Alternative], span: slice) -> Array:
@@ -44,7 +42,7 @@ class _Scores:
         self.null, self.alternatives, self.resid = null, alternatives, resid
         self.widths = [each.directions.width for each in alternatives]
 
-    def moments(self, key: int | None, start: int, count: int) -> tuple[Array, Array]:
+    def moments(self, key: int, start: int, count: int) -> tuple[Array, Array]:
         spans = list(chunks(self.null.nobs, max(count, *self.widths)))
         basis = self.null.basis
         fitted = sum(basis[s].T @ flips(self.resid[s], s.start, key, start, count) for s in spans)
@@ -60,7 +58,7 @@ class _Scores:
             variances += _MODEL_SHARE * (self.null.rss / self.null.nobs - variances)
         return scores, variances
 
-    def statistics(self, key: int | None, start: int = 0, count: int = 1) -> Array:
+    def statistics(self, key: int, start: int = 0, count: int = 1) -> Array:
         scores, variances = self.moments(key, start, count)
         squares = scores**2 / np.maximum(variances, 1e-14 * self.null.rss / self.null.nobs)
         parts = np.split(squares, np.cumsum(self.widths)[:-1], axis=1)
@@ -85,7 +83,7 @@ class _ClusterScores(_Scores):
         self.linear = (overlap * self.scores[:, :, None]).reshape(len(overlap), -1)
         self.quadratic = np.hstack(list(overlap.transpose(1, 2, 0) @ overlap.transpose(1, 0, 2)))
 
-    def moments(self, key: int | None, start: int, count: int) -> tuple[Array, Array]:
+    def moments(self, key: int, start: int, count: int) -> tuple[Array, Array]:
         signs = flips(np.ones(len(self.scores)), 0, key, start, count).T
         fitted = signs @ self.fitted
         terms = (fitted @ self.quadratic - 2 * signs @ self.linear).reshape(
@@ -146,24 +144,20 @@ def wild_test(
         rows, cost = (clusters + p) * max(1, width * p / 200), (clusters + p) * width * p / 4
         if 2.0 ** (1 - min(clusters, 60)) > settings.alpha:
             raise Inapplicable(f"{clusters} clusters are too few for any result to be significant.")
-    observed = float(kind(null, alternatives, null.resid).statistics(None)[0])
+    observed = float(kind(null, alternatives, null.resid).statistics(OBSERVED)[0])
     draw = kind(null, alternatives, null.inflated).statistics
     batch = _BATCH if null.nobs < 50_000 else 100
     return described(monte_carlo(words, observed, draw, settings, rows, cost, batch), null)
-
-
-def _scan_statistics(scan: HingeScan, resid: Array, key: int, start: int, count: int) -> Array:
-    return scan.robust_scores(flips(resid, 0, key, start, count))
 
 
 def wild_scan(null: NullModel, scan: HingeScan, words: str, settings: Settings) -> TestResult:
     """The same test against every hinge at once, for independent rows."""
     if scan.empty:
         raise Inapplicable("There is no room for another break.")
-    observed = float(scan.robust_scores(null.resid[:, None].copy())[0])
-    p, draw = null.basis.shape[1], partial(_scan_statistics, scan, null.inflated)
+    observed = float(scan.robust_scores(null.resid, OBSERVED, 0, 1)[0])
+    p, draw = null.basis.shape[1], partial(scan.robust_scores, null.inflated)
     work = null.nobs * (30 + p * p / 2)
     rows = max(null.nobs, work / 100)
     return described(
-        monte_carlo(words, observed, draw, settings, rows, work, lanes(null.nobs)), null
+        monte_carlo(words, observed, draw, settings, rows, work, 64 if work < 1e8 else 16), null
     )

@@ -18,18 +18,18 @@ arguments = parser.parse_args()
 groups = list(dict.fromkeys(study.group for study in STUDIES))
 chosen = [study for study in STUDIES if re.search(arguments.only, f"{study.group} / {study.name}")]
 chosen.sort(key=lambda study: groups.index(study.group))
-jobs = (delayed(study.rates)(arguments.runs, arguments.seed) for study in chosen)
+jobs = (delayed(study.rates)(study.share_of(arguments.runs), arguments.seed) for study in chosen)
 group, missed = None, 0
 for study, rates in zip(
     chosen, Parallel(arguments.jobs, return_as="generator", batch_size=1)(jobs), strict=True
 ):
     if study.group != group:
         group = study.group
-        print(f"\n### {group}\n\n| study | measured |\n|---|---|")
+        print(f"\n### {group}\n\n| study | samples | measured |\n|---|--:|---|")
     outside = [name for name, (low, high) in study.bounds.items() if not low <= rates[name] <= high]
     cells = [
         f"`{name}` {rate:.1%}{' (outside)' * (name in outside)}" for name, rate in rates.items()
     ]
-    print(f"| {study.name} | {', '.join(cells)} |", flush=True)
+    print(f"| {study.name} | {study.share_of(arguments.runs):,} | {', '.join(cells)} |", flush=True)
     missed += len(outside)
 raise SystemExit(f"{missed} rates lie outside their bounds." if missed else 0)

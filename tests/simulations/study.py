@@ -28,6 +28,11 @@ class Study:
     experiment: Callable
     bounds: dict
 
+    def share_of(self, runs):
+        """Studies whose every sample needs several fits get a quarter of the runs."""
+        slow = self.group == "number of breaks"
+        return max(runs // 4, 1) if slow else runs
+
     def once(self, seed, run):
         rng = np.random.default_rng([seed, zlib.crc32(self.name.encode()), run])
         with warnings.catch_warnings():
