@@ -1,0 +1,35 @@
+site_name: formulavalid
+theme: readthedocs
+markdown_extensions: [tables, fenced_code]
+plugins:
+  - search
+  - mkdocstrings:
+      handlers:
+        python:
+          options:
+            docstring_style: numpy
+            show_source: false
+            show_root_heading: true
+            show_root_full_path: false
+            heading_level: 3
+nav:
+  - index.md
+  - tutorial.md
+  - Methods:
+      - broken-lines.md
+      - polynomials.md
+      - splines.md
+      - counts.md
+      - indicators.md
+      - comparisons.md
+  - Use:
+      - data.md
+      - reports.md
+      - command-line.md
+      - migrating.md
+      - api.md
+  - Project:
+      - validation.md
+      - performance.md
+      - contributing.md
+      - changelog.md
