@@ -27,9 +27,9 @@ def backtest(
     ]
     named = [(term, i) for term, i in choices if time in (None, term.variables[i].label)]
     if not named:
-        options = listing(term.variables[i].label for term, i in choices) or "none"
+        offered = listing(term.variables[i].label for term, i in choices) or "none"
         raise FormulaValidError(
-            f"A backtest needs a variable of a B-spline ps term; this model has {options}."
+            f"A backtest needs a variable of a B-spline ps term; this model has {offered}."
         )
     term, direction = named[-1]
     x = problem.points[term.variables[direction].key]

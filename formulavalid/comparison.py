@@ -182,7 +182,8 @@ def compare(
     simple, complex_ = (Model(replace(own, columns=columns), chosen) for own, chosen in requests)
     if not np.array_equal(simple.response.y, complex_.response.y):
         raise FormulaValidError(
-            f"The models are not nested: their responses differ ({simple.endog_names} and {complex_.endog_names})."
+            f"The models are not nested: their responses differ ({simple.endog_names} and "
+            f"{complex_.endog_names})."
         )
     names, fitted = (
         (simple.formula, complex_.formula),

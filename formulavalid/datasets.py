@@ -1,4 +1,4 @@
-"""Built-in examples. Each frame's ``attrs["source"]`` says where it is from, and reports repeat it."""
+"""Built-in examples. A frame's ``attrs["source"]`` gives its origin, which reports repeat."""
 
 from typing import Any
 

@@ -29,9 +29,10 @@ def number(value: Any, digits: int = 4) -> str:
     if isinstance(value, np.timedelta64 | pd.Timedelta):
         return str(pd.Timedelta(value).round("s"))
     if isinstance(value, int | np.integer):
-        return f"{value:,}" if abs(value) >= 10_000 else str(value)
+        return f"{value:,}" if abs(int(value)) >= 10_000 else str(value)
     if not isinstance(value, float | np.floating):
         return str(value)
+    value = float(value)
     if math.isinf(value):
         return "∞" if value > 0 else "-∞"
     if value == 0:
@@ -52,9 +53,11 @@ def _is_finite(value: Any) -> bool:
 
 def column(values: Sequence[Any], digits: int = 4) -> list[str]:
     """Values with a common number of decimals, where their sizes are close enough for that."""
-    floats = [v for v in values if isinstance(v, float | np.floating) and math.isfinite(v)]
+    floats = [float(v) for v in values if isinstance(v, float | np.floating) and math.isfinite(v)]
     sizes = [abs(v) for v in floats if v]
-    whole = [v for v in values if isinstance(v, int | np.integer) and not isinstance(v, bool)]
+    whole = [
+        float(v) for v in values if isinstance(v, int | np.integer) and not isinstance(v, bool)
+    ]
     if (floats or whole) and all(v % 1 == 0 and abs(v) < 1e15 for v in floats):
         spec = "," * int(max(map(abs, floats + whole)) >= 10_000)
         return [format(int(v), spec) if _is_finite(v) else number(v) for v in values]
@@ -71,7 +74,7 @@ def position(value: Any, span: float) -> str:
         return _date(value, span / 20)
     if not isinstance(value, float | np.floating) or not math.isfinite(value) or not value:
         return number(value)
-    digits = math.floor(math.log10(abs(value))) - math.floor(math.log10(span / 3)) + 3
+    digits = math.floor(math.log10(abs(float(value)))) - math.floor(math.log10(span / 3)) + 3
     text = number(value, min(max(digits, 2), 17))
     return text.rstrip("0").rstrip(".") if "." in text and "e" not in text else text
 

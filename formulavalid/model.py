@@ -54,7 +54,7 @@ def read_request(formula: str, source: Source, options: dict[str, Any]) -> tuple
     if isinstance(formula, str) and formula.replace(" ", "").endswith("~."):
         raise FormulaValidError("'~ .' is for indicators(). Here, name the terms.")
     given = {name: value for name, value in options.items() if name not in _COLUMN_OPTIONS}
-    settings = Options(**given | {"family": Family.named(options.get("family"))})
+    settings = Options(Family.named(given.pop("family", None)), **given)
     one_of("missing", settings.missing, ("drop", "raise"))
     probability("alpha", settings.alpha)
     if settings.scale is not None and not (
@@ -98,7 +98,8 @@ def _check_size(terms: list[Term], ordinary: int) -> None:
     )
     if sizes and (total > limits.COEFFICIENTS or cells > limits.DENSE_CELLS):
         raise FormulaValidError(
-            f"The model has {total:,} shared coefficients, most in {max(sizes, key=lambda k: sizes[k])}. "
+            f"The model has {total:,} shared coefficients, most in "
+            f"{max(sizes, key=lambda k: sizes[k])}. "
             f"The limits are {limits.COEFFICIENTS:,}, and {limits.DENSE_CELLS:,} for their product "
             "with the subjects' own."
         )
@@ -123,7 +124,7 @@ def _scale_bounds(options: Options, response: Response) -> tuple[float, float]:
         return float(options.scale), float(options.scale)
     if (
         options.family.name == "binomial"
-        and np.all((response.y % 1 == 0))
+        and np.all(response.y % 1 == 0)
         and (not response.has_trials or response.weights.max() <= 1)
     ):
         return 1.0, 1.0  # Single trials cannot be overdispersed.

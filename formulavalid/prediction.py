@@ -137,7 +137,8 @@ class Prediction:
         for option in self.lacking:
             unit = {"exposure": 1, "offset": 0}[option]
             warn(
-                f"The new rows have no {option}, so it is taken as {unit}. Pass {option}={unit} to confirm."
+                f"The new rows have no {option}, so it is taken as {unit}. Pass "
+                f"{option}={unit} to confirm."
             )
 
     @cached_property

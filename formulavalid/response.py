@@ -121,7 +121,10 @@ def read_response(data: Dataset, family: Family, positive: Any) -> Response:
         _refuse(data, y > trials, label, "more than the number of trials")
         y, weights = y / trials, weights * trials
     elif family.name == "binomial":
-        remedy = f"For counts, give trials=. For other codes, name the event: positive={listing([y.max()])}."
+        remedy = (
+            "For counts, give trials=. For other codes, name the event: "
+            f"positive={listing([y.max()])}."
+        )
         _refuse(data, y > 1, label, "above 1", remedy)
     if family.is_count and (y.max() == 0 or (family.name == "binomial" and y.min() == 1)):
         raise FormulaValidError(

@@ -271,7 +271,7 @@ class Results:
 
     @property
     def variance_components(self) -> pd.DataFrame:
-        """Each random part's `variance`, `sd`, `lam` = σ²/variance and `edf`, and the residual's."""
+        """The `variance`, `sd`, `lam` = σ²/variance and `edf` of each random part."""
         return variance_components(self)
 
     def _engine(self) -> Any:
@@ -397,7 +397,10 @@ class Results:
             return model_analysis(self, validation).to_report(title, template_dir)
 
     def __repr__(self) -> str:
-        return f"<Results of {self.model.formula}: {self.nobs:,} rows. See .summary() and .validate().>"
+        return (
+            f"<Results of {self.model.formula}: {self.nobs:,} rows. See .summary() and "
+            ".validate().>"
+        )
 
     def _repr_html_(self) -> str:
         # Displaying a result must not start a long run, so it shows no tests.

@@ -101,7 +101,7 @@ def _measures(cells: Array, alpha: float) -> dict[str, Array]:
     )
     found["phi"] = (a * d - b * c) / np.sqrt((a + b) * (c + d) * (a + c) * (b + d))
     with np.errstate(divide="ignore"):
-        estimates = {
+        estimates: dict[str, tuple[Array, Any]] = {
             "relative_risk": (a / (a + b) / (c / (c + d)), ratio_interval(a, a + b, c, c + d, z)),
             "likelihood_ratio": (
                 a / (a + c) / (b / (b + d)),
@@ -230,8 +230,8 @@ def indicators(
         for k, t in tables.items()
         if t.cells is None or (len(t.levels) < 2 and not set(t.levels) <= {0, 1})
     ]
-    for column in skipped:
-        del tables[column]
+    for key in skipped:
+        del tables[key]
     columns = {label(code): _evaluate(dataset, code) for code in codes}
     columns |= {k: clean(source.column(k), k) for k in chosen if k in tables}
     for key, column in columns.items():
@@ -240,7 +240,8 @@ def indicators(
             refuse_many_values(column, key)
     for key in chosen:
         raise FormulaValidError(
-            f"positive names {key!r}, which is no indicator. {suggestion(str(key), [name, *tables])}"
+            f"positive names {key!r}, which is no indicator. "
+            f"{suggestion(str(key), [name, *tables])}"
         )
     if not tables:
         raise FormulaValidError(f"There is no two-valued indicator to test against {name!r}.")

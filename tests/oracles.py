@@ -1,6 +1,6 @@
 """Slow, plain versions of what the package computes fast."""
 
-from itertools import combinations, product
+from itertools import combinations, pairwise, product
 
 import numpy as np
 
@@ -20,7 +20,7 @@ def rss(design, y, weights=None):
 
 def allowed(x, breaks, min_size):
     edges = [x.min(), *breaks, x.max()]
-    segments = [x[(low <= x) & (x <= high)] for low, high in zip(edges, edges[1:], strict=False)]
+    segments = [x[(low <= x) & (x <= high)] for low, high in pairwise(edges)]
     return all(len(own) >= min_size and len(set(own)) >= 2 for own in segments)
 
 

@@ -11,11 +11,36 @@ import pytest
 import formulavalid as fv
 
 TERMS = [
-    "{0}", "C({0})", "{0}:{1}", "log({0})", "I({0} > 1)", "center({0})", "pwl({0})", "pwl({0})", "pwl({0}, breaks=2)", "pwl({0}, breaks=4)",
-    "pwl({0}, breaks='auto', max_breaks=2)", "pwl({0}, flat='left')", "pwl({0}, at=[1])", "pwl({0}, grid='midpoints', min_size=1)",
-    "poly({0}, 1)", "poly({0}, 5)", "poly({0}, 0)", "ps({0})", "ps({0})", "ps({0}, k=6, order=3)", "ps({0}, basis='cyclic')", "ps({0}, basis='radial')",
-    "ps({0}, degree=0, order=1)", "ps({0}, lam=0)", "ps({0}, by={2})", "ps({0}, {1})", "ps({0}, subject={2})", "ranef({2})", "ranef({2}, slope={0})",
-]  # fmt: skip
+    "{0}",
+    "C({0})",
+    "{0}:{1}",
+    "log({0})",
+    "I({0} > 1)",
+    "center({0})",
+    "pwl({0})",
+    "pwl({0})",
+    "pwl({0}, breaks=2)",
+    "pwl({0}, breaks=4)",
+    "pwl({0}, breaks='auto', max_breaks=2)",
+    "pwl({0}, flat='left')",
+    "pwl({0}, at=[1])",
+    "pwl({0}, grid='midpoints', min_size=1)",
+    "poly({0}, 1)",
+    "poly({0}, 5)",
+    "poly({0}, 0)",
+    "ps({0})",
+    "ps({0})",
+    "ps({0}, k=6, order=3)",
+    "ps({0}, basis='cyclic')",
+    "ps({0}, basis='radial')",
+    "ps({0}, degree=0, order=1)",
+    "ps({0}, lam=0)",
+    "ps({0}, by={2})",
+    "ps({0}, {1})",
+    "ps({0}, subject={2})",
+    "ranef({2})",
+    "ranef({2}, slope={0})",
+]
 SAMPLES = int(os.environ.get("ARBITRARY_SAMPLES", "300"))
 pytestmark = pytest.mark.filterwarnings("ignore::formulavalid.FormulaValidWarning")
 
@@ -29,10 +54,19 @@ def column(rng, n):
         rng.uniform(0, 3, n),
     ]
     odd = [
-        np.ones(n), rng.random(n) < 0.3, rng.choice(["a", "b", None], n), rng.normal(size=n) * 1e12, rng.normal(size=n) * 1e-12,
-        1e9 + rng.integers(9, size=n), pd.date_range("2020", periods=n), pd.to_timedelta(rng.integers(99, size=n), "h"),
-        np.where(rng.random(n) < 0.3, np.nan, rng.normal(size=n)), np.append(np.zeros(n - 1), 1), [[1]] * n, np.full(n, np.inf),
-    ]  # fmt: skip
+        np.ones(n),
+        rng.random(n) < 0.3,
+        rng.choice(["a", "b", None], n),
+        rng.normal(size=n) * 1e12,
+        rng.normal(size=n) * 1e-12,
+        1e9 + rng.integers(9, size=n),
+        pd.date_range("2020", periods=n),
+        pd.to_timedelta(rng.integers(99, size=n), "h"),
+        np.where(rng.random(n) < 0.3, np.nan, rng.normal(size=n)),
+        np.append(np.zeros(n - 1), 1),
+        [[1]] * n,
+        np.full(n, np.inf),
+    ]
     choices = usual if rng.random() < 0.75 else odd
     return choices[rng.integers(len(choices))]
 

@@ -175,7 +175,7 @@ def test_errors_are_the_sandwich_of_the_linearised_model(rng):
     data = pd.DataFrame(
         {"x": x, "y": np.minimum(x, 5) + rng.normal(size=120) * x / 10, "g": np.arange(120) // 4}
     )
-    (at,) = fv.fit("y ~ pwl(x)", data).term().breakpoints
+    data["at"] = fv.fit("y ~ pwl(x)", data).term().breakpoints[0]
     model = smf.ols("y ~ np.minimum(x, at) + np.maximum(x, at) + I(x > at)", data)
     assert_allclose(fv.fit("y ~ pwl(x)", data).bse[1:], model.fit(cov_type="HC3").bse[-2:])
     clustered = model.fit(cov_type="cluster", cov_kwds={"groups": data["g"]})

@@ -122,7 +122,10 @@ def test_kernels_compile_once_with_a_notice(tmp_path):
 
 
 def test_kernels_run_where_no_cache_can_be_written():
-    code = "import numba.core.caching as c; c.CacheImpl._locator_classes = []; import formulavalid as fv; print(fv.j_score([0, 1], [0, 1]))"
+    code = (
+        "import numba.core.caching as c; c.CacheImpl._locator_classes = []; import formulavalid "
+        "as fv; print(fv.j_score([0, 1], [0, 1]))"
+    )
     assert python(code).stdout.strip() == "1.0"
 
 
@@ -130,9 +133,11 @@ def test_kernels_run_where_no_cache_can_be_written():
 @pytest.mark.parametrize("jobs", ["1", "2"])
 def test_ctrl_c_stops_a_long_run(file, jobs):
     code = (
-        "import sys, signal, formulavalid.validity.resampling as r, formulavalid.cli as c; tally = r._tally\n"
+        "import sys, signal, formulavalid.validity.resampling as r, formulavalid.cli as c; "
+        "tally = r._tally\n"
         "signal.signal(signal.SIGINT, signal.default_int_handler)\n"
-        "r._tally = lambda *a: (tally(*a), print('running', flush=True))[0]; sys.exit(c.main(sys.argv[1:]))"
+        "r._tally = lambda *a: (tally(*a), print('running', flush=True))[0]; "
+        "sys.exit(c.main(sys.argv[1:]))"
     )
     command = [
         sys.executable,

@@ -17,7 +17,9 @@ pytestmark = pytest.mark.filterwarnings("ignore::formulavalid.FormulaValidWarnin
 
 
 def blocks(page):
-    return re.findall(r"^```(\w+)\n(.*?)^```", page.read_text(encoding="utf-8"), re.MULTILINE | re.DOTALL)
+    return re.findall(
+        r"^```(\w+)\n(.*?)^```", page.read_text(encoding="utf-8"), re.MULTILINE | re.DOTALL
+    )
 
 
 def run(examples, capsys):
@@ -30,10 +32,15 @@ def run(examples, capsys):
             exec(code, names)
         elif language == "sh":
             for line in code.replace("\\\n", " ").splitlines():
-                assert not line.startswith("formulavalid ") or main(shlex.split(line, comments=True)[1:]) == 0
+                assert (
+                    not line.startswith("formulavalid ")
+                    or main(shlex.split(line, comments=True)[1:]) == 0
+                )
 
 
-@pytest.mark.parametrize("page", [page for page in PAGES if blocks(page)], ids=lambda page: page.name)
+@pytest.mark.parametrize(
+    "page", [page for page in PAGES if blocks(page)], ids=lambda page: page.name
+)
 def test_examples(page, tmp_path, monkeypatch, capsys):
     monkeypatch.chdir(tmp_path)
     run([block for block in blocks(page) if OUTSIDE not in block[1]], capsys)

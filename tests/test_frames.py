@@ -233,7 +233,10 @@ def test_results_pickle_into_a_new_process(frame, tmp_path):
             result.mixedlm is None or result.mixedlm.converged
         )
     (tmp_path / "fits").write_bytes(pickle.dumps((results, frame)))
-    code = "import pickle; fits, d = pickle.load(open('fits', 'rb')); print(*(r.get_prediction(d[:9]).se_mean.sum() + r.predict(d[:9]).sum() for r in fits))"
+    code = (
+        "import pickle; fits, d = pickle.load(open('fits', 'rb')); "
+        "print(*(r.get_prediction(d[:9]).se_mean.sum() + r.predict(d[:9]).sum() for r in fits))"
+    )
     printed = subprocess.run(
         [sys.executable, "-c", code], cwd=tmp_path, capture_output=True, text=True, check=True
     ).stdout

@@ -191,7 +191,8 @@ def test_saved_markdown_has_its_figures(toy, tmp_path):
 
 def test_a_template_folder_overrides_one_block(toy, tmp_path):
     (tmp_path / "report.html.j2").write_text(
-        '{% extends "base/report.html.j2" %}{% block verdict %}<aside>{{ item.paragraphs[0] }}</aside>{% endblock %}'
+        '{% extends "base/report.html.j2" %}{% block verdict %}<aside>{{ item.paragraphs[0] '
+        "}}</aside>{% endblock %}"
     )
     report = fv.fit("y ~ pwl(x)", toy).summary(template_dir=tmp_path)
     assert (
@@ -240,14 +241,19 @@ def test_figures_of_many_points_stay_small(rng):
 def test_the_demo_in_a_browser(demo, tmp_path, width):
     """A frame sets the width, since a headless window cannot be as narrow as a phone."""
     probe = (
-        "const page = frames[0].document; document.title = JSON.stringify({spill: page.documentElement.scrollWidth - frames[0].innerWidth,"
-        "drawn: [...page.images].map(i => i.naturalWidth > 0 && i.width > 250), verdicts: page.querySelectorAll('.fv-verdict').length})"
+        "const page = frames[0].document; document.title = JSON.stringify({spill: "
+        "page.documentElement.scrollWidth - frames[0].innerWidth,"
+        "drawn: [...page.images].map(i => i.naturalWidth > 0 && i.width > 250), verdicts: "
+        "page.querySelectorAll('.fv-verdict').length})"
     )
     demo.save(tmp_path / "demo.html")
     (tmp_path / "frame.html").write_text(
         f'<iframe src="demo.html" width="{width}" onload="{probe}"></iframe>'
     )
-    flags = "--headless --disable-gpu --disable-quic --no-first-run --disable-background-networking --disable-component-update --disable-sync --allow-file-access-from-files"
+    flags = (
+        "--headless --disable-gpu --disable-quic --no-first-run --disable-background-networking "
+        "--disable-component-update --disable-sync --allow-file-access-from-files"
+    )
     as_root = ["--no-sandbox"] * (hasattr(os, "geteuid") and os.geteuid() == 0)
     command = [
         CHROMIUM,

@@ -53,7 +53,12 @@ def saved(rng):
     names = [rng.choice([name, name.upper(), f" {name.title()} "]) for name in CLEAN]
     missing = rng.choice(["", "NA", "n/a", "#N/A", ".", "NULL", "-", "?"])
     lines = CLEAN.to_csv(
-        sep=sep, decimal=decimal, index=False, header=names, date_format=str(dates), na_rep=str(missing)
+        sep=sep,
+        decimal=decimal,
+        index=False,
+        header=names,
+        date_format=str(dates),
+        na_rep=str(missing),
     ).splitlines()
     if rng.random() < 0.3:
         lines = [line.replace(sep, sep + " ") if '"' not in line else line for line in lines]

@@ -38,8 +38,8 @@ _lock = threading.Lock()
 
 def plain(text: Any, longest: int = 60) -> str:
     """Text that matplotlib will not read as mathematics."""
-    text = " ".join(str(text).split())
-    return (text if len(text) <= longest else text[: longest - 1] + "…").replace("$", r"\$")
+    line = " ".join(str(text).split())
+    return (line if len(line) <= longest else line[: longest - 1] + "…").replace("$", r"\$")
 
 
 def style(index: int) -> dict[str, Any]:

@@ -12,7 +12,7 @@ from formulavalid.arrays import Array
 from formulavalid.errors import FormulaValidError, probability
 from formulavalid.fitting.uncertainty import uncertainty, with_tangents
 from formulavalid.formula.variables import Number, Points
-from formulavalid.numerics.linalg import row_squares
+from formulavalid.numerics.linalg import row_squares, upper_factor
 from formulavalid.terms.base import Block, Term
 
 if TYPE_CHECKING:
@@ -28,7 +28,7 @@ _YEAR = 365.25
 def sample_paths(root: Array, count: int = _PATHS) -> Array:
     """(count, points): draws with covariance root @ root.T. The seed is fixed, so bands repeat."""
     if root.shape[1] > len(root):
-        root = np.linalg.qr(root.T, mode="r").T
+        root = upper_factor(root.T).T
     return np.asarray(np.random.default_rng(0).standard_normal((count, root.shape[1])) @ root.T)
 
 
@@ -111,7 +111,8 @@ class Findings:
         unit = self.results.model.response.log_unit
         if unit is None:
             raise FormulaValidError(
-                "A percent change needs a log response, as in 'log(rate) ~ pwl(year)', or a log link."
+                "A percent change needs a log response, as in 'log(rate) ~ pwl(year)', or a "
+                "log link."
             )
         with np.errstate(over="ignore"):
             return np.asarray(100 * np.expm1(unit * slopes * (1 if x.kind == "number" else _YEAR)))

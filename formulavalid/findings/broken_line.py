@@ -40,7 +40,7 @@ class BrokenLineFindings(Findings):
 
     @property
     def selection(self) -> pd.DataFrame | None:
-        """With ``breaks="auto"``: each count's `rss`, `bic`, `pvalue` against more, and `threshold`."""
+        """With ``breaks="auto"``: each count's `rss`, `bic`, `pvalue` and `threshold`."""
         return self.results.selections.get(self.term.label)
 
     @property

@@ -78,7 +78,10 @@ class PolynomialFindings(Findings):
         name = self.term.x.label if self.term.x.label.isidentifier() else f"({self.term.x.label})"
         size = self.term.degree + 1
         in_t = np.append(level, own) @ polynomials.powers_of_t()[:size, :size].astype(float)
-        shifted = f"(({name} {'-' if polynomials.centre >= 0 else '+'} {abs(polynomials.centre)!r})/{polynomials.spread!r})"
+        shifted = (
+            f"(({name} {'-' if polynomials.centre >= 0 else '+'} "
+            f"{abs(polynomials.centre)!r})/{polynomials.spread!r})"
+        )
         forms = [
             (name, x, self._powers[0]),
             (shifted, (x - polynomials.centre) / polynomials.spread, in_t),
@@ -126,7 +129,10 @@ class PolynomialFindings(Findings):
         """The model with this term cut to `degree`; by default, to the chosen one."""
         degree = self.degree if degree is None else degree
         degree = whole_number("degree", degree, 0, len(self.term.polynomials.steps))
-        label = f"poly({self.results.model.data.formula.restore(self.term.x.expression.code)}, {degree})"
+        label = (
+            f"poly({self.results.model.data.formula.restore(self.term.x.expression.code)}, "
+            f"{degree})"
+        )
         model = copy.copy(self.results.model)
         lower = replace(self.term, label=label, degree=degree)
         terms = tuple(

@@ -28,7 +28,7 @@ class SplineFindings(Findings):
 
     @property
     def lam(self) -> Any:
-        """λ = σ²/σ²ₐ, infinite for no curvature; a Series if there is one per level or direction."""
+        """λ = σ²/σ²ₐ, infinite for no curvature; a Series by level or direction."""
         lam = self.fit.lam(self.term)
         return float(lam[0]) if len(lam) == 1 else pd.Series(lam, self._lam_names())
 
@@ -143,7 +143,8 @@ class SmoothFindings(SplineFindings):
         (code,) = self.term.by.positions([level])
         if code < 0:
             raise FormulaValidError(
-                f"{self.term.by.label} has no level {level!r}. Its levels are {listing(self.levels, 10)}."
+                f"{self.term.by.label} has no level {level!r}. Its levels are "
+                f"{listing(self.levels, 10)}."
             )
         return int(code)
 
@@ -245,7 +246,7 @@ class SurfaceFindings(SplineFindings):
         return self._frame(self.points(at), 1, alpha)
 
     def improvement(self, at: Any = None, alpha: float = 0.05) -> pd.DataFrame:
-        """The percent fall in the rate per unit of the second variable: `estimate`, `lower`, `upper`."""
+        """The rate's percent fall per unit of the second variable, with `lower` and `upper`."""
         slopes = self.derivative(at, alpha)
         falls = self.percent_fall(slopes.iloc[:, [2, 5, 4]].to_numpy())
         return slopes.iloc[:, :2].assign(estimate=falls[:, 0], lower=falls[:, 1], upper=falls[:, 2])

@@ -33,7 +33,7 @@ def effective_columns(fit: Fit, term: Term, among: Array | None = None) -> Array
     gram = at.system[np.ix_(own, own)] - np.eye(len(own))
     gram -= cross.T @ np.linalg.solve(at.system[np.ix_(fixed, fixed)], cross)
     values, vectors = spectral.directions(gram)
-    used = np.zeros((block.width, np.sum(values > _NEGLIGIBLE)))
+    used = np.zeros((block.width, int(np.sum(values > _NEGLIGIBLE))))
     used[among & penalised] = at.stretch[own, None] * vectors[:, : used.shape[1]]
     return block.dot(np.hstack([np.eye(block.width)[:, among & ~penalised], used]))
 

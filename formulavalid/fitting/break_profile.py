@@ -47,7 +47,7 @@ def _pool(fit: Fit, lines: list[BrokenLine]) -> HingePool:
     for line in lines:
         axis, count = line.axis, 300 // len(lines)
         nearby = axis.around(line.breaks, len(axis.knots) / 8, 1.25 if line.count < 4 else 1.8)
-        between = [] if axis.grid else np.linspace(axis.sorted[0], axis.sorted[-1], count // 2)
+        between = np.linspace(axis.sorted[0], axis.sorted[-1], 0 if axis.grid else count // 2)
         ends = [edge for j in range(line.count) for edge in axis.room(np.delete(line.breaks, j))]
         ends = (
             [] if axis.grid else [np.clip(edge, axis.sorted[0], axis.sorted[-1]) for edge in ends]
@@ -96,7 +96,7 @@ def _profile(fit: Fit, pool: HingePool, index: int, j: int, alpha: float) -> Bre
     loose: list[Break] = []
     for owner, at in others:
         knots = pool.lines[owner].axis.knots
-        after = min(np.searchsorted(knots, at, "right"), len(knots) - 1)
+        after = min(int(np.searchsorted(knots, at, "right")), len(knots) - 1)
         loose += [(owner, float(knot)) for knot in knots[after - 1 : after + 1]]
     own = slice(pool.starts[index], pool.starts[index + 1])
     low, high = (edges[j] for edges in line.axis.room(np.delete(line.breaks, j)))

@@ -47,25 +47,25 @@ class Components:
                 self.items.append(Component(name, 1 / lowest, lam[members] / lowest, members))
         self.free = np.empty((0, 0))
         self.subject_columns = np.empty((0, 0))
-        if (term := absorbed_term(problem.terms)) and design.subject:
+        if (subjects := absorbed_term(problem.terms)) and design.subject:
             covariance, k = variances.subject, design.subject.correlated
             axes = np.eye(len(covariance))
             if self.grouped:
                 # statsmodels users expect the slope on x itself, not on standardised x.
                 self.subject_columns = axes[:, :k].copy()
                 if k == 2:
-                    self.subject_columns[:2, 1] = term.centre, term.spread
+                    self.subject_columns[:2, 1] = subjects.centre, subjects.spread
                 back = np.linalg.pinv(self.subject_columns)
                 self.free = back @ covariance @ back.T
                 self.free += np.diag(1e-12 * np.diag(self.free) + 1e-30)
             else:
                 values, axes[:k, :k] = np.linalg.eigh(covariance[:k, :k])
                 for j in range(k):
-                    name = term.label + (f"[axis {j + 1}]" if k > 1 else "")
+                    name = subjects.label + (f"[axis {j + 1}]" if k > 1 else "")
                     self.items.append(Component(name, values[k - 1 - j], axes[:, [k - 1 - j]], []))
             if len(covariance) > k:
                 self.items.append(
-                    Component(f"{term.label}[curve]", covariance[-1, -1], axes[:, k:], [])
+                    Component(f"{subjects.label}[curve]", covariance[-1, -1], axes[:, k:], [])
                 )
         self.size = len(variances.subject)
 

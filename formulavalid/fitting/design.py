@@ -34,7 +34,7 @@ class Design:
         lams = [[] if lam is None else list(lam[span]) for span in penalty_spans(terms)]
         blocks = tuple(term.block(points, own) for term, own in zip(terms, lams, strict=True))
         absorbed = absorbed_term(terms)
-        return cls(blocks, absorbed and absorbed.subject_block(points))
+        return cls(blocks, absorbed.subject_block(points) if absorbed else None)
 
     @cached_property
     def spans(self) -> list[slice]:

@@ -22,7 +22,8 @@ class HingePool:
     """Hinges at `nodes[i]` for each of `lines`, with the rest of the model projected out.
 
     `gram` and `products` are their cross-products with each other and with the residual, and
-    `raw_squares` their squared lengths before the projection. Without `between`, breaks lie on nodes.
+    `raw_squares` their squared lengths before the projection.
+    Without `between`, breaks lie on nodes.
     """
 
     def __init__(

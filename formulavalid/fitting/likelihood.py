@@ -129,7 +129,7 @@ class Evaluation:
 
     @cached_property
     def column_edf(self) -> Array:
-        return np.maximum(1 - self.products.penalised * row_squares(self.root), 0.0)
+        return np.asarray(1 - self.products.penalised * row_squares(self.root)).clip(0)
 
     @cached_property
     def subject_edf(self) -> float:

@@ -21,7 +21,7 @@ from formulavalid.fitting.problem import Problem
 from formulavalid.fitting.solution import Solution
 from formulavalid.fitting.subjects import compact, square_root
 from formulavalid.fitting.variance_search import VarianceSearch
-from formulavalid.numerics.linalg import rounding_floor
+from formulavalid.numerics.linalg import rounding_floor, upper_factor
 from formulavalid.numerics.rows import Rows
 from formulavalid.terms.base import Block
 
@@ -67,7 +67,7 @@ class PenalizedMixedLM(MixedLM):  # type: ignore[misc]
         own = gram[np.ix_(self.fixed, self.fixed)]
         unit = np.sqrt(np.maximum(np.diag(own), 1e-290))
         own = own / unit / unit[:, None]
-        upper = np.linalg.qr(square_root(own).T, mode="r")
+        upper = upper_factor(square_root(own).T)
         check_rank(self.problem.terms, self.design, self.fixed, upper * (np.diag(own) > 0), 1e-6)
         return np.asarray(np.linalg.solve(own, gram[-1, self.fixed] / unit) / unit)
 

@@ -10,9 +10,12 @@ from formulavalid.fitting.problem import Fit
 from formulavalid.fitting.uncertainty import uncertainty
 from formulavalid.terms.poly import Polynomial
 
-_exact = np.frompyfunc(Fraction, 1, 1)
 _REFINEMENTS = 3
 _HIGHEST_REFINED = 15
+
+
+def _exact(values: Array) -> Array:
+    return np.asarray(np.frompyfunc(Fraction, 1, 1)(values))
 
 
 def _rounded(values: Array) -> Array:

@@ -71,7 +71,8 @@ def observation_interval(
             trials, size = np.maximum(np.round(weights), 1), mean * (1 - mean) / total - 1
             plain = (total < 1.1 * mean * (1 - mean) / trials) | (size <= 0)
             counted = stats.binom.ppf(tails, trials, mean) / trials
-            return np.where(plain, counted, stats.beta.ppf(tails, mean * size, (1 - mean) * size))
+            spread = stats.beta.ppf(tails, mean * size, (1 - mean) * size)
+            return np.asarray(np.where(plain, counted, spread))
         relative = total / mean**2
         if not family.is_count:
             return np.asarray(stats.gamma.ppf(tails, 1 / relative, scale=mean * relative))

@@ -41,7 +41,7 @@ def permutations(values: Array, key: int, start: int, lanes: int | None) -> Arra
         width = (i + 1) * 2.0**-53
         for lane in range(count):
             uniform = np.int64(_bits(streams[lane], i) >> np.uint64(11))
-            targets[lane] = min(np.int64(uniform * width), i)
+            targets[lane] = min(int(uniform * width), i)
         value = values[i]
         for lane in range(count):
             target = targets[lane]
@@ -70,5 +70,5 @@ def sign_flips(values: Array, first_row: int, key: int, start: int, count: int) 
             value = values[i]
             for lane in range(lanes):
                 flipped[i, offset + lane] = value if (signs >> lane) & np.uint64(1) else -value
-        done += np.int64(lanes)
+        done += min(64 - bit, count - done)
     return flipped

@@ -36,6 +36,11 @@ def triangle(parts: list[Array], root_w: Array | None = None) -> Array:
     return upper
 
 
+def upper_factor(matrix: Array) -> Array:
+    """R of a small matrix."""
+    return np.asarray(np.linalg.qr(matrix, mode="r"))
+
+
 def independent(upper: Array, tolerance: float = COLLINEAR) -> Array:
     """Mask of the columns of R that add something to the kept ones before them."""
     lengths = np.linalg.norm(upper, axis=0)
@@ -45,7 +50,7 @@ def independent(upper: Array, tolerance: float = COLLINEAR) -> Array:
         if not len(weak):
             return kept
         kept[np.flatnonzero(kept)[weak[0]]] = False
-        upper = np.linalg.qr(np.delete(upper, weak[0], axis=1), mode="r")
+        upper = upper_factor(np.delete(upper, weak[0], axis=1))
 
 
 def invert_upper(upper: Array) -> Array:
@@ -57,7 +62,7 @@ def orthonormalise(columns: Array, tolerance: float = COLLINEAR) -> tuple[Array,
     upper = triangle([columns])
     kept = independent(upper, tolerance)
     if not kept.all():
-        columns, upper = columns[:, kept], np.linalg.qr(upper[:, kept], mode="r")
+        columns, upper = columns[:, kept], upper_factor(upper[:, kept])
     basis = columns @ invert_upper(upper)
     if np.any(np.abs(np.diag(upper)) < 1e-2 * np.linalg.norm(upper, axis=0)):
         basis = basis @ invert_upper(triangle([basis]))

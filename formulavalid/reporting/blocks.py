@@ -1,6 +1,6 @@
 """The pieces of a report. They hold values and plain text; templates add all markup."""
 
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any, ClassVar, TypeAlias
 
@@ -73,7 +73,7 @@ class Table:
         labels: Mapping[Any, str] | None = None,
         cells: Mapping[Any, Format] | None = None,
         notes: Sequence[str] = (),
-        marked: Sequence[int] = (),
+        marked: Iterable[int] = (),
     ) -> "Table":
         """A frame's index and the columns in `labels`, or all; `cells` overrides their formats."""
         labels = {key: str(key) for key in frame} if labels is None else labels
@@ -106,13 +106,13 @@ class Table:
 
 @dataclass(frozen=True)
 class Figure:
-    """It is drawn only for a format that shows it. `alt` describes it to those who cannot see it."""
+    """It is drawn only for a format that shows it. `alt` is for those who cannot see it."""
 
     kind: ClassVar[str] = "figure"
     caption: str
     alt: str
     draw: Drawing
-    size: tuple[float, float] = (6.2, 3.6)
+    size: tuple[float, float] = (5.8, 3.5)
     _images: dict[str, bytes] = field(default_factory=dict)
 
     @property

@@ -9,7 +9,8 @@ _GREEK = dict(
     zip(
         "αβγδεζηθικλμνξπρστυφχψωΓΔΘΛΞΠΣΦΨΩ",
         (  # noqa: SIM905
-            "alpha beta gamma delta varepsilon zeta eta theta iota kappa lambda mu nu xi pi rho sigma tau "
+            "alpha beta gamma delta varepsilon zeta eta theta iota kappa lambda mu nu xi pi "
+            "rho sigma tau "
             "upsilon phi chi psi omega Gamma Delta Theta Lambda Xi Pi Sigma Phi Psi Omega"
         ).split(),
         strict=True,

@@ -21,7 +21,10 @@ def _caption(found: BrokenLineFindings, alpha: float) -> str:
     breaks = " Dashed lines mark the breaks" * bool(found.term.count)
     shading = ", and shading their intervals" * found.term.estimated
     level = formats.percent(1 - alpha)
-    return f"The broken line in {found.term.x.label}, with its {level} band.{breaks}{shading}{'.' * bool(breaks)}"
+    return (
+        f"The broken line in {found.term.x.label}, with its {level} "
+        f"band.{breaks}{shading}{'.' * bool(breaks)}"
+    )
 
 
 def _breaks(found: BrokenLineFindings, alpha: float) -> Table:
@@ -29,7 +32,8 @@ def _breaks(found: BrokenLineFindings, alpha: float) -> Table:
     for number, row in table.iterrows():
         if not row["identified"]:
             notes.append(
-                f"Break {number} is not identified: it fits no better than chance, and could lie anywhere in its interval."
+                f"Break {number} is not identified: it fits no better than chance, and could "
+                "lie anywhere in its interval."
             )
         if row["on_bound"]:
             notes.append(
@@ -37,12 +41,14 @@ def _breaks(found: BrokenLineFindings, alpha: float) -> Table:
             )
         if row["rivals"]:
             notes.append(
-                f"Break {number} has a rival minimum at {formats.series(places(row['rivals']))}, which fits about as well."
+                f"Break {number} has a rival minimum at "
+                f"{formats.series(places(row['rivals']))}, which fits about as well."
             )
     notes.append(
         "The search is certified: no other breaks give a smaller residual sum of squares."
         if found.certified
-        else "The search is not certified: these are the best breaks found, but not proven the best."
+        else "The search is not certified: these are the best breaks found, but not proven the "
+        "best."
     )
     columns = {name: name for name in ("estimate", "lower", "upper")}
     return Table.of(
@@ -99,7 +105,8 @@ def _blocks(found: BrokenLineFindings, alpha: float) -> list[Block]:
     allowance = " and allow for the breaks having been estimated" * line.estimated
     notes = [
         f"Slopes are per {line.x.unit}. p tests a segment's own slope against zero, and r is its "
-        f"correlation. Standard errors are {uncertainty(found.fit, guarded=True).description}{allowance}."
+        "correlation. Standard errors are "
+        f"{uncertainty(found.fit, guarded=True).description}{allowance}."
     ]
     cells = dict.fromkeys(("start", "end"), _places(found)) | {
         "correlation": each(lambda r: f"{r:.2f}" if r == r else formats.ABSENT)
@@ -124,7 +131,10 @@ def _blocks(found: BrokenLineFindings, alpha: float) -> list[Block]:
     blocks += _trends(found, alpha)
     if line.estimated:
         caption = f"The profile Q(B). Breaks below the dotted line form the {level} interval."
-        alt = "The residual sum of squares against the position of the break, with its minimum marked."
+        alt = (
+            "The residual sum of squares against the position of the break, with its minimum "
+            "marked."
+        )
         blocks.append(Figure(caption, alt, partial(draw_profile, found=found, alpha=alpha), HALF))
     return blocks
 
@@ -143,7 +153,8 @@ def _methods(found: BrokenLineFindings) -> str:
     counted = " Their number was chosen by testing in sequence." * bool(line.most)
     return (
         f"{start}. Breaks were sought over {where[line.axis.grid]}, with at least "
-        f"{line.axis.min_size} rows in each segment.{counted} Their intervals came from the profile "
+        f"{line.axis.min_size} rows in each segment.{counted} Their intervals came from the "
+        "profile "
         "of the residual sum of squares."
     )
 

@@ -18,8 +18,10 @@ _REFERENCES = {
     "Currie et al.": "Currie ID, Durbán M, Eilers PHC (2004). Smoothing and forecasting mortality "
     "rates. Statistical Modelling 4, 279–298.",
     "Dronov and Fomenko": "Dronov SV, Fomenko AP (2017). A method for estimating the predictive "
-    "power of a binary indicator. Izvestiya of Altai State University. doi:10.14258/izvasu(2017)4-15.",
-    "Durbán 2010": "Durbán M (2010). Modelos mixtos de suavizado. Universidad Carlos III de Madrid.",
+    "power of a binary indicator. Izvestiya of Altai State University. "
+    "doi:10.14258/izvasu(2017)4-15.",
+    "Durbán 2010": "Durbán M (2010). Modelos mixtos de suavizado. "
+    "Universidad Carlos III de Madrid.",
     "Eilers and Marx": "Eilers PHC, Marx BD (1996). Flexible smoothing with B-splines and "
     "penalties. Statistical Science 11, 89–121.",
     "Hudson": "Hudson DJ (1966). Fitting segmented curves whose join points have to be estimated. "
@@ -27,7 +29,8 @@ _REFERENCES = {
     "Kim et al.": "Kim HJ, Fay MP, Feuer EJ, Midthune DN (2000). Permutation tests for joinpoint "
     "regression with applications to cancer rates. Statistics in Medicine 19, 335–351.",
     "MacKinnon and White": "MacKinnon JG, White H (1985). Some heteroskedasticity-consistent "
-    "covariance matrix estimators with improved finite sample properties. J Econometrics 29, 305–325.",
+    "covariance matrix estimators with improved finite sample properties. J Econometrics 29, "
+    "305–325.",
     "Senko et al.": "Senko OV, Dzyba DS, Pigarova EA, Rozhinskaya LYa, Kuznetsova AV (2014). A "
     "method for evaluating validity of piecewise-linear models. Proc. KDIR 2014, 437–443. "
     "doi:10.5220/0005156904370443.",

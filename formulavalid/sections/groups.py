@@ -36,12 +36,15 @@ def verdict(validation: "GroupValidation") -> list[str]:
             0 < len(found) < len(own)
         )
         paragraphs.append(
-            f"After the {method_name(validation.method)} adjustment, the data support the shape of {term} in "
-            f"{len(found):,} of {formats.plural(len(own), 'group')}{f': {names}' * bool(found)}.{rest}"
+            f"After the {method_name(validation.method)} adjustment, the data support the "
+            f"shape of {term} in "
+            f"{len(found):,} of "
+            f"{formats.plural(len(own), 'group')}{f': {names}' * bool(found)}.{rest}"
         )
     if untested := table.index[table["pvalue"].isna()].nunique():
         paragraphs.append(
-            f"{formats.plural(untested, 'group')} could not be fitted or tested; the table says why."
+            f"{formats.plural(untested, 'group')} could not be fitted or tested; the table "
+            "says why."
         )
     return paragraphs
 

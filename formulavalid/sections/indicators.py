@@ -47,17 +47,20 @@ def verdict(results: "IndicatorResults") -> list[str]:
     supported, best = table.index[table["supported"]], table.iloc[0]
     evidence = (
         f"odds ratio {_interval(best, 'odds_ratio')}, adjusted "
-        f"{formats.p_equals(best['pvalue_adjusted'])}, J {'= ' * int(best['J'] <= 0.9999)}{_j(best['J'])}"
+        f"{formats.p_equals(best['pvalue_adjusted'])}, J "
+        f"{'= ' * int(best['J'] <= 0.9999)}{_j(best['J'])}"
     )
     if len(supported):
         paragraphs = [
-            f"The data support {len(supported):,} of {formats.plural(len(table), 'indicator')} of {event}: "
+            f"The data support {len(supported):,} of "
+            f"{formats.plural(len(table), 'indicator')} of {event}: "
             f"{_names(supported)}. The evidence is strongest for {best.name}, whose value "
             f"{best['predicts']} points to it: {evidence}."
         ]
     else:
         paragraphs = [
-            f"The data support no indicator of {event}, which does not show that they are unrelated. "
+            f"The data support no indicator of {event}, which does not show that they are "
+            "unrelated. "
             f"The nearest is {best.name}: {evidence}."
         ]
     # Two unrelated variables agree in more than half the rows when both are lopsided.
@@ -67,8 +70,10 @@ def verdict(results: "IndicatorResults") -> list[str]:
     ]
     if len(spurious):
         paragraphs.append(
-            f"J is high for {_names(spurious)} only because both variables have a common value and a "
-            "rarer one. J compares with a fair coin, and two such variables agree more often by chance."
+            f"J is high for {_names(spurious)} only because both variables have a common "
+            "value and a "
+            "rarer one. J compares with a fair coin, and two such variables agree more often "
+            "by chance."
         )
     return paragraphs
 
@@ -79,16 +84,15 @@ def _tables(results: "IndicatorResults") -> list[Block]:
     def from_logs(column: str) -> Format:
         return lambda values: [formats.log_pvalue(value) for value in table[column]]
 
+    def interval(name: str, digits: int) -> Format:
+        return lambda values: [_interval(row, name, digits) for _, row in table.iterrows()]
+
     def intervals(names: dict[str, str], digits: int = 3) -> dict[str, Format]:
-        return {
-            name: lambda values, name=name: [
-                _interval(row, name, digits) for _, row in table.iterrows()
-            ]
-            for name in names
-        }  # type: ignore[misc]
+        return {name: interval(name, digits) for name in names}
 
     notes = [
-        f"p is Fisher's exact test, two-sided, and the adjustment is {method_name(results.method)}. It decides; J does not."
+        "p is Fisher's exact test, two-sided, and the adjustment is "
+        f"{method_name(results.method)}. It decides; J does not."
     ]
     notes += [f"{name}: {note}" for name, note in table["note"].items() if note]
     notes += [f"The first {_MOST_LISTED} of {len(results.table):,} are shown."] * (
@@ -166,7 +170,10 @@ def _tables(results: "IndicatorResults") -> list[Block]:
 
 def indicator_analysis(results: "IndicatorResults") -> Analysis:
     shown = min(int(results.table["pvalue"].notna().sum()), MOST_ROWS)
-    caption = "Odds ratios, best first. A filled dot is a supported indicator, and an arrow a limit of 0 or ∞."
+    caption = (
+        "Odds ratios, best first. A filled dot is a supported indicator, and an arrow a limit of "
+        "0 or ∞."
+    )
     alt = f"Forest plot of the odds ratios of {formats.plural(shown, 'indicator')}."
     figure = Figure(
         caption,
@@ -176,8 +183,10 @@ def indicator_analysis(results: "IndicatorResults") -> Analysis:
     )
     event = Note(f"The positive outcome is {results.outcome} = {results.positive}.")
     methods = [
-        f"Each binary indicator was compared with {results.outcome} by the J score of Dronov and Fomenko (2017) and "
-        f"by Fisher's exact test, with the {method_name(results.method)} adjustment for multiplicity. Intervals were "
+        f"Each binary indicator was compared with {results.outcome} by the J score of Dronov "
+        "and Fomenko (2017) and "
+        f"by Fisher's exact test, with the {method_name(results.method)} adjustment for "
+        "multiplicity. Intervals were "
         "exact for odds ratios and proportions, and score intervals for the other ratios."
     ]
     body = [Verdict(verdict(results)), event, *([figure] if shown else []), *_tables(results)]

@@ -45,7 +45,10 @@ def _model_blocks(results: "Results", alpha: float) -> list[Block]:
     fit, blocks = results.fit, list[Block]([Heading("Whole model")])
     if fit.problem.is_mixed:
         labels = {"variance": "variance", "sd": "s.d.", "lam": "λ = σ²/σ²ₐ", "edf": "edf"}
-        note = "edf counts the penalised part of a curve, and all the effects of a random term together."
+        note = (
+            "edf counts the penalised part of a curve, and all the effects of a random term "
+            "together."
+        )
         cells = dict.fromkeys(labels, each(formats.number))
         blocks.append(
             Table.of("Variance components", results.variance_components, labels, cells, [note])
@@ -96,7 +99,10 @@ def _estimation(results: "Results") -> list[str]:
     if family.is_linear:
         how = f"by {criterion}" if problem.is_mixed else "by least squares"
     else:
-        how = f"with the {family.name.replace('poisson', 'Poisson')} family and {family.link_name} link, by "
+        how = (
+            f"with the {family.name.replace('poisson', 'Poisson')} family and {family.link_name} "
+            "link, by "
+        )
         how += (
             f"iterating a working linear mixed model under {criterion}"
             if problem.is_mixed
@@ -109,8 +115,10 @@ def _estimation(results: "Results") -> list[str]:
         ]
     )
     return [
-        f"The model {results.model.formula} was fitted to {results.nobs:,} rows {how}{f', with {given}' * bool(given)}.",
-        f"Standard errors were {results.cov_type.replace('(HC3)', '(HC3; MacKinnon and White 1985)')}."
+        f"The model {results.model.formula} was fitted to {results.nobs:,} rows "
+        f"{how}{f', with {given}' * bool(given)}.",
+        "Standard errors were "
+        f"{results.cov_type.replace('(HC3)', '(HC3; MacKinnon and White 1985)')}."
         * (results.cov_type != "model-based"),
     ]
 

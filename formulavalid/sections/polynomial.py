@@ -14,7 +14,8 @@ from formulavalid.sections.tests import pvalue_cells
 
 def _caption(found: PolynomialFindings, alpha: float) -> str:
     return (
-        f"The polynomial of the chosen degree, {found.tests.degree(alpha)}, in {found.term.x.label}, "
+        f"The polynomial of the chosen degree, {found.tests.degree(alpha)}, in "
+        f"{found.term.x.label}, "
         f"with its {formats.percent(1 - alpha)} band."
     )
 
@@ -38,7 +39,8 @@ def _degrees(found: PolynomialFindings, alpha: float) -> Table:
     ]
     if unadjusted != chosen:
         notes.append(
-            f"The highest F that is significant on its own is that of degree {unadjusted}. With many "
+            f"The highest F that is significant on its own is that of degree {unadjusted}. "
+            "With many "
             "degrees tried, that rule often picks too high a one."
         )
     if tests.frame["df_resid"].iloc[-1] < 1:
@@ -62,10 +64,14 @@ def _forecasts(found: PolynomialFindings) -> list[Block]:
                 table.index[np.argmax(table[degree] <= 0)], float(np.ptp(found.grid(size=2)))
             )
             notes.append(
-                f"Degree {degree} has {found.results.model.endog_names} vanish by {found.term.x.label} = {at}."
+                f"Degree {degree} has {found.results.model.endog_names} vanish by "
+                f"{found.term.x.label} = {at}."
             )
     labels = {degree: f"degree {degree}" for degree in table}
-    alt = f"Polynomials of degree {formats.series(list(map(str, table)))} over the data and beyond it."
+    alt = (
+        f"Polynomials of degree {formats.series(list(map(str, table)))} over the data and beyond "
+        "it."
+    )
     return [
         Table.of("Forecasts by degree", table, labels, notes=notes),
         Figure(
@@ -95,7 +101,8 @@ def _methods(found: PolynomialFindings) -> str:
         else "a robust (HC3) test (MacKinnon and White 1985)"
     )
     return (
-        f"Polynomials in {found.term.x.label} up to degree {found.term.degree} were made orthogonal "
+        f"Polynomials in {found.term.x.label} up to degree {found.term.degree} were made "
+        "orthogonal "
         f"on the data. Each degree was tested by {kind}, and the highest one significant at "
         "Šidák's adjusted level was chosen."
     )

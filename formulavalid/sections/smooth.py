@@ -18,12 +18,18 @@ _MOST_PAIRS = 6
 
 def _caption(found: SmoothFindings, alpha: float) -> str:
     each_level = f" for each {found.term.by.label}" if found.term.by else ""
-    return f"The curve in {found.term.x.label}{each_level}, with its pointwise {formats.percent(1 - alpha)} band."
+    return (
+        f"The curve in {found.term.x.label}{each_level}, with its pointwise "
+        f"{formats.percent(1 - alpha)} band."
+    )
 
 
 def basis_note(found: SplineFindings) -> Note:
     sizes = " × ".join(str(margin.k) for margin in found.term.margins)
-    text = f"The basis has {sizes} functions, and the term uses {formats.number(found.edf, 3)} effective degrees of freedom."
+    text = (
+        f"The basis has {sizes} functions, and the term uses {formats.number(found.edf, 3)} "
+        "effective degrees of freedom."
+    )
     if found.k_too_small:
         text += " The residuals still show detail finer than this basis can follow."
     return Note(text)
@@ -109,7 +115,8 @@ def _methods(found: SmoothFindings) -> str:
     return (
         f"The effect of {term.x.label} was a P-spline (Eilers and Marx 1996){each_level}, with "
         f"{margin.k} {basis} functions of degree {margin.degree} and a penalty of order "
-        f"{margin.order}, written as a mixed model (Durbán 2010) with the smoothing parameter {smoothing}."
+        f"{margin.order}, written as a mixed model (Durbán 2010) with the smoothing parameter "
+        f"{smoothing}."
     )
 
 

@@ -20,7 +20,10 @@ def _draw(ax: "Axes", found: SubjectFindings, alpha: float) -> None:
 def _blocks(found: SubjectFindings, alpha: float) -> list[Block]:
     text = f"{found.term.group.label} has {found.term.count:,} levels."
     if found.term.x and abs(found.correlation) <= 1:
-        text += f" Their intercepts (at {found.term.x.label} = 0) and slopes have correlation {found.correlation:.2f}."
+        text += (
+            f" Their intercepts (at {found.term.x.label} = 0) and slopes have correlation "
+            f"{found.correlation:.2f}."
+        )
     return [Note(text)]
 
 

@@ -22,7 +22,10 @@ def _improvement(found: SurfaceFindings, alpha: float) -> list[Block]:
     frame = frame.iloc[:, 2:].set_axis(frame.iloc[:, 0])
     per = z if second.kind == "number" else "year"
     at = formats.position(last[0], float(found.grid(axis=1, size=2) @ [-1, 1]))
-    caption = f"Improvement at {z} = {at}: percent fall per {per}, with {formats.percent(1 - alpha)} intervals"
+    caption = (
+        f"Improvement at {z} = {at}: percent fall per {per}, with {formats.percent(1 - alpha)} "
+        "intervals"
+    )
     alt = f"Heat map of the percent fall in the rate per {per}, by {x} and {z}."
     return [
         Table.of(caption, frame),

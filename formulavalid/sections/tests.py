@@ -76,7 +76,10 @@ def test_blocks(validation: Validation, term: str) -> list[Block]:
 
 def _null_figure(test: TestResult) -> Figure:
     caption = f"The {test.name} statistic where {test.null}, and its observed value."
-    alt = f"Histogram of resampled statistics; the observed one is {formats.number(test.statistic)} ({test.p_text})."
+    alt = (
+        f"Histogram of resampled statistics; the observed one is {formats.number(test.statistic)} "
+        f"({test.p_text})."
+    )
     return Figure(caption, alt, partial(draw_null, test=test), HALF)
 
 

@@ -26,7 +26,9 @@ def _excel(path: Path, wanted: Sequence[str], options: ReadOptions) -> Sheet:
                     f"There is no sheet {options.sheet!r}. {suggestion(str(options.sheet), names)}"
                 )
             names = chosen
-        read = partial(book.parse, header=None, dtype=object, keep_default_na=False, na_values=[""])
+        read = partial(
+            pd.read_excel, book, header=None, dtype=object, keep_default_na=False, na_values=[""]
+        )
         heads = {name: read(name, nrows=SEARCHED_ROWS).fillna("").astype(str) for name in names}
         found = {
             name: find_header(head.to_numpy().tolist(), wanted) for name, head in heads.items()
@@ -37,7 +39,8 @@ def _excel(path: Path, wanted: Sequence[str], options: ReadOptions) -> Sheet:
             raise FormulaValidError("The file is empty.")
         if len(rivals := [name for name in found if found[name][0][:2] == score[:2]]) > 1:
             raise FormulaValidError(
-                f"The table could be on sheet {' or '.join(map(repr, rivals))}. Choose with sheet= (--sheet)."
+                f"The table could be on sheet {' or '.join(map(repr, rivals))}. Choose with "
+                "sheet= (--sheet)."
             )
         cells = read(best).iloc[row + 1 :]
     header = list(heads[best].iloc[row].reindex(cells.columns, fill_value=""))

@@ -8,7 +8,7 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from itertools import islice
 
-import charset_normalizer
+import chardet
 import pandas as pd
 
 from formulavalid.errors import FormulaValidError
@@ -16,7 +16,7 @@ from formulavalid.tables.header import SEARCHED_ROWS, filled_cells, find_header,
 from formulavalid.tables.options import ReadOptions
 from formulavalid.tables.values import MISSING, decimal_evidence
 
-_ENCODINGS = ["ascii", "utf_8", "utf_16", "cp1252", "cp1251", "cp1250"]
+_ENCODINGS = ["ascii", "utf-8", "utf-8-sig", "utf-16", "cp1252", "cp1251", "cp1250"]
 _SEPARATORS = "\t;,|"
 _HEAD = 1 << 21
 
@@ -32,12 +32,15 @@ class Sheet:
 
 
 def decode(content: bytes, encoding: str | None) -> str:
-    best = charset_normalizer.from_bytes(
-        content,
-        cp_isolation=[encoding] if encoding else _ENCODINGS,
-        threshold=100 if encoding else 0.5,
-    ).best()
-    text = "\0" if best is None else str(best)
+    words = content.translate(None, b"0123456789,;.\t\r\n")  # Numbers would drown the evidence.
+    name = (
+        encoding
+        or chardet.detect(words, max_bytes=len(words) + 1, include_encodings=_ENCODINGS)["encoding"]
+    )
+    try:
+        text = content.decode(name or "no known encoding")
+    except (LookupError, UnicodeError):
+        text = "\0"
     if "\0" in text:
         raise FormulaValidError(
             f"The file is not text in {encoding or 'UTF-8, UTF-16 or a Windows code page'}. "
@@ -126,7 +129,6 @@ def read_delimited(content: bytes, wanted: Sequence[str], options: ReadOptions) 
                 # pandas may parse numbers itself only where the decimal mark is certain.
                 dtype=None if decimal and decimal != sep else object,
                 decimal=decimal if decimal and decimal != sep else ".",
-                float_precision="round_trip",
                 low_memory=False,
             )
     except (pd.errors.ParserError, pd.errors.ParserWarning) as error:

@@ -47,7 +47,12 @@ def find_header(
             and len(cells) > 1
         )
         regular = 2 * lengths[len(rows[index])] > lengths.total()
-        return len(folded & set(map(fold, cells))), full, full and regular
+        return (
+            len(folded & set(map(fold, cells))),
+            full,
+            full and regular,
+            regular and len(rows[index]) > 1,
+        )
 
     best = max((i for i, cells in enumerate(filled) if cells), key=score, default=None)
     return ((), 0) if best is None else (score(best), best)
@@ -93,7 +98,8 @@ def without_footer(frame: pd.DataFrame) -> pd.DataFrame:
                 break
             text = " ".join(str(cell) for cell in row if not pd.isna(cell))
             warn(
-                f"The line {text.strip()[:60]!r} below the table is a total or a note, and was left out."
+                f"The line {text.strip()[:60]!r} below the table is a total or a note, and "
+                "was left out."
             )
         end = position
     return frame.iloc[:end]

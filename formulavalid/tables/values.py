@@ -47,7 +47,8 @@ _TRUTH = {
 }
 _NUMBER = {
     mark: re.compile(
-        rf"[-+]?(?:(?:[1-9]\d{{0,2}}(?:[{other} '’]\d{{3}})+|\d+)(?:[{mark}]\d*)?|[{mark}]\d+)(?:[eE][-+]?\d+)?|[-+]?(?i:inf|infinity)"
+        rf"[-+]?(?:(?:[1-9]\d{{0,2}}(?:[{other} '’]\d{{3}})+|\d+)(?:[{mark}]\d*)?|[{mark}]\d+)"
+        r"(?:[eE][-+]?\d+)?|[-+]?(?i:inf|infinity)"
     )
     for mark, other in (".,", ",.")
 }
@@ -57,7 +58,8 @@ _TIME = r"(?:[ T]+\d{1,2}:\d\d\S*(?: ?[AaPp][Mm]| UTC)?)?"
 _NUMERIC_DATE = re.compile(rf"(\d{{1,2}})([-/.]) ?(\d{{1,2}})\2 ?(?:\d{{4}}|\d\d){_TIME}")
 _MONTH = r"(?i:jan|feb|mar|apr|may|jun|jul|aug|sep|oct|nov|dec)[a-zA-Z]*\.?"
 _PLAIN_DATE = re.compile(
-    rf"(?:\d{{4}}([-/.])\d\d?\1\d\d?|\d{{4}}-(?:0[1-9]|1[0-2])|\d\d?(?:st|nd|rd|th)?[-/ .]*{_MONTH}[-/ ,]*(?:\d{{4}}|\d\d)"
+    rf"(?:\d{{4}}([-/.])\d\d?\1\d\d?|\d{{4}}-(?:0[1-9]|1[0-2])"
+    rf"|\d\d?(?:st|nd|rd|th)?[-/ .]*{_MONTH}[-/ ,]*(?:\d{{4}}|\d\d)"
     rf"|(?:[A-Z][a-z]+,? )?{_MONTH}[- ](?:\d\d?(?:st|nd|rd|th)?,? )?\d{{4}}){_TIME}"
 )
 
@@ -118,7 +120,8 @@ def _dates(texts: list[str], name: str, options: ReadOptions) -> list[Any] | Non
     days_first, months_first = (next((m[0] for m in found if int(m[i]) > 12), None) for i in (1, 3))
     if (days_first and (months_first or dayfirst is False)) or (months_first and dayfirst):
         raise FormulaValidError(
-            f"The dates in {name!r} do not all have day and month in one order: see {months_first if dayfirst else days_first!r}."
+            f"The dates in {name!r} do not all have day and month in one order: see "
+            f"{months_first if dayfirst else days_first!r}."
         )
     if dayfirst is None:
         dayfirst = bool(days_first) or (

@@ -163,6 +163,11 @@ class Term:
     def penalties(self) -> list[Penalty]:
         return []
 
+    @property
+    def roughness(self) -> Array:
+        """The penalties' diagonals added up; zero for an unpenalised column."""
+        return np.asarray(np.sum([penalty.diagonal for penalty in self.penalties], axis=0))
+
     def block(self, points: Points, lam: Sequence[float] = ()) -> Block:
         """The columns at `points`. `lam` is needed only past the training data."""
         raise NotImplementedError

@@ -75,7 +75,9 @@ class Margin:
         size = max(min(distinct // 4, most), 5, smallest + 1) if k is None else k
         size = whole_number(f"k in {label}", size, smallest, limits.BASIS_SIZE)
         low, high = _span(label, x, basis, period)
-        return cls(low, high, size, degree, order, basis, lam, k is None)
+        return cls(
+            low, high, size, degree, order, basis, None if lam is None else float(lam), k is None
+        )
 
     @property
     def cyclic(self) -> bool:

@@ -68,7 +68,7 @@ class Surface(Spline):
         return Block(rows, mean @ self._transform), Block(rows, spread)
 
     def parameters(self) -> Parameters:
-        fixed = np.flatnonzero(sum(penalty.diagonal for penalty in self.penalties) == 0)
+        fixed = np.flatnonzero(self.roughness == 0)
         names, scale = [], np.ones(len(fixed))
         for i, j in enumerate(fixed):
             parts = []

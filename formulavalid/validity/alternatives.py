@@ -11,7 +11,7 @@ from formulavalid.arrays import Array
 from formulavalid.fitting.subjects import square_root
 from formulavalid.numerics import spectral
 from formulavalid.numerics.hinges import hinge_columns
-from formulavalid.numerics.linalg import independent, invert_upper
+from formulavalid.numerics.linalg import independent, invert_upper, upper_factor
 from formulavalid.terms.base import Block
 from formulavalid.terms.pwl import BrokenLine
 from formulavalid.validity.null_model import Directions, NullModel, block_columns
@@ -33,9 +33,9 @@ def free_columns(null: NullModel, columns: Array) -> Alternative:
     gram = directions.gram()
     outside = np.diag(gram) > 1e-16 * directions.raw_squares
     unit = np.sqrt(np.where(outside, np.diag(gram), np.inf))
-    upper = np.linalg.qr(square_root(gram / unit / unit[:, None]).T, mode="r") * outside
+    upper = upper_factor(square_root(gram / unit / unit[:, None]).T) * outside
     kept = independent(upper, 1e-6)
-    inverse = invert_upper(np.linalg.qr(upper[:, kept], mode="r"))
+    inverse = invert_upper(upper_factor(upper[:, kept]))
     directions.combine(np.diag(1 / unit)[:, kept] @ inverse)
     return Alternative(directions, lambda squares: squares.sum(axis=1))
 

@@ -120,7 +120,10 @@ def _finding(fit: Fit, line: BrokenLine, result: TestResult, alpha: float) -> st
         return f"The data lie exactly on a straight line in {x}, so there is no break."
     if not line.count:
         if result.pvalue <= alpha:
-            return f"No break was fitted, but the data depart from a straight line in {x} ({result.p_text})."
+            return (
+                f"No break was fitted, but the data depart from a straight line in {x} "
+                f"({result.p_text})."
+            )
         return f"No break in {x} was found ({result.p_text}); a small one cannot be ruled out."
     if result.pvalue > alpha and line.known:
         return f"The data do not show a change of slope at {x} = {where} ({result.p_text})."

@@ -211,7 +211,9 @@ def degree(fit: Fit, term: Polynomial, settings: Settings) -> TestResult:
     )
     evidence = formats.p_equals(own[chosen], table.n_resamples)
     if table.testable > 1:
-        evidence += f"; adjusted for {table.testable} degrees, {formats.p_equals(_adjusted(own[chosen], table), table.n_resamples // table.testable)}"
+        adjusted = formats.p_equals(_adjusted(own[chosen], table))
+        bound = adjusted.replace("=", "≤") if "≤" in evidence else adjusted
+        evidence += f"; adjusted for {table.testable} degrees, {bound}"
     finding = (
         f"The data support a polynomial of degree {chosen} in {x}{f', {shape}' if shape else ''} "
         f"({evidence}){higher}."

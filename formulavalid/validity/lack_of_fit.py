@@ -57,5 +57,8 @@ def lack_of_fit(fit: Fit, term: Polynomial, settings: Settings) -> TestResult:
         details={"df_lack": int(dof), "df_pure": pure_dof, "pure_error": pure},
     )
     verb = "shows" if result.pvalue <= settings.alpha else "shows no"
-    finding = f"Against repeated values of {x}, degree {term.degree} {verb} lack of fit ({result.p_text})."
+    finding = (
+        f"Against repeated values of {x}, degree {term.degree} {verb} lack of fit "
+        f"({result.p_text})."
+    )
     return replace(result, finding=finding)

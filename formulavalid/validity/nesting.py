@@ -44,7 +44,7 @@ def _fixed_columns(fit: Fit, term: Term) -> Array:
     block = fit.block(term)
     if not term.penalties:
         return block.to_array()
-    return block.dot(np.eye(block.width)[:, sum(p.diagonal for p in term.penalties) == 0])
+    return block.dot(np.eye(block.width)[:, term.roughness == 0])
 
 
 def _outside(columns: Array, span: list[Array]) -> Array:
@@ -123,7 +123,7 @@ def extension(simple: Fit, complex_: Fit) -> Extension:
     curves = []
     for term in complex_.problem.terms:
         if term.penalties and _features(term) not in known:
-            total = np.sum([penalty.diagonal for penalty in term.penalties], axis=0)
+            total = term.roughness
             unit = np.eye(len(total))[:, total > 0] / np.sqrt(total[total > 0])
             curves.append((term, complex_.block(term).combined(unit)))
     grown, subjects = absorbed_term(complex_.problem.terms), None

@@ -45,7 +45,7 @@ class Refit:
         tested: list[Term] = [*lines]
         if curve:
             tested.append(curve[0])
-            fixed = sum(penalty.diagonal for penalty in curve[0].penalties) == 0
+            fixed = curve[0].roughness == 0
             straight.append(fit.block(curve[0]).dot(np.eye(len(fixed))[:, fixed]))
         self.linear = NullModel(fit, tested, straight, key, grouped=False)
         self.cost, self.note = self.linear.nobs * (20 + self.linear.basis.shape[1]), ""

@@ -72,7 +72,8 @@ def side_by_side(options):
         )
         target = f"{work.target}× {work.against}".strip() + " (missed)" * (ratio < work.target)
         print(
-            f"| {work.name} | {milliseconds(seconds)}, {memory:.0f} MB | {cells} | {ratio:.1f}× | {target} | {f'{abs(gap):.0e}' if gaps else '–'} |",
+            f"| {work.name} | {milliseconds(seconds)}, {memory:.0f} MB | {cells} | "
+            f"{ratio:.1f}× | {target} | {f'{abs(gap):.0e}' if gaps else '–'} |",
             flush=True,
         )
     if faults:

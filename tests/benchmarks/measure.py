@@ -11,7 +11,7 @@ def _status(name):
 
 
 def measure(call, budget=2.0):
-    """The median seconds after one warm-up, the peak memory of the process in MB, and the answer."""
+    """The median seconds after one warm-up, the process's peak memory in MB, and the answer."""
     start = time.perf_counter()
     answer = call()
     times = [time.perf_counter() - start]

@@ -43,7 +43,8 @@ def optima(fv, python, rscript, count=200):
     with tempfile.NamedTemporaryFile("w", suffix=".csv") as file:
         pd.concat(samples).to_csv(file.name, index=False)
         print(
-            "\n| peer | fits | within `min_size` | we are better | equal | worse |\n|---|--:|--:|--:|--:|--:|"
+            "\n| peer | fits | within `min_size` | we are better | equal | worse "
+            "|\n|---|--:|--:|--:|--:|--:|"
         )
         for name, command in (
             ("pwlf", [python, "-c", PWLF]),
@@ -63,6 +64,7 @@ def optima(fv, python, rscript, count=200):
                     gaps.append(theirs.ssr / result.ssr - 1)
             signs = np.sign(gaps) * (np.abs(gaps) > 1e-9)
             print(
-                f"| {name} | {len(lines)} | {len(gaps)} | {' | '.join(str(np.sum(signs == s)) for s in (1, 0, -1))} |",
+                f"| {name} | {len(lines)} | {len(gaps)} | "
+                f"{' | '.join(str(np.sum(signs == s)) for s in (1, 0, -1))} |",
                 flush=True,
             )

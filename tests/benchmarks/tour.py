@@ -104,7 +104,8 @@ def tour(fv, sizes, only):
         for n in sizes:
             data = awkward(n)
             print(
-                f"\n| {n:,} rows, seconds | fit | predict | intervals | validate | fit to saved report |\n|---|--:|--:|--:|--:|--:|"
+                f"\n| {n:,} rows, seconds | fit | predict | intervals | validate | fit to "
+                "saved report |\n|---|--:|--:|--:|--:|--:|"
             )
             for label, (formula, options) in MODELS.items():
                 if only.search(label):
