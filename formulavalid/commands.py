@@ -14,6 +14,7 @@ from formulavalid.formula.names import mentioned
 from formulavalid.reporting.document import Report
 from formulavalid.reporting.files import check_destination
 from formulavalid.tables import ReadOptions, read_columns
+from formulavalid.tables.header import fold
 
 _COLUMNS = ("weights", "cluster", "exposure", "offset", "trials")
 
@@ -47,6 +48,10 @@ def _read(arguments: Namespace, *formulas: str) -> pd.DataFrame:
         arguments.na,
     )
     data = read_columns(arguments.file, names, options)
+    spelled = {fold(name): name for name in data}
+    for name in names:  # The formula and the query may spell one column differently.
+        if name not in data and fold(name) in spelled:
+            data[name] = data[spelled[fold(name)]]
     if isinstance(data.index, pd.RangeIndex):
         data.index += 1  # People count rows from 1.
     return _select(data, arguments.query) if arguments.query else data

@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Sequence
 from dataclasses import replace
-from functools import cached_property, partial
+from functools import cached_property
 from typing import Any
 
 import numpy as np
@@ -200,7 +200,8 @@ def compare(
         chosen = selected(tests, [run.__name__ for run in runs])
         results = tuple(
             outcome(
-                partial(run, settings.named(run.__name__)),
+                run,
+                settings.named(run.__name__),
                 run.__name__,
                 names[1],
                 run == pair.robust_line,

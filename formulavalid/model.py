@@ -30,6 +30,7 @@ from formulavalid.terms.smooth import Spline
 from formulavalid.validity.break_count import choose_breaks
 from formulavalid.validity.null_model import is_nested
 
+_FEWEST_CLUSTERS = 6
 _COLUMN_OPTIONS = ("weights", "cluster", "exposure", "offset", "trials")
 
 
@@ -66,9 +67,13 @@ def read_request(formula: str, source: Source, options: dict[str, Any]) -> tuple
 
 
 def _build_terms(data: Dataset, weights: Array) -> tuple[list[Term], Context]:
-    special = [term for term in data.syntax.terms if len(term) == 1 and is_special(term[0])]
+    interacting = {code for term in data.syntax.terms if len(term) > 1 for code in term}
+    # Tests of a main effect alone would speak only of the reference level, so a term that also
+    # stands in an interaction is fitted as plain columns.
+    special = [
+        t for t in data.syntax.terms if len(t) == 1 and is_special(t[0]) and t[0] not in interacting
+    ]
     ordinary = [term for term in data.syntax.terms if term not in special]
-    interacting = {code for term in ordinary for code in term}
     for code in interacting:
         if code.startswith("ps("):
             raise FormulaValidError(
@@ -77,9 +82,7 @@ def _build_terms(data: Dataset, weights: Array) -> tuple[list[Term], Context]:
             )
     if not ordinary:
         raise FormulaValidError("The formula needs its intercept: remove the '- 1' or '0 +'.")
-    covariates = Covariates(
-        ordinary, [term for term in special if term[0] in interacting], data.scope
-    )
+    covariates = Covariates(ordinary, data.scope)
     context, first = Context(data.scope, weights, covariates), Ordinary.learn(covariates)
     context.keep(covariates, covariates.matrix)
     if special and first.constant is None:
@@ -110,8 +113,11 @@ def _clusters(data: Dataset, terms: list[Term], context: Context) -> Array | Non
         return None
     name, subjects = data.options["cluster"], absorbed_term(terms)
     codes = np.asarray(data.columns[name].labels().codes, np.int64)
-    if not codes.any():
-        raise FormulaValidError(f"cluster needs at least two clusters, but {name!r} has one value.")
+    if codes.max() + 1 < _FEWEST_CLUSTERS:
+        raise FormulaValidError(
+            f"cluster needs at least {_FEWEST_CLUSTERS} clusters for a valid test or standard "
+            f"error, but {name!r} has {codes.max() + 1}. For so few, write C({name}) as a term."
+        )
     if subjects and not is_nested(subjects.codes(context.points), codes):
         raise FormulaValidError(
             f"Each subject of {subjects.label} must lie in one cluster of {name!r}."
@@ -125,7 +131,7 @@ def _scale_bounds(options: Options, response: Response) -> tuple[float, float]:
     if (
         options.family.name == "binomial"
         and np.all(response.y % 1 == 0)
-        and (not response.has_trials or response.weights.max() <= 1)
+        and (np.max(response.trials) <= 1)
     ):
         return 1.0, 1.0  # Single trials cannot be overdispersed.
     return (1.0 if options.family.is_count else 0.0), np.inf
@@ -161,6 +167,7 @@ class Model:
             _scale_bounds(options, response),
             _clusters(data, terms, context),
             bool(options.reml),
+            response.trials,
         )
 
     @classmethod

@@ -7,7 +7,7 @@ import numpy as np
 import pandas as pd
 
 from formulavalid.arrays import Array
-from formulavalid.errors import FormulaValidError, probability, warn
+from formulavalid.errors import FormulaValidError, probability, suggestion, warn
 from formulavalid.fitting.design import Design
 from formulavalid.fitting.predictive import observation_interval, predictor_variances
 from formulavalid.fitting.problem import Fit
@@ -15,10 +15,12 @@ from formulavalid.fitting.uncertainty import uncertainty
 from formulavalid.formula.columns import Column, clean, name_rows
 from formulavalid.formula.scope import Scope, complete_rows
 from formulavalid.formula.source import Source
-from formulavalid.formula.variables import NO_LEVEL, Factor, Points
+from formulavalid.formula.variables import NO_LEVEL, Factor, Number, Points
 
 if TYPE_CHECKING:
     from formulavalid.model import Model
+
+_OPTIONS = ("exposure", "offset", "weights", "trials")
 
 
 class Prediction:
@@ -32,12 +34,20 @@ class Prediction:
         self._model, self._fit = model, fit
         self.lacking: list[str] = []
         problem = fit.problem
-        if new is None:
+        for name, value in options.items():
+            if name not in _OPTIONS:
+                raise FormulaValidError(
+                    f"Predictions have no option {name!r}. {suggestion(name, _OPTIONS)} Give "
+                    "alpha to summary_frame."
+                )
+            if name == "exposure" and value is not None and problem.family.link_name != "log":
+                raise FormulaValidError("exposure needs a log link, as with family='poisson'.")
+        if new is None and not options:
             self.index, self._kept = model.data.index, np.ones(len(problem.y), bool)
             self._points, self._design = problem.points, fit.solution.design
             self._offset, self._weights = problem.offset, problem.weights
             return
-        source = Source(new)
+        source = Source(model.data.to_frame() if new is None else new)
         self.index, extras = source.index, self._read_options(source, options)
         self._points = self._read_points(
             source, {k: v for k, v in extras.items() if k in ("offset", "exposure")}
@@ -58,7 +68,7 @@ class Prediction:
 
     def _read_options(self, source: Source, options: dict[str, Any]) -> dict[str, Column]:
         found = {}
-        for option in ("exposure", "offset", "weights", "trials"):
+        for option in _OPTIONS:
             value, name = options.get(option), self._model.data.options.get(option)
             if value is None and name in source.names:
                 value = name
@@ -66,8 +76,18 @@ class Prediction:
                 value = np.full(len(source.index), value)
             if value is not None:
                 found[option] = clean(source.resolve(option, value)[1], option)
-            elif name is not None and option in ("exposure", "offset"):
+            elif name is not None:
                 self.lacking.append(option)
+        data = self._model.data
+        if len(data.syntax.left) == 2 and "trials" not in found:  # successes + failures
+            names = {name for code in data.syntax.left for name in data.scope.columns_in(code)}
+            own = {name: self._column(source, name) for name in names & set(source.names)}
+            if len(own) < len(names) or not complete_rows(own, source.index)[0].all():
+                self.lacking.append("trials")
+            else:
+                scope = Scope(data.formula, data.namespace, own, source.index)
+                counts = (Number.learn(code, scope)[1] for code in data.syntax.left)
+                found["trials"] = Column(sum(counts), "number")
         return found
 
     def _read_points(self, source: Source, extras: dict[str, Column]) -> Points:
@@ -78,6 +98,11 @@ class Prediction:
         def columns_of(some: list[Any]) -> list[str]:
             return [name for v in some for code in v.codes for name in data.scope.columns_in(code)]
 
+        for name in columns_of(others):
+            if name not in source.names:
+                raise FormulaValidError(
+                    f"The new rows need a column {name!r}, which the model uses."
+                )
         needed = {name: self._column(source, name) for name in columns_of(others)}
         self._kept = complete_rows(needed | {f"{k}=": v for k, v in extras.items()}, self.index)[0]
 
@@ -114,12 +139,15 @@ class Prediction:
     @cached_property
     def _outside(self) -> dict[str, Array]:
         problem = self._fit.problem
-        axes = [x for term in problem.terms if not term.is_periodic for x in term.axes]
-        return {
-            x.label: (self._points[x.key] < problem.points[x.key].min())
-            | (self._points[x.key] > problem.points[x.key].max())
-            for x in axes
-        }
+        found: dict[str, Array] = {}
+        for term in problem.terms:
+            for x in term.axes:
+                values, (low, high) = (
+                    self._points[x.key],
+                    term.data_range(x, problem.points, self._points),
+                )
+                found[x.label] = found.get(x.label, False) | (values < low) | (values > high)
+        return found
 
     @property
     def extrapolated(self) -> Array:
@@ -128,14 +156,15 @@ class Prediction:
             np.any([np.zeros(self._kept.sum(), bool), *self._outside.values()], axis=0), False
         )
 
-    def warn(self) -> None:
-        """Say what the caller may not have noticed."""
+    def warn(self, forecasting: bool = False) -> None:
+        """Say what the caller may have missed. A forecast is meant to extrapolate, in rates."""
         for label, rows in self._outside.items():
-            if rows.any():
+            if rows.any() and not forecasting:
                 where = name_rows(self.index[self._kept], rows)
                 warn(f"Extrapolation: {label} is outside the range of the data in {where}.")
-        for option in self.lacking:
-            unit = {"exposure": 1, "offset": 0}[option]
+        for option, unit in (("exposure", 1), ("offset", 0))[forecasting:]:
+            if option not in self.lacking:
+                continue
             warn(
                 f"The new rows have no {option}, so it is taken as {unit}. Pass "
                 f"{option}={unit} to confirm."
@@ -165,6 +194,15 @@ class Prediction:
         """(rows, 2): the interval for the mean, or with `obs` for a new observation."""
         fit, (own, subjects) = self._fit, self._variances
         critical = uncertainty(fit).critical(probability("alpha", alpha))
+        if (
+            obs
+            and (unknown := {"weights", "trials"} & set(self.lacking))
+            and np.ptp(fit.problem.weights)
+        ):
+            warn(
+                f"The new rows have no {min(unknown)}, so their intervals for observations "
+                "use a typical value."
+            )
         if obs and "exposure" not in self.lacking:
             ends = observation_interval(
                 fit, self._predictor, own + subjects, self._weights, critical, alpha
@@ -188,7 +226,8 @@ class Prediction:
         -------
         DataFrame
             `mean`, `mean_se`, `mean_ci_lower`, `mean_ci_upper`, `obs_ci_lower`, `obs_ci_upper`
-            and `extrapolated`.
+            and `extrapolated`. Rows with no exposure are rates, which have no noise of their own,
+            so both intervals are that of the mean.
         """
         columns = {"mean": self.predicted_mean, "mean_se": self.se_mean}
         for name, obs in (("mean", False), ("obs", True)):

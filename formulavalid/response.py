@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 
 from formulavalid.arrays import Array
-from formulavalid.errors import FormulaValidError, listing
+from formulavalid.errors import FormulaValidError
 from formulavalid.fitting.families import Family
 from formulavalid.formula.columns import name_rows
 from formulavalid.formula.dataset import Dataset
@@ -29,7 +29,7 @@ class Response:
     offset: Array | float
     event: str | None
     log_unit: float | None
-    has_trials: bool
+    trials: Array | float
 
 
 def _refuse(data: Dataset, rows: Array, name: str, fault: str, remedy: str = "") -> None:
@@ -121,10 +121,7 @@ def read_response(data: Dataset, family: Family, positive: Any) -> Response:
         _refuse(data, y > trials, label, "more than the number of trials")
         y, weights = y / trials, weights * trials
     elif family.name == "binomial":
-        remedy = (
-            "For counts, give trials=. For other codes, name the event: "
-            f"positive={listing([y.max()])}."
-        )
+        remedy = "For counts, give trials=. For two other codes, name the event with positive=."
         _refuse(data, y > 1, label, "above 1", remedy)
     if family.is_count and (y.max() == 0 or (family.name == "binomial" and y.min() == 1)):
         raise FormulaValidError(
@@ -136,4 +133,12 @@ def read_response(data: Dataset, family: Family, positive: Any) -> Response:
             f"{label!r} is of size {size:.0e}, past the limit of 1e±100. Rescale it."
         )
     total = (0.0 if offset is None else offset) + (0.0 if exposure is None else np.log(exposure))
-    return Response(label, y, weights, total, event, _log_unit(left[0], family), trials is not None)
+    return Response(
+        label,
+        y,
+        weights,
+        total,
+        event,
+        _log_unit(left[0], family),
+        1.0 if trials is None else trials,
+    )

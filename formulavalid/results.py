@@ -162,8 +162,7 @@ class Results:
     @cached_property
     def llf(self) -> float:
         """The log likelihood given the fitted curves and effects. `mixedlm.llf` is the REML one."""
-        problem = self.fit.problem
-        return problem.family.loglike(problem.y, self.fit.mean, problem.weights, self.scale)
+        return self.fit.problem.loglike(self.fit.mean, self.scale)
 
     @property
     def aic(self) -> float:
@@ -220,7 +219,9 @@ class Results:
         A P-spline goes on by extending its knots and letting the penalty fill them. Rows with no
         exposure get rates. The other arguments are `get_prediction`'s.
         """
-        return Prediction(self.model, self.fit, new, options).summary_frame(alpha)
+        prediction = Prediction(self.model, self.fit, new, options)
+        prediction.warn(forecasting=True)
+        return prediction.summary_frame(alpha)
 
     def backtest(
         self,
@@ -352,7 +353,7 @@ class Results:
 
     def validation(self, tests: Sequence[str] | None, settings: Settings) -> Validation:
         """`validate`, with settings that are already checked."""
-        variables = {found.term.label: found.variables for found in self.findings}
+        variables = {found.term.label: found.keys for found in self.findings}
         results = run_tests(self.fit, tests, settings)
         return Validation(
             results,

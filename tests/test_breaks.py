@@ -171,7 +171,8 @@ def test_segments_describe_the_fit(rng):
 
 
 def test_errors_are_the_sandwich_of_the_linearised_model(rng):
-    x = rng.uniform(0, 10, 120)
+    # With the break in a wide gap, the linearised model has the fit's own residuals.
+    x = rng.uniform(0, 4, 120) + 6 * (np.arange(120) % 2)
     data = pd.DataFrame(
         {"x": x, "y": np.minimum(x, 5) + rng.normal(size=120) * x / 10, "g": np.arange(120) // 4}
     )

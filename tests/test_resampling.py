@@ -187,5 +187,7 @@ def test_a_disagreement_is_explained():
 
 
 def test_too_few_clusters_give_a_reason(toy):
-    validation = fv.fit("y ~ pwl(x)", toy, cluster=np.arange(20) % 3).validate()
+    with pytest.raises(fv.FormulaValidError, match="at least 6 clusters"):
+        fv.fit("y ~ pwl(x)", toy, cluster=np.arange(20) % 3)
+    validation = fv.fit("y ~ pwl(x) + ranef(g)", toy.assign(g=np.arange(20) % 3)).validate()
     assert np.isnan(validation.pvalue) and "3 clusters are too few" in validation.verdict

@@ -37,11 +37,13 @@ def findings_of(results: "Results", term: Term) -> Findings:
 def find_term(every: list[Findings], key: str | None) -> Findings:
     """The term that `key` names. A population term wins over a random one on the same variable."""
     if not every:
-        raise FormulaValidError("The formula has no pwl, poly, ps or ranef term.")
+        raise FormulaValidError(
+            "The formula has no pwl, poly, ps or ranef term outside an interaction."
+        )
     matches = [
         found for found in every if key is not None and same_text(str(key), found.term.label)
     ]
-    matches = matches or [found for found in every if key is None or key in found.variables]
+    matches = matches or [found for found in every if key is None or key in found.keys]
     matches = [found for found in matches if not found.term.is_random] or matches
     if len(matches) != 1:
         fault = "Say which term" if key is None else f"{key!r} names {len(matches)} terms"

@@ -10,10 +10,11 @@ from scipy import special
 from formulavalid import formats
 from formulavalid.arrays import Array
 from formulavalid.errors import FormulaValidError, probability
-from formulavalid.fitting.uncertainty import uncertainty, with_tangents
+from formulavalid.findings.backdrop import Backdrop
+from formulavalid.fitting.uncertainty import uncertainty
 from formulavalid.formula.variables import Number, Points
 from formulavalid.numerics.linalg import row_squares, upper_factor
-from formulavalid.terms.base import Block, Term
+from formulavalid.terms.base import Term
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
@@ -40,8 +41,16 @@ class Findings:
 
     @property
     def variables(self) -> list[str]:
-        """The names under which `Results.term` finds this term."""
+        """The variables along which the term has a shape."""
         return [x.label for x in self.term.axes]
+
+    @property
+    def keys(self) -> list[str]:
+        """The names under which `Results.term` finds this term: `log(x)` also answers to `x`."""
+        scope = self.results.model.data.scope
+        return self.variables + [
+            name for x in self.term.axes for name in scope.columns_in(x.codes[0])
+        ]
 
     @property
     def edf(self) -> float:
@@ -53,16 +62,8 @@ class Findings:
         return {"edf": self.edf}
 
     @cached_property
-    def _typical(self) -> Array:
-        """The mean row of the design, with random effects at zero."""
-        problem = self.fit.problem
-        design = with_tangents(self.fit.solution.design, problem.terms, problem.points)
-        mean = design.cross(
-            Block.dense(np.ones((design.nobs, 1))), np.full(design.nobs, 1 / design.nobs)
-        )[:, 0]
-        for term in problem.terms:
-            mean[self.fit.span(term)] *= not term.is_random
-        return mean
+    def backdrop(self) -> Backdrop:
+        return Backdrop(self.results, self.term)
 
     def _tangent_span(self) -> slice:
         start, none = (
@@ -77,14 +78,10 @@ class Findings:
             start += count
         return slice(start, start + count)
 
-    def _baseline(self, points: Points) -> Array:
-        """Rows for everything but this term."""
-        return np.tile(self._typical, (len(points[self.term.axes[0].key]), 1))
-
     def contrasts(self, points: Points) -> Array:
         """Rows that give the population's predictor at `points`, the other terms at their means."""
         term: Term = self.term
-        rows = self._baseline(points)
+        rows = self.backdrop.rows(points)
         rows[:, self.fit.span(term)] = term.block(points, list(self.fit.lam(term))).to_array()
         if (tangents := term.tangents(points)) is not None:
             rows[:, self._tangent_span()] = tangents
@@ -93,18 +90,15 @@ class Findings:
     def estimate(self, contrasts: Array) -> Array:
         return np.asarray(contrasts[:, : len(self.fit.solution.coef)] @ self.fit.solution.coef)
 
-    @property
-    def level(self) -> float:
-        """What the other terms add at their means."""
-        parts = self._typical[: len(self.fit.solution.coef)] * self.fit.solution.coef
-        return float(parts.sum() - parts[self.fit.span(self.term)].sum())
-
     def adjusted_response(self) -> Array:
-        """The working response, with the other terms moved to their means."""
+        """The working response, with the other terms moved to their means.
+
+        Subjects' own departures stay in, since they belong with the data and not with the curve.
+        """
         solution = self.fit.solution
         own = self.fit.block(self.term).dot(solution.coef[self.fit.span(self.term)])
-        extra = self._extra_response(self.fit.problem.points)
-        return np.asarray(solution.resid + own + self.level + extra)
+        population = solution.design.dot(solution.coef)
+        return np.asarray(solution.y - population + own + self.backdrop.at_data())
 
     def as_percent(self, slopes: Array, x: Number) -> Array:
         """Slopes on a log scale as percent changes per unit of x; per year, for dates."""
@@ -116,15 +110,6 @@ class Findings:
             )
         with np.errstate(over="ignore"):
             return np.asarray(100 * np.expm1(unit * slopes * (1 if x.kind == "number" else _YEAR)))
-
-    def _extra_response(self, points: Points) -> Array | float:
-        """Subjects' own departures, which belong with the data and not with the curve."""
-        solution = self.fit.solution
-        return (
-            solution.predictor - solution.design.dot(solution.coef)
-            if solution.design.subject
-            else 0.0
-        )
 
     def bands(
         self, contrasts: Array, alpha: float, future: Array | None = None, joint: bool = True

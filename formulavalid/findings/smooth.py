@@ -1,6 +1,5 @@
 """What a `ps` curve or surface found."""
 
-from functools import cached_property
 from typing import Any
 
 import numpy as np
@@ -12,10 +11,25 @@ from formulavalid.findings.base import Findings, sample_paths
 from formulavalid.fitting.basis_size import shortfalls
 from formulavalid.fitting.uncertainty import uncertainty
 from formulavalid.formula.variables import Points
-from formulavalid.numerics.rows import Rows
-from formulavalid.terms.base import Block
 from formulavalid.terms.smooth import Smooth, Spline
 from formulavalid.terms.surface import Surface
+
+
+def _peak(x: Array, paths: Array, alpha: float) -> tuple[list[float], float]:
+    """The first path's highest local maximum, its interval and height; and the share agreeing."""
+    slope = paths[0]
+    rising = np.diff(slope) > 1e-12 * np.abs(slope).max()
+    tops, troughs = (np.flatnonzero(np.diff(rising.astype(int)) == turn) + 1 for turn in (-1, 1))
+    if not len(tops) or np.isnan(paths).any():
+        return [np.nan] * 4, 0.0
+    best = tops[np.argmax(slope[tops])]
+    low, high = (
+        troughs[troughs < best].max(initial=0),
+        troughs[troughs > best].min(initial=len(x) - 1),
+    )
+    places = low + paths[1:, low : high + 1].argmax(axis=1)
+    ends = np.quantile(x[places], [alpha / 2, 1 - alpha / 2])
+    return [x[best], *ends, slope[best]], float(np.mean((low < places) & (places < high)))
 
 
 class SplineFindings(Findings):
@@ -51,7 +65,7 @@ class SplineFindings(Findings):
     def rows(self, points: Points, derivative: int) -> tuple[Array, Array | None]:
         """Contrasts, and past the data the loadings of the coefficients still to come."""
         block, future = self.term.continued(points, list(self.fit.lam(self.term)), derivative)
-        rows = self._baseline(points) * (derivative == 0)
+        rows = self.backdrop.slopes(points) if derivative else self.backdrop.rows(points)
         rows[:, self.fit.span(self.term)] = block.to_array()
         return rows, None if future is None else future.to_array()
 
@@ -72,32 +86,6 @@ class SmoothFindings(SplineFindings):
     def levels(self) -> list[Any]:
         """The levels of `by`."""
         return [] if self.term.by is None else list(self.term.by.levels)
-
-    @cached_property
-    def _level_shifts(self) -> Array:
-        """(levels, columns): where ordinary terms hold the levels' means, each level's own value
-        of those columns, less their mean."""
-        assert self.term.by is not None
-        codes, ordinary = (
-            self.fit.problem.points[self.term.by.key],
-            self.fit.solution.design.blocks[0],
-        )
-        levels = Block(Rows.indicators(codes, self.term.levels))
-        means = levels.cross(ordinary, 1 / np.bincount(codes)[codes])
-        by_level = np.all(np.isclose(means[codes], ordinary.to_array(), 1e-9, 0), axis=0)
-        shifts = np.zeros((self.term.levels, len(self._typical)))
-        shifts[:, : ordinary.width] = (means - self._typical[: ordinary.width]) * by_level
-        return shifts
-
-    def _baseline(self, points: Points) -> Array:
-        rows = super()._baseline(points)
-        return rows if self.term.by is None else rows + self._level_shifts[points[self.term.by.key]]
-
-    def _extra_response(self, points: Points) -> Array | float:
-        extra = super()._extra_response(points)
-        if self.term.by is None:
-            return extra
-        return np.asarray(extra + self.estimate(self._level_shifts)[points[self.term.by.key]])
 
     def level_points(self, code: int, at: Any = None) -> Points:
         if self.term.by is None:
@@ -189,8 +177,9 @@ class SmoothFindings(SplineFindings):
         Returns
         -------
         DataFrame
-            A row per level: `estimate`, `lower`, `upper`, the `slope` there, and `certainty`, the
-            share of simulated curves that have a peak at all. A slope that has none gives NaN.
+            A row per level: `estimate`, `lower`, `upper`, the `slope` there, and `share_with_peak`,
+            the share of simulated curves that also peak between the troughs on either side. The
+            interval is for that peak. A slope that has none gives NaN.
         """
         rows, x = [], self.term.x
         for code in range(self.term.levels):
@@ -205,22 +194,10 @@ class SmoothFindings(SplineFindings):
             paths = np.vstack(
                 [slope, slope + sample_paths(contrasts @ uncertainty(self.fit).root, 2_000)]
             )
-            inner = paths[:, 1:-1] - 1e-12 * np.abs(slope).max()
-            tops = np.where((inner > paths[:, :-2]) & (inner >= paths[:, 2:]), inner, -np.inf)
-            exists, best = np.isfinite(tops.max(axis=1)), tops.argmax(axis=1) + 1
-            places = points[x.key][best]
-            found = (
-                [
-                    places[0],
-                    *np.quantile(places[exists], [alpha / 2, 1 - alpha / 2]),
-                    slope[best[0]],
-                ]
-                if exists[0]
-                else [np.nan] * 4
-            )
-            rows.append([*x.to_user(np.array(found[:3])), found[3], exists[1:].mean()])
+            found, share = _peak(points[x.key], paths, alpha)
+            rows.append([*x.to_user(np.array(found[:3])), found[3], share])
         index = self.term.by and self.term.by.levels.rename(self.term.by.label)
-        return pd.DataFrame(rows, index, ["estimate", "lower", "upper", "slope", "certainty"])
+        return pd.DataFrame(rows, index, ["estimate", "lower", "upper", "slope", "share_with_peak"])
 
 
 class SurfaceFindings(SplineFindings):
@@ -258,4 +235,6 @@ class SurfaceFindings(SplineFindings):
         """The estimates alone, which is far cheaper than `curve`."""
         own = self.fit.solution.coef[self.fit.span(self.term)]
         block = self.term.continued(points, list(self.fit.lam(self.term)), derivative)[0]
-        return block.dot(own) + self.level * (derivative == 0)
+        if self.backdrop.shared:
+            return self.estimate(self.rows(points, derivative)[0])
+        return block.dot(own) + self.backdrop.at_data() * (derivative == 0)

@@ -92,11 +92,13 @@ class Family:
             valid = np.all(np.isfinite(mean)) and (self.name == "gaussian" or mean.min() >= 0)
             return float(self.model.deviance(y, mean, weights)) if valid else np.inf
 
-    def loglike(self, y: Array, mean: Array, weights: Array, scale: float) -> float:
+    def loglike(
+        self, y: Array, mean: Array, weights: Array, trials: Array | float, scale: float
+    ) -> float:
         if self.name == "binomial":
             model = copy.copy(self.model)
-            model.n = weights
-            return float(model.loglike(y, mean))
+            model.n = trials
+            return float(model.loglike(y, mean, weights / trials))
         if self.is_count:
             return float(self.model.loglike(y, mean, weights))
         if self.name != "gaussian":

@@ -98,7 +98,13 @@ class PenalizedMixedLM(MixedLM):  # type: ignore[misc]
 
     def _load_rows(self) -> None:
         parts, root_w = self.components, np.sqrt(self.row_weights)
-        names = [name for term in self.problem.terms for name in term.parameters().names]
+        names = [
+            name + " (standardised)" * bool(scale != 1)
+            for own in (term.parameters() for term in self.problem.terms)
+            for name, scale in zip(
+                own.names, np.broadcast_to(own.scale, len(own.names)), strict=True
+            )
+        ]
         exog = pd.DataFrame(parts.fixed_matrix() * root_w[:, None], columns=names)
         groups, exog_re = np.zeros(len(root_w), int), None
         term = absorbed_term(self.problem.terms)

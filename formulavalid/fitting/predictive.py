@@ -54,30 +54,38 @@ def predictor_variances(fit: Fit, design: Design, points: Points) -> tuple[Array
     return np.maximum(variance + fit.scale * unseen, 0), fit.scale * averaged
 
 
+def _noise_quantiles(fit: Fit, mean: Array, weights: Array, tails: Array) -> Array:
+    """Of an observation round a known mean, from a law with the family's two moments."""
+    from scipy import stats
+
+    family = fit.problem.family
+    noise = fit.scale * family.variance(mean) / weights
+    if family.name == "binomial":
+        trials, size = np.maximum(np.round(weights), 1), mean * (1 - mean) / noise - 1
+        counted = stats.binom.ppf(tails, trials, mean) / trials
+        spread = stats.beta.ppf(tails, mean * size, (1 - mean) * size)
+        return np.asarray(np.where((fit.scale < 1.1) | ~(size > 0), counted, spread))
+    if not family.is_count:
+        shapes, which = np.unique((mean**2 / noise).astype(np.float32), return_inverse=True)
+        return np.asarray(mean * (stats.gamma.ppf(tails, shapes) / shapes)[:, which])
+    ends = np.where(mean > 0, mean * np.exp(stats.norm.ppf(tails) * np.sqrt(noise) / mean), 0.0)
+    # A rate with weights is a count over its weight.
+    small = np.flatnonzero((mean > 0) & (mean * weights < _LARGE_COUNT * fit.scale))
+    counts, share = (mean * weights)[small], np.minimum(mean / (noise * weights), 1 - 1e-9)[small]
+    ends[:, small] = stats.nbinom.ppf(tails, counts * share / (1 - share), share) / weights[small]
+    return ends
+
+
 def observation_interval(
     fit: Fit, predictor: Array, variance: Array, weights: Array, critical: float, alpha: float
 ) -> Array:
-    """(2, rows). Outside the Gaussian family, quantiles of a law with the right two moments."""
+    """(2, rows). On each side, the mean's uncertainty and the noise add in quadrature."""
     family, sides = fit.problem.family, np.array([[-1.0], [1.0]])
-    mean, tails = family.mean(predictor), 0.5 + sides * (0.5 - alpha / 2)
+    mean = family.mean(predictor)
     with np.errstate(divide="ignore", invalid="ignore", over="ignore"):
-        noise = fit.scale * family.variance(mean) / weights
-        total = noise + variance * family.slope(predictor) ** 2
+        own = np.sort(family.mean(predictor + sides * critical * np.sqrt(variance)), axis=0) - mean
         if family.name == "gaussian":
-            return np.asarray(mean + sides * critical * np.sqrt(total))
-        from scipy import stats
-
-        if family.name == "binomial":
-            trials, size = np.maximum(np.round(weights), 1), mean * (1 - mean) / total - 1
-            plain = (total < 1.1 * mean * (1 - mean) / trials) | (size <= 0)
-            counted = stats.binom.ppf(tails, trials, mean) / trials
-            spread = stats.beta.ppf(tails, mean * size, (1 - mean) * size)
-            return np.asarray(np.where(plain, counted, spread))
-        relative = total / mean**2
-        if not family.is_count:
-            return np.asarray(stats.gamma.ppf(tails, 1 / relative, scale=mean * relative))
-        ends = np.where(mean > 0, mean * np.exp(sides * critical * np.sqrt(relative)), 0.0)
-        small = np.flatnonzero((mean > 0) & (mean < _LARGE_COUNT * fit.scale))
-        share = np.minimum(mean / total, 1 - 1e-9)[small]
-        ends[:, small] = stats.nbinom.ppf(tails, mean[small] * share / (1 - share), share)
-        return ends
+            return np.asarray(mean + sides * np.hypot(own, critical * np.sqrt(fit.scale / weights)))
+        noise = _noise_quantiles(fit, mean, weights, 0.5 + sides * (0.5 - alpha / 2)) - mean
+        ends = mean + sides * np.hypot(own, noise)
+        return np.asarray(np.clip(ends, 0, 1 if family.name == "binomial" else None))

@@ -22,7 +22,10 @@ Kind = TypeVar("Kind", bound=Term)
 
 @dataclass(frozen=True, eq=False)
 class Problem:
-    """`terms[0]` holds the ordinary terms. The dispersion is kept within `scale_bounds`."""
+    """`terms[0]` holds the ordinary terms. The dispersion is kept within `scale_bounds`.
+
+    A binomial `y` is a proportion, and its `trials` are a factor of the `weights`.
+    """
 
     y: Array
     weights: Array
@@ -33,6 +36,7 @@ class Problem:
     scale_bounds: tuple[float, float] = (0.0, np.inf)
     clusters: Array | None = None
     reml: bool = True
+    trials: Array | float = 1.0
 
     @property
     def ordinary(self) -> Ordinary:
@@ -50,6 +54,9 @@ class Problem:
     @property
     def scale_is_known(self) -> bool:
         return self.scale_bounds[0] == self.scale_bounds[1]
+
+    def loglike(self, mean: Array, scale: float) -> float:
+        return self.family.loglike(self.y, mean, self.weights, self.trials, scale)
 
     def each(self, kind: type[Kind]) -> Iterator[Kind]:
         return (term for term in self.terms if isinstance(term, kind))

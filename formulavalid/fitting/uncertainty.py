@@ -90,9 +90,12 @@ def _meat(fit: Fit, linear: Solution, robust: bool, line: Term | None) -> Array:
     resid, size = fit.solution.resid * root_w, linear.root.shape[1]
     if clusters is not None:
         count = int(clusters.max()) + 1
+        shared = fit.edf - (fit.solution.mixed.subject_edf if fit.solution.mixed else 0)
         scores = linear.design.cross(Block(Rows.indicators(clusters, count)), resid * root_w)
         scores = linear.root.T @ scores
-        return np.asarray(scores @ scores.T * count / (count - 1) * (len(resid) - 1) / fit.df_resid)
+        return np.asarray(
+            scores @ scores.T * count / (count - 1) * (len(resid) - 1) / (len(resid) - shared)
+        )
     if robust:
         resid /= np.maximum(1 - linear.leverage(), 0.1)
     if line is None:
@@ -120,7 +123,7 @@ def _estimate(fit: Fit, guarded: bool) -> Uncertainty:
     dof = np.inf if problem.scale_is_known else fit.df_resid
     root = linear.root * np.sqrt(fit.scale)
     plain = Uncertainty(root, root, dof, loadings=loadings)
-    if fit.is_exact or not fit.df_resid or linear.design.subject:
+    if fit.is_exact or not fit.df_resid:
         return plain
     lines = list(problem.each(BrokenLine))
     estimated = any(line.estimated for line in lines)
@@ -142,10 +145,11 @@ def _estimate(fit: Fit, guarded: bool) -> Uncertainty:
     if not names:
         return plain
     meat = _meat(fit, linear, robust, serial)
-    if problem.is_mixed:  # The penalty's share of the Bayesian covariance stays as it is.
-        data = linear.root.T @ linear.design.gram(linear.weights) @ linear.root
-        meat += fit.scale * (np.eye(len(meat)) - data)
-    return Uncertainty(linear.root @ square_root(meat), root, dof, " and ".join(names))
+    if (at := fit.solution.mixed) is not None:
+        # The penalty's share of the Bayesian covariance stays as it is.
+        prior = (linear.root[: len(at.scaled_coef)] / at.stretch[:-1, None])[at.products.penalised]
+        meat += fit.scale * prior.T @ prior
+    return Uncertainty(linear.root @ square_root(meat), root, dof, " and ".join(names), loadings)
 
 
 def uncertainty(fit: Fit, guarded: bool = False) -> Uncertainty:

@@ -41,10 +41,10 @@ class Column:
         values = self.values.copy() if rows is None else self.values[rows]
         return Column(values, self.kind, self.whole, self.written_numbers)
 
-    def for_expressions(self) -> pd.Series:
-        if self.kind == "bool":
-            return pd.Series(self.values.astype(bool))
-        return pd.Series(self.values, copy=False)
+    def to_series(self, index: pd.Index) -> pd.Series:
+        return pd.Series(
+            self.values.astype(bool) if self.kind == "bool" else self.values, index, copy=False
+        )
 
     def labels(self) -> pd.Categorical:
         """The values as labels, without unused levels."""
@@ -67,7 +67,8 @@ class Column:
             if texts.any():
                 raise FormulaValidError(
                     f"{name!r} must hold numbers, but has {listing(pd.unique(values[texts]))} in "
-                    f"{name_rows(index, texts)}. Replace these with numbers or missing values, "
+                    f"{name_rows(index, texts)}. Replace these with numbers or missing values "
+                    "(--na), "
                     f"convert dates with pandas.to_datetime, or write C({name}) for a factor."
                 )
             values = np.append(parsed, np.nan)[values.codes]
@@ -131,7 +132,11 @@ def clean(series: pd.Series, name: str) -> Column:
     """Read a Series of any dtype. The result may share its memory."""
     dtype = series.dtype
     if isinstance(dtype, pd.CategoricalDtype):
-        return Column(series.array, "label")
+        # Many numbers and a few words are measurements, as where Stata labels one code.
+        parses = ~np.isnan(_parse_levels(dtype.categories))
+        return Column(
+            series.array, "label", written_numbers=bool(0 < 8 * np.sum(~parses) <= parses.sum())
+        )
     if isinstance(dtype, pd.SparseDtype):
         return clean(series.sparse.to_dense(), name)
     if isinstance(dtype, pd.PeriodDtype):

@@ -73,7 +73,8 @@ def _learn_input(code: str, scope: Scope) -> tuple[_Input, Any]:
     levels = labels.categories if chosen is None else pd.Index(list(chosen))
     if len(levels) < 2:
         raise FormulaValidError(
-            f"{label} has only one level ({listing(levels)}) in the rows used. Remove the term."
+            f"{label} has only one level ({listing(levels)}) in the rows used. Remove the "
+            "term, or the column whose missing values dropped the other levels."
         )
     factor = Factor(expression, label, levels)
     learnt = _Input(expression, factor, len(levels), getattr(value, "contrast", None))
@@ -81,33 +82,22 @@ def _learn_input(code: str, scope: Scope) -> tuple[_Input, Any]:
 
 
 class Covariates:
-    """The ordinary `terms`, each a tuple of factor codes.
-
-    The `elsewhere` terms are fitted by other code, but patsy must know of them to code their
-    interactions without redundancy.
-    """
+    """The ordinary `terms`, each a tuple of factor codes."""
 
     key = "ordinary terms"
 
-    def __init__(
-        self, terms: list[tuple[str, ...]], elsewhere: list[tuple[str, ...]], scope: Scope
-    ) -> None:
-        self._terms = terms + elsewhere
+    def __init__(self, terms: list[tuple[str, ...]], scope: Scope) -> None:
+        self._terms = terms
         codes = dict.fromkeys(code for term in self._terms for code in term)
         self._names = {code: scope.formula.restore(code) for code in codes}
         learnt = {code: _learn_input(code, scope) for code in codes}
         self._inputs = {code: entry for code, (entry, _) in learnt.items()}
         self._check_size(len(scope.index))
-        self._wanted = {
-            ":".join(self._names[code] for code in term) or "Intercept" for term in terms
-        }
-        self.names, self.owners, self._columns = ["Intercept"], ["Intercept"], [0]
-        if self._terms != [()]:
+        self.names, self.owners = ["Intercept"], ["Intercept"]
+        if terms != [()]:
             spans = self._design_info.term_name_slices.items()
-            owners = [name for name, span in spans for _ in range(span.start, span.stop)]
-            self._columns = [i for i, name in enumerate(owners) if name in self._wanted]
-            self.names = [self._design_info.column_names[i] for i in self._columns]
-            self.owners = [owners[i] for i in self._columns]
+            self.names = self._design_info.column_names
+            self.owners = [name for name, span in spans for _ in range(span.start, span.stop)]
         self.matrix = self._build({code: value for code, (_, value) in learnt.items()}, scope)
 
     def _check_size(self, rows: int) -> None:
@@ -165,8 +155,7 @@ class Covariates:
         data = {self._names[code]: value for code, value in values.items()}
         keep_all = patsy.NAAction(NA_types=[])
         (matrix,) = patsy.build_design_matrices([self._design_info], data, NA_action=keep_all)
-        matrix = np.asarray(matrix)
-        return matrix if len(self._columns) == matrix.shape[1] else matrix[:, self._columns]
+        return np.asarray(matrix)
 
     def read(self, scope: Scope) -> Array:
         return self._build({code: entry.read(scope) for code, entry in self._inputs.items()}, scope)

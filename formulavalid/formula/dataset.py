@@ -107,5 +107,5 @@ class Dataset:
         return None if name is None else self.columns[name].numbers(name, self.index)
 
     def to_frame(self) -> pd.DataFrame:
-        values = {name: column.for_expressions().array for name, column in self.columns.items()}
+        values = {name: column.to_series(self.index).array for name, column in self.columns.items()}
         return pd.DataFrame(values, self.index)

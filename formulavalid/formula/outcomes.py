@@ -28,7 +28,7 @@ def positive_level(name: str, levels: Sequence[Any], chosen: Any = None) -> int:
     if len(levels) > 2:
         raise FormulaValidError(
             f"{name!r} must have two values, but has {len(levels):,}: {listing(levels, 8)}. "
-            f"Recode it, or write a comparison such as I({name} == {listing(levels[-1:])})."
+            f"Recode it, or write a comparison such as I({name} == ...) or I({name} > ...)."
         )
     if chosen is not None:
         for position, level in enumerate(levels):

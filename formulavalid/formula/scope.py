@@ -75,7 +75,7 @@ class Scope:
         if column is None:
             raise KeyError(name)
         if column not in self._series:
-            self._series[column] = self.columns[column].for_expressions()
+            self._series[column] = self.columns[column].to_series(self.index)
         return self._series[column]
 
     def _learn(self, code: str, environment: Any) -> tuple[str, dict[str, Any]]:
@@ -129,6 +129,10 @@ class Scope:
             direct = name and boxed is self._series.get(name)
             column = self.columns[name] if direct else self.checked(boxed, expression)
             return Column(column.labels(), "label")
+        if isinstance(value, pd.Series) and not value.index.equals(self.index):
+            # A caller's own Series has joined in, and pandas has aligned the result to both.
+            alignable = value.index.is_unique and self.index.isin(value.index).all()
+            value = value.reindex(self.index) if alignable else value
         if np.shape(value) not in ((len(self.index),), (len(self.index), 1)):
             raise FormulaValidError(
                 f"{label} must give one value for each of the {len(self.index):,} rows."

@@ -2,6 +2,7 @@
 
 import ast
 import math
+import re
 import sys
 import tokenize
 from dataclasses import dataclass
@@ -93,6 +94,10 @@ def parse(formula: AliasedFormula) -> Syntax:
         raise FormulaValidError(f"The formula {shown!r} needs a '~', as in 'y ~ pwl(x)'.")
     if "#" in formula.code and not any(quote in formula.code for quote in "'\""):
         raise FormulaValidError(f"The formula {shown!r} has a '#'. Put such a name in backticks.")
+    if re.search(r"\bbreak\s*=(?!=)", formula.code):
+        raise FormulaValidError(
+            "pwl has no option 'break'. Write breaks= for a count, or at= for positions."
+        )
     recursion = sys.getrecursionlimit()
     try:
         # patsy recurses once per term.

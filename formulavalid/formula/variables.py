@@ -112,6 +112,7 @@ class Factor(_Variable):
 
     def positions(self, levels: Any) -> Array:
         """Each level's code, or NEW_LEVEL. 7, 7.0 and "7" name the same level."""
-        codes = {str(level): code for code, level in enumerate(self.levels)}
+        codes = {str(level).removesuffix(".0"): code for code, level in enumerate(self.levels)}
         codes |= {level: code for code, level in enumerate(self.levels)}
-        return np.array([codes.get(v, codes.get(str(v), NEW_LEVEL)) for v in levels], np.int64)
+        found = (codes.get(v, codes.get(str(v).removesuffix(".0"), NEW_LEVEL)) for v in levels)
+        return np.fromiter(found, np.int64)

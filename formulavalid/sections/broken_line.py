@@ -114,7 +114,11 @@ def _blocks(found: BrokenLineFindings, alpha: float) -> list[Block]:
     blocks: list[Block] = [*_selection(found), *([_breaks(found, alpha)] if line.estimated else [])]
     blocks.append(
         Table.of(
-            f"Segments, with {level} intervals", found.segment_table(alpha), labels, cells, notes
+            f"Segments, with {level} intervals",
+            found.segment_table(alpha).rename_axis("no."),
+            labels,
+            cells,
+            notes,
         )
     )
     if line.known:

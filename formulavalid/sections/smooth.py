@@ -10,6 +10,7 @@ from formulavalid import formats
 from formulavalid.errors import FormulaValidError
 from formulavalid.figures.curves import draw_derivative, draw_difference, draw_smooth
 from formulavalid.findings.smooth import SmoothFindings, SplineFindings
+from formulavalid.fitting.basis_size import shortfalls
 from formulavalid.reporting.blocks import HALF, Block, Figure, Note, Table, each
 from formulavalid.sections.common import Section
 
@@ -30,8 +31,11 @@ def basis_note(found: SplineFindings) -> Note:
         f"The basis has {sizes} functions, and the term uses {formats.number(found.edf, 3)} "
         "effective degrees of freedom."
     )
-    if found.k_too_small:
-        text += " The residuals still show detail finer than this basis can follow."
+    if coarse := [found.term.axes[i].label for i in shortfalls(found.fit, found.term)]:
+        text += (
+            f" The residuals still follow {formats.series(coarse)} in finer detail than that. A "
+            "larger k, a transformed variable or a narrower range may fit better."
+        )
     return Note(text)
 
 
@@ -72,7 +76,7 @@ def _differences(found: SmoothFindings, alpha: float) -> list[Block]:
 def _peaks(found: SmoothFindings, alpha: float) -> list[Block]:
     """For growth curves: a peak in the slope that nearly every plausible curve has."""
     peaks = found.peak(alpha=alpha)
-    if not (peaks["certainty"] >= 1 - alpha).any():
+    if not (peaks["share_with_peak"] >= 0.8).any():
         return []
     places = each(partial(formats.position, span=float(np.ptp(found.grid(size=2)))))
     labels = {
@@ -89,7 +93,7 @@ def _peaks(found: SmoothFindings, alpha: float) -> list[Block]:
             peaks,
             labels,
             dict.fromkeys(("estimate", "lower", "upper"), places),
-            ["An interval is wide where a peak elsewhere could be the highest."],
+            ["Each interval is for that peak. To search another range, use peak(start, end)."],
         )
     ]
 

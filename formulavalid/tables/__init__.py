@@ -79,6 +79,10 @@ def read_columns(location: Location, wanted: Sequence[str], options: ReadOptions
     else:
         frame = loaded.reset_index(drop=not any(loaded.index.names))
         frame = frame.set_axis(column_names(frame.columns, wanted), axis=1)
+    if marks := list(
+        pd.to_numeric(pd.Series(options.na_values, dtype=object), errors="coerce").dropna()
+    ):
+        frame = frame.mask(frame.isin(marks))
     if isinstance(location, str | os.PathLike) and location != "-":
         frame.attrs["path"] = str(Path(location).expanduser().resolve())
     return frame

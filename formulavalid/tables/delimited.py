@@ -125,7 +125,10 @@ def read_delimited(content: bytes, wanted: Sequence[str], options: ReadOptions) 
                 skipinitialspace=True,
                 skip_blank_lines=False,
                 keep_default_na=False,
-                na_values=[*(mark for mark in MISSING if mark != "NA"), *options.na_values],
+                na_values=[
+                    *(mark for mark in MISSING if mark not in ("NA", "null")),
+                    *options.na_values,
+                ],
                 # pandas may parse numbers itself only where the decimal mark is certain.
                 dtype=None if decimal and decimal != sep else object,
                 decimal=decimal if decimal and decimal != sep else ".",

@@ -116,6 +116,10 @@ def _dates(texts: list[str], name: str, options: ReadOptions) -> list[Any] | Non
         match or _PLAIN_DATE.fullmatch(text) for match, text in zip(numeric, texts, strict=True)
     ):
         return None
+    if all(
+        re.fullmatch(r"\d{4}-\d\d", text) and int(text[2:4]) + 1 == int(text[5:]) for text in texts
+    ):
+        return None  # Seasons, such as 2003-04.
     found, dayfirst = [match for match in numeric if match], options.dayfirst
     days_first, months_first = (next((m[0] for m in found if int(m[i]) > 12), None) for i in (1, 3))
     if (days_first and (months_first or dayfirst is False)) or (months_first and dayfirst):
@@ -145,6 +149,16 @@ def _dates(texts: list[str], name: str, options: ReadOptions) -> list[Any] | Non
         raise FormulaValidError(
             f"{name!r} has {texts[int(dates.isna().argmax())]!r}, which is not a valid date."
         )
+    ahead = [
+        text
+        for text, year in zip(texts, dates.dt.year, strict=True)
+        if str(year) not in text and year > pd.Timestamp.now().year + 1
+    ]
+    if ahead:
+        raise FormulaValidError(
+            f"{name!r} is ambiguous: the century of {ahead[0]!r} is unclear. Save the years "
+            "with four digits."
+        )
     return list(dates.dt.tz_convert(None))
 
 
@@ -170,6 +184,12 @@ def convert(column: pd.Series, name: str, options: ReadOptions, usual: str | Non
         values = _numbers(rest, name, options, usual) if values is None else values
         values = _dates(rest, name, options) if values is None else values
     if values is None:
+        # Among labels, "Na" is sodium, and "null" beside one other label is a genotype.
+        labels += [
+            text
+            for text in missing - set(options.na_values)
+            if text in ("Na", "Nan", "Nat") or (text == "null" and len(labels) == 1)
+        ]
         if len(labels) > 1 and all(len(text) == 2 and text.isupper() for text in labels):
             labels += ["NA"] * ("NA" not in options.na_values)  # Namibia, or North America.
         if "+" not in labels:

@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass, field
-from typing import ClassVar, Protocol
+from typing import Any, ClassVar, Protocol
 
 import numpy as np
 
@@ -155,9 +155,12 @@ class Term:
         return ()
 
     @property
-    def is_periodic(self) -> bool:
-        """Whether it holds for every x, so that nothing is extrapolation."""
-        return False
+    def inputs(self) -> tuple[Number | Factor, ...]:
+        return self.axes
+
+    def data_range(self, x: Number, training: Points, points: Points) -> tuple[Any, Any]:
+        """Between which values of `x` the term is not extrapolated, at each of `points`."""
+        return training[x.key].min(), training[x.key].max()
 
     @property
     def penalties(self) -> list[Penalty]:

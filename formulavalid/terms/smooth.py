@@ -3,6 +3,7 @@
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
+from typing import Any
 
 import numpy as np
 
@@ -30,9 +31,9 @@ class Spline(Term):
         """The number of basis functions."""
         return int(np.prod([margin.k for margin in self.margins]))
 
-    @property
-    def is_periodic(self) -> bool:
-        return all(margin.cyclic for margin in self.margins)
+    def data_range(self, x: Number, training: Points, points: Points) -> tuple[Any, Any]:
+        cyclic = self.margins[self.variables.index(x)].cyclic
+        return (-np.inf, np.inf) if cyclic else super().data_range(x, training, points)
 
     def with_margins(self, margins: Sequence[Margin]) -> "Spline":
         return replace(self, margins=tuple(margins))
@@ -71,6 +72,19 @@ class Smooth(Spline):
     @property
     def size(self) -> int:
         return self.margin.k * self.levels
+
+    @property
+    def inputs(self) -> tuple[Number | Factor, ...]:
+        return self.axes if self.by is None else (self.x, self.by)
+
+    def data_range(self, x: Number, training: Points, points: Points) -> tuple[Any, Any]:
+        if self.by is None or self.margin.cyclic:
+            return super().data_range(x, training, points)
+        own = [training[x.key][training[self.by.key] == g] for g in range(self.levels)]
+        low, high = np.array([(values.min(), values.max()) for values in own])[
+            points[self.by.key]
+        ].T
+        return low, high
 
     @cached_property
     def layout(self) -> tuple[Array, Array]:

@@ -37,6 +37,8 @@ class Test:
     kind: type[Term]
     run: Callable[[Fit, Any, Settings], TestResult]
     deciding: bool = False
+    # Its finding describes the shape, and so is left unsaid unless the shape is supported.
+    descriptive: bool = False
     applies: Callable[[Any], bool] = lambda term: True
 
     @property
@@ -49,8 +51,8 @@ TESTS = (
     Test(BrokenLine, permutation.least_squares_line),
     Test(BrokenLine, permutation.closest_line),
     Test(BrokenLine, break_needed.robust_line, deciding=True),
-    Test(BrokenLine, curvature.curvature),
-    Test(BrokenLine, plateau.plateau),
+    Test(BrokenLine, curvature.curvature, descriptive=True),
+    Test(BrokenLine, plateau.plateau, descriptive=True),
     Test(Polynomial, degree.degree, deciding=True),
     Test(Polynomial, lack_of_fit.lack_of_fit),
     Test(Smooth, curve_needed.rlrt),
@@ -61,13 +63,21 @@ TESTS = (
 )
 
 
-def outcome(run: Callable[[], TestResult], name: str, term: str, deciding: bool) -> TestResult:
+def outcome(
+    run: Callable[[Settings], TestResult], settings: Settings, name: str, term: str, deciding: bool
+) -> TestResult:
     """A test's result under its names, or the reason why there is none."""
     try:
-        result = run()
+        result = run(settings)
     except (Inapplicable, FormulaValidError) as reason:
         finding = f"The shape of {term} cannot be tested. {reason}" if deciding else ""
         result = TestResult("not tested", note=str(reason), finding=finding)
+    if result.finding and 0 < result.n_resamples < 1 / settings.alpha - 1:
+        finding = (
+            f"{name} needs more than {result.n_resamples} resamples to reach a verdict at this "
+            "level."
+        )
+        result = replace(result, finding=finding)
     return replace(result, name=name, term=term, deciding=deciding)
 
 
@@ -92,12 +102,18 @@ def run_tests(fit: Fit, names: Sequence[str] | None, settings: Settings) -> tupl
     ]
     chosen = selected(names, [test.name for _, _, test in pairs])
     pairs = [pair for pair in pairs if pair[2].name in chosen]
-    results = []
+    results: list[TestResult] = []
     with single_threaded_blas():
         for position, term, test in pairs:
             own = settings.named(test.name + f" {position}" * (position > 1))
+            result = outcome(
+                partial(test.run, fit, term), own, test.name, term.label, test.deciding
+            )
+            unsupported = any(
+                r.deciding and r.term == term.label and not r.pvalue <= own.alpha for r in results
+            )
             results.append(
-                outcome(partial(test.run, fit, term, own), test.name, term.label, test.deciding)
+                replace(result, finding="") if test.descriptive and unsupported else result
             )
     fit.cache.pop("refit", None)
     return tuple(results)

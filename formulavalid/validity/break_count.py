@@ -5,6 +5,7 @@ from dataclasses import replace
 
 import pandas as pd
 
+from formulavalid.fitting.breaks import fit_with_breaks
 from formulavalid.fitting.identifiability import Unidentified
 from formulavalid.fitting.problem import Fit
 from formulavalid.terms.pwl import BrokenLine
@@ -14,10 +15,7 @@ from formulavalid.validity.result import Inapplicable, TestResult
 
 
 def _bic(fit: Fit) -> float:
-    problem = fit.problem
-    scale = fit.scale if not problem.family.is_count else 1.0
-    loglike = problem.family.loglike(problem.y, fit.mean, problem.weights, scale)
-    return -2 * loglike + fit.edf * math.log(len(problem.y))
+    return -2 * fit.problem.loglike(fit.mean, fit.scale) + fit.edf * math.log(len(fit.problem.y))
 
 
 def choose_breaks(fit: Fit, line: BrokenLine, alpha: float) -> tuple[Fit, pd.DataFrame]:
@@ -29,16 +27,15 @@ def choose_breaks(fit: Fit, line: BrokenLine, alpha: float) -> tuple[Fit, pd.Dat
     """
     assert line.most is not None
     rows, chosen = [], None
+    if line.flat:  # With no break there is no outer segment, and the line keeps its slope.
+        fit = fit_with_breaks(fit.problem.replacing(replace(line, flat=None)))
     for count in range(line.most + 1):
         result, larger = TestResult(""), None
         if chosen is None and count < line.most:
-            own, settings = (
-                fit.problem.named(line),
-                Settings(0, alpha=alpha, stream=f"step {count}"),
-            )
+            settings = Settings(0, alpha=alpha, stream=f"step {count}")
             settings = replace(settings, n_resamples=settings.resamples(25_000 + len(line.axis.x)))
             try:
-                larger = with_breaks(fit, own, count + 1)
+                larger = with_breaks(fit, line, count + 1)
                 grown = larger.problem.named(line)
                 if grown.count > count:  # An exact line gains no break.
                     result = against_larger(fit, larger, grown, line.most - count, settings)

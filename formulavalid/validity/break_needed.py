@@ -134,6 +134,12 @@ def _finding(fit: Fit, line: BrokenLine, result: TestResult, alpha: float) -> st
             f"{shape_words(line, simpler)} is not rejected. The "
             f"{'extra ' * bool(simpler)}break is not identified, so do not report its position."
         )
+    bound = any(profile.on_bound for profile in profiles)
+    if line.flat and (bound or fit.deviance >= with_breaks(fit, line, 0).deviance):
+        return (
+            f"The data reject {shape_words(line, simpler)} ({result.p_text}), but do not support "
+            f"one that is level on the {line.flat}. Fit it without flat= to locate the break."
+        )
     count = "a break" if line.count == 1 else formats.plural(line.count, "break")
     return (
         f"The data support {'a change of slope' if line.known else count} at {x} = {where}: "

@@ -41,7 +41,8 @@ def curvature(fit: Fit, line: BrokenLine, settings: Settings) -> TestResult:
         return result
     better = _smooth_is_better(fit, line, margin)
     finding = (
-        f"A smooth curve fits better than a kink ({result.p_text}), so the break is not evidence "
+        f"However, a smooth curve fits better than a kink ({result.p_text}), so the break is "
+        "not evidence "
         f"of a threshold; consider ps({line.x.label})."
         if better
         else f"The segments are not straight ({result.p_text}), though a smooth curve does not "

@@ -50,6 +50,12 @@ def rlrt(fit: Fit, term: Smooth, settings: Settings) -> TestResult:
     null, wiggles, shape = _polynomial_null(fit, term, term.margin, 0.0)
     if exact := nothing_left(null, f"{shape} is enough"):
         return exact
+    if fit.solution.design.subject is not None:
+        # The exact null fails unless the subjects' covariance is modelled just right.
+        found = wild_test(
+            null, [random_columns(null, wiggles)], f"{shape} is enough", settings, studentised=False
+        )
+        return replace(found, method="")
     directions = Directions(null, block_columns(wiggles), wiggles.width)
     values = directions.diagonalise()[: null.dof]
     if not len(values):

@@ -124,7 +124,10 @@ class Validation:
         for result in sorted(self.results, key=lambda result: not result.deciding):
             paragraphs[result.term].append(result.finding)
         if not paragraphs:
-            return ["The formula has no pwl, poly or ps term, so there is no shape to test."]
+            return [
+                "No pwl, poly or ps term stands on its own, so there is no shape to test. To "
+                "test ordinary terms or an interaction, use compare."
+            ]
         found = [" ".join(filter(None, sentences)) for sentences in paragraphs.values()]
         return list(filter(None, found)) or [
             " ".join(

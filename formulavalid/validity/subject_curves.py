@@ -7,7 +7,7 @@ import numpy as np
 from formulavalid.arrays import Array
 from formulavalid.fitting.background import background
 from formulavalid.fitting.problem import Fit
-from formulavalid.numerics.linalg import orthonormalise
+from formulavalid.numerics.linalg import orthonormalise, row_squares
 from formulavalid.numerics.rows import Rows
 from formulavalid.terms.ranef import RandomEffect
 from formulavalid.validity.null_model import canonical_order, independent_units
@@ -50,6 +50,14 @@ class _WithinSubjects:
         varies = np.sum(rest**2, axis=0) > 1e-14 * np.sum(others**2, axis=0)
         self.basis = orthonormalise(rest[:, varies], 1e-7)[0] if varies.any() else rest[:, :0]
         self.y = fit.solution.y[order, None] * root_w
+        resid = self.residuals(self.y)[:, 0]
+        totals = np.bincount(self.codes, resid**2)
+        # Each subject's variance, drawn a little towards the common one.
+        self.sizes = np.sqrt((totals + totals.sum() / self.dof.sum()) / (self.dof + 1))[self.codes]
+        room = 1 - row_squares(self.lines.values)
+        self.pool = (resid / np.sqrt(np.maximum(room, 0.3)) / np.maximum(self.sizes, 1e-150))[
+            room > 0.3
+        ]
 
     def _whitened(self, values: Array, ridge: float) -> tuple[Rows, Array]:
         """Each subject's columns times (their Gram matrix + ridge)^(−1/2), and its eigenvalues."""
@@ -76,10 +84,13 @@ class _WithinSubjects:
         explained = scores.reshape(self.count, -1, samples.shape[1]).sum(axis=1)
         return np.asarray((self.dof * (self.dof >= 2)) @ (explained / np.maximum(totals, 1e-290)))
 
+    def errors(self, generator: np.random.Generator, count: int) -> Array:
+        """Draws from the standardised residuals, at each subject's own size."""
+        picks = generator.integers(len(self.pool), size=(len(self.y), count), dtype=np.int32)
+        return np.asarray(self.pool[picks] * self.sizes[:, None])
+
     def draw(self, key: int, start: int, count: int) -> Array:
-        return self.statistics(
-            np.random.default_rng([key, start]).standard_normal((len(self.y), count))
-        )
+        return self.statistics(self.errors(np.random.default_rng([key, start]), count))
 
 
 def subject_parts(fit: Fit, term: RandomEffect, held: int, settings: Settings) -> TestResult:

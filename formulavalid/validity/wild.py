@@ -38,8 +38,11 @@ def _columns(alternatives: list[Alternative], span: slice) -> Array:
 class _Scores:
     """Scores h·r and their variances, (resamples, directions) each, pooled into statistics."""
 
-    def __init__(self, null: NullModel, alternatives: list[Alternative], resid: Array) -> None:
+    def __init__(
+        self, null: NullModel, alternatives: list[Alternative], resid: Array, studentised: bool
+    ) -> None:
         self.null, self.alternatives, self.resid = null, alternatives, resid
+        self.studentised = studentised
         self.widths = [each.directions.width for each in alternatives]
 
     def moments(self, key: int, start: int, count: int) -> tuple[Array, Array]:
@@ -60,6 +63,7 @@ class _Scores:
 
     def statistics(self, key: int, start: int = 0, count: int = 1) -> Array:
         scores, variances = self.moments(key, start, count)
+        variances = variances if self.studentised else np.full(1, self.null.rss / self.null.dof)
         squares = scores**2 / np.maximum(variances, 1e-14 * self.null.rss / self.null.nobs)
         parts = np.split(squares, np.cumsum(self.widths)[:-1], axis=1)
         return np.asarray(
@@ -70,8 +74,10 @@ class _Scores:
 class _ClusterScores(_Scores):
     """Sums within clusters are taken once, so a resample costs nothing per row."""
 
-    def __init__(self, null: NullModel, alternatives: list[Alternative], resid: Array) -> None:
-        super().__init__(null, alternatives, resid)
+    def __init__(
+        self, null: NullModel, alternatives: list[Alternative], resid: Array, studentised: bool
+    ) -> None:
+        super().__init__(null, alternatives, resid, studentised)
         columns = _columns(alternatives, slice(None))
 
         def totals(values: Array, weights: Array) -> Array:
@@ -127,7 +133,11 @@ def nothing_left(null: NullModel, words: str) -> TestResult | None:
 
 
 def wild_test(
-    null: NullModel, alternatives: list[Alternative], words: str, settings: Settings
+    null: NullModel,
+    alternatives: list[Alternative],
+    words: str,
+    settings: Settings,
+    studentised: bool = True,
 ) -> TestResult:
     """Test `null`, described by `words`, against the sum of the alternatives' statistics."""
     if exact := nothing_left(null, words):
@@ -144,8 +154,8 @@ def wild_test(
         rows, cost = (clusters + p) * max(1, width * p / 200), (clusters + p) * width * p / 4
         if 2.0 ** (1 - min(clusters, 60)) > settings.alpha:
             raise Inapplicable(f"{clusters} clusters are too few for any result to be significant.")
-    observed = float(kind(null, alternatives, null.resid).statistics(OBSERVED)[0])
-    draw = kind(null, alternatives, null.inflated).statistics
+    observed = float(kind(null, alternatives, null.resid, studentised).statistics(OBSERVED)[0])
+    draw = kind(null, alternatives, null.inflated, studentised).statistics
     batch = _BATCH if null.nobs < 50_000 else 100
     return described(monte_carlo(words, observed, draw, settings, rows, cost, batch), null)
 

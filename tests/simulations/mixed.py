@@ -34,12 +34,13 @@ def ladder(rng, test, effect=0.0, noisy=False):
 
 
 for test, effect in (("robust_line", 0.45), ("equal_curves", 1.0), ("subject_curves", 0.4)):
-    add("ladder: a true null", f"{test}, normal", partial(ladder, test=test), **{test: LEVEL})
+    bounds = dict.fromkeys([test, *["rlrt"] * (test == "robust_line")], LEVEL)
+    add("ladder: a true null", f"{test}, normal", partial(ladder, test=test), **bounds)
     add(
         "ladder: a true null",
         f"{test}, skewed and unequal",
         partial(ladder, test=test, noisy=True),
-        **{test: LEVEL},
+        **bounds,
     )
     add("ladder: power", test, partial(ladder, test=test, effect=effect))
 
