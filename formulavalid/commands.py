@@ -116,10 +116,8 @@ def _fit(arguments: Namespace, look: dict[str, Any]) -> Report:
 
 
 def _compare(arguments: Namespace, look: dict[str, Any]) -> Report:
-    options, formulas = (
-        _model_options(arguments) | _test_options(arguments),
-        (arguments.simple, arguments.complex),
-    )
+    options = _model_options(arguments) | _test_options(arguments)
+    formulas = (arguments.simple, arguments.complex)
     data = _read(arguments, *formulas)
     with _cluster(arguments.scheduler):
         return fv.compare(*formulas, data, **options).summary(**look)

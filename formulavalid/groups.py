@@ -1,9 +1,8 @@
 """One formula fitted to each of many groups."""
 
-import math
 import os
 from collections.abc import Iterator, Mapping, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from functools import cached_property, partial
 from typing import TYPE_CHECKING, Any
 
@@ -14,13 +13,13 @@ from formulavalid.errors import FormulaValidError, suggestion
 from formulavalid.formula.columns import clean
 from formulavalid.formula.dataset import Dataset
 from formulavalid.formula.source import Source
+from formulavalid.group_validation import GroupValidation, validate_group
 from formulavalid.model import Model, Options, read_request
 from formulavalid.multiplicity import adjusted, method_name
 from formulavalid.numerics.scheduling import check_jobs, run_jobs, seed_from, stream_key
 from formulavalid.results import Results
 from formulavalid.validity import TESTS, selected
 from formulavalid.validity.resampling import Settings
-from formulavalid.validity.result import Validation
 
 if TYPE_CHECKING:
     from formulavalid.reporting.document import Report
@@ -32,65 +31,6 @@ def _fit_group(options: Options, data: Dataset) -> Results | str:
         return model.solve(model.problem)
     except FormulaValidError as error:
         return str(error)
-
-
-def _validate_group(
-    tests: Sequence[str] | None, job: tuple[Results, Settings]
-) -> tuple[Validation, list[dict[str, Any]]]:
-    results, settings = job
-    terms = results.fit.problem.terms
-    deciding = [
-        t.name for t in TESTS if t.deciding and any(isinstance(term, t.kind) for term in terms)
-    ]
-    validation = results.validation([*deciding, *(tests or [])], settings)
-    rows = [
-        {"term": test.term, "nobs": results.nobs}
-        | results.term(test.term).headline(settings.alpha)
-        | {"pvalue": test.pvalue, "n_resamples": test.n_resamples}
-        | {
-            "note": " ".join(
-                [*results.warnings, test.note if math.isnan(test.pvalue) else ""]
-            ).strip()
-        }
-        for test in validation
-        if test.deciding
-    ]
-    return validation, rows or [{"nobs": results.nobs}]
-
-
-@dataclass(frozen=True, eq=False)
-class GroupValidation:
-    """Each group's deciding test, adjusted for the number of groups.
-
-    Index it by group for that group's own `Validation`, whose p-values are not adjusted.
-
-    Attributes
-    ----------
-    table : DataFrame
-        A row per group and tested term: its main estimates, `pvalue`, `pvalue_adjusted`,
-        `supported`, and in `note` the reason why a group failed.
-    seed : int
-        Pass it as `rng` to get the same p-values again.
-    """
-
-    table: pd.DataFrame
-    validations: dict[Any, Validation]
-    seed: int
-    alpha: float
-    method: str
-
-    def __getitem__(self, key: Any) -> Validation:
-        return self.validations[key]
-
-    @property
-    def verdict(self) -> str:
-        """In which groups the data support the shape."""
-        from formulavalid.sections.groups import verdict
-
-        return "\n\n".join(verdict(self))
-
-    def __repr__(self) -> str:
-        return f"{self.verdict}\n\n{self.table}"
 
 
 class GroupResults(Mapping[Any, Results]):
@@ -184,7 +124,7 @@ class GroupResults(Mapping[Any, Results]):
         done = dict(
             zip(
                 self,
-                run_jobs(partial(_validate_group, extra), jobs, settings.n_jobs, "groups"),
+                run_jobs(partial(validate_group, extra), jobs, settings.n_jobs, "groups"),
                 strict=True,
             )
         )

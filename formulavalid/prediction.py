@@ -142,10 +142,8 @@ class Prediction:
         found: dict[str, Array] = {}
         for term in problem.terms:
             for x in term.axes:
-                values, (low, high) = (
-                    self._points[x.key],
-                    term.data_range(x, problem.points, self._points),
-                )
+                values = self._points[x.key]
+                (low, high) = term.data_range(x, problem.points, self._points)
                 found[x.label] = found.get(x.label, False) | (values < low) | (values > high)
         return found
 

@@ -144,10 +144,8 @@ def test_the_uncertified_search_finds_the_optimum(monkeypatch, seed):
 
 
 def test_known_breaks_match_ols(toy):
-    result, ols = (
-        fv.fit("y ~ pwl(x, at=[10])", toy),
-        smf.ols("y ~ x + I(np.maximum(x - 10, 0))", toy).fit(),
-    )
+    result = fv.fit("y ~ pwl(x, at=[10])", toy)
+    ols = smf.ols("y ~ x + I(np.maximum(x - 10, 0))", toy).fit()
     assert_allclose(
         [result.llf, result.aic, result.bic, result.rsquared],
         [ols.llf, ols.aic, ols.bic, ols.rsquared],

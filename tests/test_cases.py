@@ -47,10 +47,8 @@ def test_order_units_and_origin_change_nothing(toy, term, change, y_unit, back):
 
 @pytest.mark.parametrize("term", ["pwl(x)", "ps(x)", "poly(x, 3)"])
 def test_equal_weights_change_no_error(toy, term):
-    plain, weighted = (
-        fv.fit(f"y ~ {term}", toy),
-        fv.fit(f"y ~ {term}", toy, weights=np.full(20, 10)),
-    )
+    plain = fv.fit(f"y ~ {term}", toy)
+    weighted = fv.fit(f"y ~ {term}", toy, weights=np.full(20, 10))
     assert_allclose(weighted.bse, plain.bse, rtol=1e-6)
     assert_allclose(
         *(result.get_prediction(toy).summary_frame().iloc[:, :6] for result in (weighted, plain)),

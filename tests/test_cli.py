@@ -114,10 +114,8 @@ def test_import_and_help_load_nothing_heavy():
 
 
 def test_kernels_compile_once_with_a_notice(tmp_path):
-    code, environment = (
-        "import formulavalid as fv; fv.j_score([0, 1], [0, 1])",
-        os.environ | {"NUMBA_CACHE_DIR": str(tmp_path)},
-    )
+    code = "import formulavalid as fv; fv.j_score([0, 1], [0, 1])"
+    environment = os.environ | {"NUMBA_CACHE_DIR": str(tmp_path)}
     assert ["compiling" in python(code, env=environment).stderr for _ in range(2)] == [True, False]
 
 

@@ -19,10 +19,8 @@ GAMMA = sm.families.Gamma(sm.families.links.Log())
 
 
 def test_sweden(shared):
-    data, formula = (
-        pd.read_csv(shared / "sweden_male_mortality.csv"),
-        "deaths ~ ps(age, year, k=(20, 12))",
-    )
+    data = pd.read_csv(shared / "sweden_male_mortality.csv")
+    formula = "deaths ~ ps(age, year, k=(20, 12))"
     result = fv.fit(formula, data, scale=1, **COUNTS)
     rates = result.predict({"age": [20, 40, 65, 90], "year": [1950, 1970, 1990, 1999]}, exposure=1)
     assert_allclose(np.log(rates), [-6.51778, -6.05963, -3.94014, -1.45642], atol=1e-3)

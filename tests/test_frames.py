@@ -130,10 +130,8 @@ def test_dates(toy, stored):
     ],
 )
 def test_any_column_name(frame, name, written):
-    template, data = (
-        "log(y + 9) ~ pwl({}) + C(g) + I(np.sqrt(n))",
-        frame.rename(columns={"x": name}),
-    )
+    template = "log(y + 9) ~ pwl({}) + C(g) + I(np.sqrt(n))"
+    data = frame.rename(columns={"x": name})
     result = fv.fit(template.format(written), data)
     assert_allclose(result.predict(data), fv.fit(template.format("x"), frame).fittedvalues)
     assert result.term(str(name)).breakpoints == result.term(f"pwl({written})").breakpoints
@@ -163,10 +161,8 @@ def test_ordinary_terms_match_statsmodels(frame):
         "C(n > 50, levels=[True, False])",
         "1",
     ):
-        ours, theirs = (
-            fv.fit(f"y ~ {terms}", frame, weights=frame["n"] + 1),
-            smf.wls(f"y ~ {terms}", frame, weights=frame["n"] + 1).fit(),
-        )
+        ours = fv.fit(f"y ~ {terms}", frame, weights=frame["n"] + 1)
+        theirs = smf.wls(f"y ~ {terms}", frame, weights=frame["n"] + 1).fit()
         for name in ("params", "bse", "tvalues", "pvalues", "resid"):
             pd.testing.assert_series_equal(
                 getattr(ours, name), getattr(theirs, name), check_names=False

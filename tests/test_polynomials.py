@@ -117,10 +117,8 @@ def test_the_table_against_statsmodels(rng, covariates):
     for k in range(1, 5):
         powers = " + ".join(f"I(x**{j})" for j in range(1, k + 1))
         model = smf.wls(f"y ~ {covariates}{powers}", data, weights=data["w"])
-        plain, robust = (
-            model.fit(),
-            sm.OLS(model.wendog, model.wexog).fit(cov_type="HC3", use_t=True),
-        )
+        plain = model.fit()
+        robust = sm.OLS(model.wendog, model.wexog).fit(cov_type="HC3", use_t=True)
         row = term.table.loc[k, ["coef", "F", "df_resid", "pvalue", "pvalue_robust"]]
         assert_allclose(
             row,

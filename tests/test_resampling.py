@@ -51,11 +51,9 @@ def test_the_papers_tests_against_all_permutations(grid):
 @pytest.mark.parametrize("clustered", [False, True])
 def test_robust_line_against_all_sign_patterns(rng, clustered):
     units = np.repeat(np.arange(10), 3) if clustered else np.arange(12)
-    x, z, w = (
-        rng.uniform(0, 10, len(units)).round(1),
-        rng.normal(size=len(units)),
-        rng.uniform(1, 2, len(units)),
-    )
+    x = rng.uniform(0, 10, len(units)).round(1)
+    z = rng.normal(size=len(units))
+    w = rng.uniform(1, 2, len(units))
     y, root = np.minimum(x, 5) + rng.normal(size=len(x)), np.sqrt(w)
     result = fv.fit(
         "y ~ pwl(x, min_size=3) + z",
@@ -66,10 +64,8 @@ def test_robust_line_against_all_sign_patterns(rng, clustered):
     null = np.column_stack([x**0, x, z]) * root[:, None]
     rest = np.eye(len(x)) - null @ np.linalg.pinv(null)
     knots = [at for at in np.unique(x) if oracles.allowed(x, [at], 3)]
-    columns, member = (
-        rest @ (np.maximum(x[:, None] - knots, 0) * root[:, None]),
-        np.eye(units.max() + 1)[units],
-    )
+    columns = rest @ (np.maximum(x[:, None] - knots, 0) * root[:, None])
+    member = np.eye(units.max() + 1)[units]
 
     def statistic(resid):
         scores = member.T @ (columns * resid[:, None])

@@ -143,10 +143,8 @@ def test_stock_likelihood_agrees_at_and_near_our_optimum(terms):
 
 
 def test_random_lines_against_smf_mixedlm():
-    ours, stock = (
-        fv.fit("h ~ x + ranef(s, slope=x)", DATA),
-        stock_fit(smf.mixedlm("h ~ x", DATA, "~x", groups="s"), True),
-    )
+    ours = fv.fit("h ~ x + ranef(s, slope=x)", DATA)
+    stock = stock_fit(smf.mixedlm("h ~ x", DATA, "~x", groups="s"), True)
     for name in ("fe_params", "cov_re", "bse", "llf"):
         assert_allclose(getattr(ours.mixedlm, name), getattr(stock, name), rtol=1e-3)
     assert_allclose(ours.term().effects, pd.DataFrame(stock.random_effects).T, atol=1e-4)

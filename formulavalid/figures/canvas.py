@@ -92,10 +92,8 @@ def scatter(ax: "Axes", x: Array, y: Array, colour: str = GREY) -> None:
         last = np.full(200 * 200, -1)
         last[cells] = np.arange(len(x))
         x, y = x[last[last >= 0]], y[last[last >= 0]]
-    size, opacity = (
-        np.interp(np.log10(len(x)), [1, 2, 4], [6, 4, 2]),
-        np.interp(np.log10(len(x)), [1, 2, 4], [0.9, 0.55, 0.2]),
-    )
+    size = np.interp(np.log10(len(x)), [1, 2, 4], [6, 4, 2])
+    opacity = np.interp(np.log10(len(x)), [1, 2, 4], [0.9, 0.55, 0.2])
     ax.plot(
         x,
         y,

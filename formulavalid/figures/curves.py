@@ -68,18 +68,14 @@ def _data(
 ) -> None:
     """The adjusted response, as points or as a line per subject."""
     variable, solution = found.term.axes[0], found.fit.solution
-    x, y, weights = (
-        found.fit.problem.points[variable.key][rows],
-        found.adjusted_response()[rows],
-        solution.weights[rows],
-    )
+    x = found.fit.problem.points[variable.key][rows]
+    y = found.adjusted_response()[rows]
+    weights = solution.weights[rows]
     if is_sparse(found.fit):
         edges = np.quantile(x, np.linspace(0, 1, min(_BINS, len(x) // 8 + 2))[1:-1])
         bins = np.unique(np.searchsorted(edges, x), return_inverse=True)[1]
-        x, y = (
-            np.bincount(bins, x) / np.bincount(bins),
-            np.bincount(bins, weights * y) / np.bincount(bins, weights),
-        )
+        x = np.bincount(bins, x) / np.bincount(bins)
+        y = np.bincount(bins, weights * y) / np.bincount(bins, weights)
     elif (subject := solution.design.subject) is not None and subject.levels <= _MOST_SUBJECTS:
         codes = subject.codes[rows]
         order = np.lexsort((x, codes))

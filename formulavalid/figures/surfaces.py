@@ -17,7 +17,7 @@ from formulavalid.figures.canvas import (
     style,
 )
 from formulavalid.figures.curves import band, response_label
-from formulavalid.findings.smooth import SurfaceFindings
+from formulavalid.findings.surface import SurfaceFindings
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes

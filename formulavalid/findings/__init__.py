@@ -6,8 +6,9 @@ from formulavalid.errors import FormulaValidError, listing
 from formulavalid.findings.base import Findings
 from formulavalid.findings.broken_line import BrokenLineFindings
 from formulavalid.findings.polynomial import PolynomialFindings
-from formulavalid.findings.smooth import SmoothFindings, SurfaceFindings
+from formulavalid.findings.smooth import SmoothFindings
 from formulavalid.findings.subjects import SubjectFindings
+from formulavalid.findings.surface import SurfaceFindings
 from formulavalid.terms.base import Term
 from formulavalid.terms.poly import Polynomial
 from formulavalid.terms.pwl import BrokenLine

@@ -67,10 +67,8 @@ class Backdrop:
         step = max(len(settings) * len(problem.y) // _MOST_CELLS, 1)
         sample = canonical_order(self.fit, "")[step // 2 :: step]
         rows = np.tile(sample, len(settings))
-        points, data = (
-            {key: values[rows] for key, values in problem.points.items()},
-            self.data.take(rows),
-        )
+        points = {key: values[rows] for key, values in problem.points.items()}
+        data = self.data.take(rows)
         for variable, values in zip(
             self.shared, np.repeat(settings, len(sample), axis=0).T, strict=True
         ):

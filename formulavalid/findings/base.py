@@ -66,10 +66,8 @@ class Findings:
         return Backdrop(self.results, self.term)
 
     def _tangent_span(self) -> slice:
-        start, none = (
-            len(self.fit.solution.coef),
-            {k: v[:0] for k, v in self.fit.problem.points.items()},
-        )
+        start = len(self.fit.solution.coef)
+        none = {k: v[:0] for k, v in self.fit.problem.points.items()}
         for term in self.fit.problem.terms:
             tangents = term.tangents(none)
             count = 0 if tangents is None else tangents.shape[1]

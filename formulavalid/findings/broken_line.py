@@ -64,10 +64,8 @@ class BrokenLineFindings(Findings):
             lies at the limit that `min_size` sets, and `rivals` lists other minima that fit about
             as well.
         """
-        convert, profiles = (
-            self.term.x.to_user,
-            break_profiles(self.fit, self.term, probability("alpha", alpha)),
-        )
+        convert = self.term.x.to_user
+        profiles = break_profiles(self.fit, self.term, probability("alpha", alpha))
         rows = [
             (p.lower, p.upper, p.identified, p.on_bound, list(convert(p.rivals))) for p in profiles
         ]

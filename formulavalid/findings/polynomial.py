@@ -17,7 +17,7 @@ from formulavalid.fitting.parameters import constant_contrast
 from formulavalid.fitting.powers import power_coefficients
 from formulavalid.numerics.scheduling import single_threaded_blas
 from formulavalid.terms.poly import Polynomial
-from formulavalid.validity.degree import DegreeTable, degree_table
+from formulavalid.validity.degree_table import DegreeTable, degree_table
 
 if TYPE_CHECKING:
     from formulavalid.results import Results
@@ -145,10 +145,8 @@ class PolynomialFindings(Findings):
 
     def lowered(self, degree: int) -> "PolynomialFindings":
         """This term's findings in `refit`."""
-        key, index = (
-            ("lowered", self.term.label, degree),
-            self.fit.problem.terms.index(self.term) - 1,
-        )
+        key = ("lowered", self.term.label, degree)
+        index = self.fit.problem.terms.index(self.term) - 1
         if degree != self.term.degree and key not in self.fit.cache:
             self.fit.cache[key] = self.refit(degree).findings[index]
         found: PolynomialFindings = self.fit.cache.get(key, self)

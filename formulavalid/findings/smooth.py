@@ -1,4 +1,4 @@
-"""What a `ps` curve or surface found."""
+"""What a `ps` curve found."""
 
 from typing import Any
 
@@ -12,7 +12,6 @@ from formulavalid.fitting.basis_size import shortfalls
 from formulavalid.fitting.uncertainty import uncertainty
 from formulavalid.formula.variables import Points
 from formulavalid.terms.smooth import Smooth, Spline
-from formulavalid.terms.surface import Surface
 
 
 def _peak(x: Array, paths: Array, alpha: float) -> tuple[list[float], float]:
@@ -23,10 +22,8 @@ def _peak(x: Array, paths: Array, alpha: float) -> tuple[list[float], float]:
     if not len(tops) or np.isnan(paths).any():
         return [np.nan] * 4, 0.0
     best = tops[np.argmax(slope[tops])]
-    low, high = (
-        troughs[troughs < best].max(initial=0),
-        troughs[troughs > best].min(initial=len(x) - 1),
-    )
+    low = troughs[troughs < best].max(initial=0)
+    high = troughs[troughs > best].min(initial=len(x) - 1)
     places = low + paths[1:, low : high + 1].argmax(axis=1)
     ends = np.quantile(x[places], [alpha / 2, 1 - alpha / 2])
     return [x[best], *ends, slope[best]], float(np.mean((low < places) & (places < high)))
@@ -198,43 +195,3 @@ class SmoothFindings(SplineFindings):
             rows.append([*x.to_user(np.array(found[:3])), found[3], share])
         index = self.term.by and self.term.by.levels.rename(self.term.by.label)
         return pd.DataFrame(rows, index, ["estimate", "lower", "upper", "slope", "share_with_peak"])
-
-
-class SurfaceFindings(SplineFindings):
-    """The surface of a `ps(x, z)` term."""
-
-    term: Surface
-
-    def points(self, at: Any = None, size: int = 25) -> Points:
-        """Every pair from the two sequences in `at`; None stands for even steps over the data."""
-        grids = [self.grid(own, axis=i, size=size) for i, own in enumerate(at or (None, None))]
-        mesh = np.meshgrid(*grids, indexing="ij")
-        return {x.key: values.ravel() for x, values in zip(self.term.variables, mesh, strict=True)}
-
-    def curve(self, at: Any = None, alpha: float = 0.05) -> pd.DataFrame:
-        """The surface on the scale of the link, with bands as for a curve.
-
-        `at` is a pair of sequences, for x and for z, and every combination is returned.
-        """
-        return self._frame(self.points(at), 0, alpha)
-
-    def derivative(self, at: Any = None, alpha: float = 0.05) -> pd.DataFrame:
-        """The slope along the second variable. Arguments and columns are `curve`'s."""
-        return self._frame(self.points(at), 1, alpha)
-
-    def improvement(self, at: Any = None, alpha: float = 0.05) -> pd.DataFrame:
-        """The rate's percent fall per unit of the second variable, with `lower` and `upper`."""
-        slopes = self.derivative(at, alpha)
-        falls = self.percent_fall(slopes.iloc[:, [2, 5, 4]].to_numpy())
-        return slopes.iloc[:, :2].assign(estimate=falls[:, 0], lower=falls[:, 1], upper=falls[:, 2])
-
-    def percent_fall(self, slopes: Array) -> Array:
-        return -self.as_percent(slopes, self.term.variables[1])
-
-    def values(self, points: Points, derivative: int) -> Array:
-        """The estimates alone, which is far cheaper than `curve`."""
-        own = self.fit.solution.coef[self.fit.span(self.term)]
-        block = self.term.continued(points, list(self.fit.lam(self.term)), derivative)[0]
-        if self.backdrop.shared:
-            return self.estimate(self.rows(points, derivative)[0])
-        return block.dot(own) + self.backdrop.at_data() * (derivative == 0)

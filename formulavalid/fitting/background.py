@@ -25,10 +25,8 @@ def effective_columns(fit: Fit, term: Term, among: Array | None = None) -> Array
         return block.to_array() if tangents is None else np.hstack([block.to_array(), tangents])
     among = np.ones(block.width, bool) if among is None else among
     penalised = at.products.penalised[span]
-    own, fixed = (
-        span.start + np.flatnonzero(among & penalised),
-        np.flatnonzero(~at.products.penalised),
-    )
+    own = span.start + np.flatnonzero(among & penalised)
+    fixed = np.flatnonzero(~at.products.penalised)
     cross = at.system[np.ix_(fixed, own)]
     gram = at.system[np.ix_(own, own)] - np.eye(len(own))
     gram -= cross.T @ np.linalg.solve(at.system[np.ix_(fixed, fixed)], cross)

@@ -7,7 +7,7 @@ from formulavalid import limits
 from formulavalid.fitting.coefficients import fit_coefficients
 from formulavalid.fitting.problem import Fit
 from formulavalid.fitting.serial import series_order
-from formulavalid.numerics.linalg import distinct_count
+from formulavalid.numerics.linalg import chunks, distinct_count
 from formulavalid.terms.smooth import Smooth, Spline
 
 _LARGEST_CURVE, _LARGEST_SURFACE = 320, 700
@@ -21,12 +21,19 @@ def _missed(fit: Fit, term: Spline, direction: int) -> tuple[float, float]:
     margin, solution = term.margins[direction], fit.solution
     x = fit.problem.points[term.variables[direction].key]
     count = min(max(4 * margin.k, min(len(x) // 8, 600)), len(x))
-    bins = ((x - x.min()) * ((count - 1e-6) / np.ptp(x))).astype(np.int64)
-    if isinstance(term, Smooth) and term.by is not None:
-        bins += count * fit.problem.points[term.by.key]
-    scores = solution.weights * solution.resid
-    sums, weights = np.bincount(bins, scores) ** 2, np.bincount(bins, solution.weights)
-    squares, used = np.bincount(bins, scores * scores), weights > 0
+    by = term.by if isinstance(term, Smooth) else None
+    low, per_unit = x.min(), (count - 1e-6) / np.ptp(x)
+    totals = np.zeros((3, count * (len(by.levels) if by else 1)))
+    for rows in chunks(len(x), 2):
+        bins = ((x[rows] - low) * per_unit).astype(np.int64)
+        bins += count * fit.problem.points[by.key][rows] if by else 0
+        scores = solution.weights[rows] * (solution.y[rows] - solution.predictor[rows])
+        for total, values in zip(
+            totals, (scores, scores * scores, solution.weights[rows]), strict=True
+        ):
+            total += np.bincount(bins, values, len(total))
+    sums, squares, weights = totals[0] ** 2, totals[1], totals[2]
+    used = weights > 0
     edf = float(solution.column_edf[fit.span(term)].sum()) ** (1 / len(term.margins))
     spare = max(used.sum() - edf - 1, 1.0)
     robust = np.sum(sums / np.maximum(squares, 1e-290))

@@ -8,7 +8,7 @@ import numpy as np
 
 from formulavalid.arrays import Array
 from formulavalid.formula.variables import Points
-from formulavalid.numerics.linalg import spans
+from formulavalid.numerics.linalg import chunks, spans
 from formulavalid.terms.base import Block, SubjectBlock, Term
 from formulavalid.terms.ranef import RandomEffect
 
@@ -58,10 +58,9 @@ class Design:
     def dot(self, coefs: Array) -> Array:
         total = np.zeros((self.nobs, *coefs.shape[1:]))
         for block, span in self.parts:
-            if block.width == coefs.ndim == 1 and block.rows.is_dense and block.transform is None:
-                total += block.rows.values[:, 0] * coefs[span]
-            else:
-                total += block.dot(coefs[span])
+            raw = block.raw(coefs[span])
+            for rows in chunks(self.nobs, 1):  # Temporaries then stay in the cache.
+                total[rows] += block.rows.take(rows).dot(raw)
         return total
 
     def to_array(self, rows: Array | slice = slice(None)) -> Array:

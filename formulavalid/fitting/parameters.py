@@ -21,20 +21,16 @@ class ParameterMap:
         parts = [(term.parameters(), fit.span(term)) for term in fit.problem.terms]
         names = [name for part, _ in parts for name in part.names]
         width = len(fit.solution.coef)
-        matrix, scale, to_constant = (
-            np.zeros((len(names), width)),
-            np.ones(len(names)),
-            np.zeros(width),
-        )
+        matrix = np.zeros((len(names), width))
+        scale = np.ones(len(names))
+        to_constant = np.zeros(width)
         start = 0
         for part, span in parts:
             if part.names:
                 rows = slice(start, start := start + len(part.names))
-                matrix[rows, span], scale[rows], to_constant[span] = (
-                    part.matrix,
-                    part.scale,
-                    part.constant,
-                )
+                matrix[rows, span] = part.matrix
+                scale[rows] = part.scale
+                to_constant[span] = part.constant
         if (constant := fit.problem.ordinary.constant) is not None:
             matrix[: len(constant)] += np.outer(constant, to_constant)
         return cls(names, matrix, scale)

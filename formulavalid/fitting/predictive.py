@@ -21,10 +21,8 @@ def _coefficient_variance(design: Design, root: Array) -> Array:
             row_squares(design.to_array(rows) @ root) for rows in chunks(design.nobs, len(root))
         )
         return np.concatenate([np.empty(0), *parts])
-    variance, banded = (
-        np.zeros(design.nobs),
-        [(b.rows, b.raw(root[span])) for b, span in design.parts],
-    )
+    variance = np.zeros(design.nobs)
+    banded = [(b.rows, b.raw(root[span])) for b, span in design.parts]
     for i, (left, left_root) in enumerate(banded):
         for j, (right, right_root) in enumerate(banded[i:]):
             variance += left.sandwich((2 if j else 1) * left_root @ right_root.T, right)

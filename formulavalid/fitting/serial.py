@@ -54,10 +54,8 @@ def whiten(values: Array, rho: float) -> Array:
 
 def _break_sets(line: BrokenLine, base: Solution) -> list[Array]:
     """The best sets of one to a few breaks, on a coarse grid, and the fitted set."""
-    pool, sets = (
-        HingePool.against(base, [replace(line, flat=None)], [line.axis.spread(40)]),
-        [line.breaks],
-    )
+    pool = HingePool.against(base, [replace(line, flat=None)], [line.axis.spread(40)])
+    sets = [line.breaks]
     found: list[Break] = []
     for count in range(1, min(_MOST_BREAKS, len(base.y) // 7) + 1):
         found = pool.best([0] * count)[1] if count <= 3 else pool.best([0], found)[1]

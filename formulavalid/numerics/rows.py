@@ -77,6 +77,8 @@ class Rows:
 
     def dot(self, coefs: Array) -> Array:
         """``self @ coefs``, for a vector or a matrix."""
+        if self.is_dense and self.width == coefs.ndim == 1:  # BLAS is slow at one column.
+            return np.asarray(self.values[:, 0] * coefs)
         if self.is_dense or not len(self.values):
             return np.asarray(self.values @ coefs[: self.values.shape[1]])
         from formulavalid.numerics.row_kernels import dot

@@ -2,7 +2,6 @@
 
 import base64
 import json
-import math
 import os
 import re
 import secrets
@@ -14,13 +13,12 @@ from pathlib import Path
 from typing import Any
 
 import jinja2
-import numpy as np
-import pandas as pd
 
 from formulavalid.errors import FormulaValidError
 from formulavalid.reporting import escapes, layout
-from formulavalid.reporting.blocks import Block, Figure, Table
+from formulavalid.reporting.blocks import Block, Figure
 from formulavalid.reporting.files import check_destination, write_whole
+from formulavalid.reporting.json_values import json_block, json_value
 
 PathLike = str | os.PathLike[str]
 JSON_VERSION = 1
@@ -72,36 +70,6 @@ def _environment(template_dir: str | None) -> jinja2.Environment:
 
 def _data_uri(figure: Figure) -> str:
     return "data:image/svg+xml;base64," + base64.b64encode(figure.image("svg")).decode()
-
-
-def _json_value(value: Any) -> Any:
-    """Strict JSON has no NaN, which becomes null, and no infinity, which becomes a string."""
-    if isinstance(value, dict):
-        return {str(key): _json_value(own) for key, own in value.items()}
-    if isinstance(value, list | tuple | np.ndarray):
-        return [_json_value(own) for own in value]
-    if value is None or pd.isna(value):
-        return None
-    if isinstance(value, np.datetime64 | pd.Timestamp):
-        return pd.Timestamp(value).isoformat()
-    value = value.item() if isinstance(value, np.number | np.bool_) else value
-    if isinstance(value, float) and math.isinf(value):
-        return "Infinity" if value > 0 else "-Infinity"
-    return value if isinstance(value, bool | int | float) else str(value)
-
-
-def _json_block(block: Block) -> dict[str, Any]:
-    if isinstance(block, Table):
-        columns = [{"key": c.key, "label": c.label, "values": c.values} for c in block.columns]
-        return {
-            "kind": block.kind,
-            "caption": block.caption,
-            "columns": columns,
-            "notes": block.notes,
-        }
-    if isinstance(block, Figure):
-        return {"kind": block.kind, "caption": block.caption, "alt": block.alt}
-    return {"kind": block.kind, **vars(block)}
 
 
 class Report:
@@ -162,12 +130,12 @@ class Report:
             {
                 "title": own.title,
                 **own.record,
-                "blocks": [_json_block(block) for block in own.blocks],
+                "blocks": [json_block(block) for block in own.blocks],
             }
             for own in self.analyses
         ]
         document = {"format_version": JSON_VERSION, "title": self.title, "analyses": analyses}
-        return json.dumps(_json_value(document), indent=1, ensure_ascii=False, allow_nan=False)
+        return json.dumps(json_value(document), indent=1, ensure_ascii=False, allow_nan=False)
 
     def save(self, path: PathLike) -> None:
         """Write the report, in the format that the suffix names.

@@ -15,7 +15,8 @@ from formulavalid.sections.model import main_figure
 from formulavalid.sections.tests import pvalue_cells, resampling_note, test_methods
 
 if TYPE_CHECKING:
-    from formulavalid.groups import GroupResults, GroupValidation
+    from formulavalid.group_validation import GroupValidation
+    from formulavalid.groups import GroupResults
 
 _MOST_FIGURES, _MOST_NAMED = 24, 8
 

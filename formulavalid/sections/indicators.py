@@ -38,10 +38,8 @@ def _names(index: pd.Index) -> str:
 
 
 def verdict(results: "IndicatorResults") -> list[str]:
-    table, event = (
-        results.table[results.table["pvalue"].notna()],
-        f"{results.outcome} = {results.positive}",
-    )
+    table = results.table[results.table["pvalue"].notna()]
+    event = f"{results.outcome} = {results.positive}"
     if table.empty:
         return [f"No indicator varies enough to be tested against {event}."]
     supported, best = table.index[table["supported"]], table.iloc[0]

@@ -125,11 +125,9 @@ def _estimation(results: "Results") -> list[str]:
 
 def model_analysis(results: "Results", validation: Validation | None) -> Analysis:
     """Without a `validation`, the fit alone."""
-    model, findings, alpha = (
-        results.model,
-        results.findings,
-        validation.alpha if validation else 0.05,
-    )
+    model = results.model
+    findings = results.findings
+    alpha = validation.alpha if validation else 0.05
     untested = Note("The shape is not yet tested: call .summary() for the verdict.")
     body: list[Block] = [Verdict(validation.findings) if validation else untested]
     if model.response.event is not None:

@@ -41,10 +41,8 @@ def basis_note(found: SplineFindings) -> Note:
 
 def _differences(found: SmoothFindings, alpha: float) -> list[Block]:
     rows, figures, x = {}, [], found.term.x.label
-    place, level = (
-        partial(formats.position, span=float(np.ptp(found.grid(size=2)))),
-        formats.percent(1 - alpha),
-    )
+    place = partial(formats.position, span=float(np.ptp(found.grid(size=2))))
+    level = formats.percent(1 - alpha)
     by = found.term.by.label if found.term.by else ""
     pairs = list(combinations(found.levels, 2))
     for a, b in pairs[:_MOST_PAIRS]:

@@ -5,7 +5,7 @@ from functools import partial
 from formulavalid import formats
 from formulavalid.figures import surfaces
 from formulavalid.figures.curves import response_label
-from formulavalid.findings.smooth import SurfaceFindings
+from formulavalid.findings.surface import SurfaceFindings
 from formulavalid.reporting.blocks import HALF, Block, Figure, Table
 from formulavalid.sections.common import Section
 from formulavalid.sections.smooth import basis_note

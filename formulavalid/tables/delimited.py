@@ -93,10 +93,8 @@ def read_delimited(content: bytes, wanted: Sequence[str], options: ReadOptions) 
     sep = max(found, key=lambda own: found[own][0])
     if not found[sep][0]:
         raise FormulaValidError("The file is empty.")
-    (line, header), sample = (
-        heads[sep][found[sep][1]],
-        [record for _, record in heads[sep][found[sep][1] + 1 :]],
-    )
+    (line, header) = heads[sep][found[sep][1]]
+    sample = [record for _, record in heads[sep][found[sep][1] + 1 :]]
     marks = decimal_evidence(
         {cell for record in sample for cell in record if "," in cell or "." in cell}
     )

@@ -83,11 +83,7 @@ class RandomEffect(Term):
 
 
 def build(
-    context: Context,
-    label: str,
-    g: str,
-    slope: str | None = None,
-    within: str | None = None,
+    context: Context, label: str, g: str, slope: str | None = None, within: str | None = None
 ) -> RandomEffect:
     group, codes = context.factor(g, open_ended=True)
     outer = pairs = None

@@ -86,10 +86,8 @@ def ratio_test(
     test, because one more break often means moving the others.
     """
     count = len(line.breaks)
-    grid, shape = (
-        BreakGrid(straight, [replace(line, flat=None)], count + extra, line.breaks),
-        straight.resid - null.resid,
-    )
+    grid = BreakGrid(straight, [replace(line, flat=None)], count + extra, line.breaks)
+    shape = straight.resid - null.resid
 
     added = np.arange(extra + 1)
     models = [[0] * (count + more) for more in added]

@@ -64,10 +64,8 @@ class Refit:
             self._directions = Directions(self.linear, block_columns(curve[1]), curve[1].width)
             values = self._directions.diagonalise()
             self._profile = spectral.profile(values, spectral.ratio_grid(values))
-            self.explained, self.note = (
-                self._penalised,
-                "Q is the REML criterion, on the RSS scale.",
-            )
+            self.explained = self._penalised
+            self.note = "Q is the REML criterion, on the RSS scale."
 
     def _linear(self, samples: Array) -> Array:
         return column_squares(self.linear.basis.T @ samples)

@@ -26,11 +26,9 @@ def plateau(fit: Fit, line: BrokenLine, settings: Settings) -> TestResult:
     contrasts, spread = slope_contrasts(fit, line)[[0, -1]], uncertainty(fit, guarded=True)
     slopes, errors = fit.beyond_rounding(contrasts), spread.errors(contrasts)
     which = int(side == "right" if side else abs(slopes[1]) <= abs(slopes[0]))
-    name, slope, margin = (
-        ("left", "right")[which],
-        slopes[which],
-        spread.critical(settings.alpha) * errors[which],
-    )
+    name = ("left", "right")[which]
+    slope = slopes[which]
+    margin = spread.critical(settings.alpha) * errors[which]
     result = TestResult(
         f"the {name} segment is level",
         float(t_ratio(slopes, errors)[which]),

@@ -25,11 +25,9 @@ class _WithinSubjects:
     def __init__(self, fit: Fit, term: RandomEffect, held: int) -> None:
         subject, order = fit.solution.design.subject, canonical_order(fit, "")
         assert subject is not None
-        self.codes, self.count, self.ones = (
-            subject.codes[order],
-            subject.levels,
-            np.ones(len(order)),
-        )
+        self.codes = subject.codes[order]
+        self.count = subject.levels
+        self.ones = np.ones(len(order))
         root_w = np.sqrt(fit.solution.weights[order])[:, None]
         values = subject.values[order] * root_w
         self.subjects = Rows.indicators(self.codes, self.count)

@@ -110,10 +110,8 @@ def described(
         note = f"Allows for serial correlation (AR(1), ρ = {null.rho:.2f})."
         flipped = "the signs of its first-order autoregressive innovations"
     if null.starts is not None:
-        note, flipped = (
-            f"Signs flip by cluster ({len(null.starts):,} clusters).",
-            f"{flipped} by subject or cluster",
-        )
+        note = f"Signs flip by cluster ({len(null.starts):,} clusters)."
+        flipped = f"{flipped} by subject or cluster"
     method = (
         f"The simpler model was tested by {statistic}, with {result.n_resamples:,} resamples that "
         f"flipped {flipped}."
