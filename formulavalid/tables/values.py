@@ -198,4 +198,5 @@ def convert(column: pd.Series, name: str, options: ReadOptions, usual: str | Non
     meaning = dict(zip(rest, values, strict=True))
     levels = [meaning.get(cell) if isinstance(cell, str) else cell for cell in cells]
     known = pd.Series(levels + [None] * int((codes < 0).any()))
+    known = known.dt.as_unit("us") if known.dtype.kind == "M" else known
     return known.take(codes).set_axis(column.index)
