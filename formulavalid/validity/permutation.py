@@ -49,11 +49,13 @@ class Refit:
             straight.append(fit.block(curve[0]).dot(np.eye(len(fixed))[:, fixed]))
         self.linear = NullModel(fit, tested, straight, key, grouped=False)
         self.cost, self.note = self.linear.nobs * (20 + self.linear.basis.shape[1]), ""
+        # Columns too large to hold are remade for each batch, so batches should be wide.
+        self.batch = int(np.clip(2**25 // self.linear.nobs, 1, 64))
         self.explained: Callable[[Array], Array] = self._linear
         if sum(max(line.count, 1) for line in lines) == 1:
             null, (line,) = self.linear, lines
             scan = HingeScan.prepare(line.axis, null.root_w, null.basis, np.empty(0), line.flat)
-            self.explained = scan.explained
+            self.explained, self.batch = scan.explained, held_lanes(null.nobs)
         elif lines:
             self._owners = [i for i, line in enumerate(lines) for _ in range(max(line.count, 1))]
             self._grid = BreakGrid(self.linear, lines, len(self._owners))
@@ -116,7 +118,7 @@ class Refit:
             settings,
             rows,
             self.cost,
-            held_lanes(null.nobs),
+            self.batch,
             total,
         )
         statistic, distribution = max(-found.statistic, 0.0), -found.null_distribution
