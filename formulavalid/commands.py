@@ -10,13 +10,12 @@ import pandas as pd
 
 import formulavalid as fv
 from formulavalid.errors import FormulaValidError, suggestion
+from formulavalid.formula.dataset import COLUMN_OPTIONS
 from formulavalid.formula.names import mentioned
 from formulavalid.reporting.document import Report
 from formulavalid.reporting.files import check_destination
 from formulavalid.tables import ReadOptions, read_columns
 from formulavalid.tables.header import fold
-
-_COLUMNS = ("weights", "cluster", "exposure", "offset", "trials")
 
 
 def _select(data: pd.DataFrame, query: str) -> pd.DataFrame:
@@ -38,7 +37,7 @@ def _select(data: pd.DataFrame, query: str) -> pd.DataFrame:
 def _read(arguments: Namespace, *formulas: str) -> pd.DataFrame:
     given = vars(arguments)
     names = [name for text in (*formulas, arguments.query or "") for name in mentioned(text)]
-    names += [*filter(None, map(given.get, _COLUMNS)), *(given.get("by") or [])]
+    names += [*filter(None, map(given.get, COLUMN_OPTIONS)), *(given.get("by") or [])]
     options = ReadOptions(
         arguments.sep,
         arguments.decimal,
@@ -79,7 +78,7 @@ def _cluster(address: str | None) -> Iterator[None]:
 
 
 def _model_options(arguments: Namespace) -> dict[str, Any]:
-    names = (*_COLUMNS, "family", "scale", "missing", "reml", "positive", "alpha")
+    names = (*COLUMN_OPTIONS, "family", "scale", "missing", "reml", "positive", "alpha")
     return {name: getattr(arguments, name) for name in names}
 
 

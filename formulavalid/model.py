@@ -16,7 +16,7 @@ from formulavalid.fitting.design import absorbed_term
 from formulavalid.fitting.families import Family
 from formulavalid.fitting.problem import Problem
 from formulavalid.formula.covariates import Covariates
-from formulavalid.formula.dataset import Dataset
+from formulavalid.formula.dataset import COLUMN_OPTIONS, Dataset
 from formulavalid.formula.source import Source
 from formulavalid.numerics.scheduling import single_threaded_blas
 from formulavalid.response import Response, informative_rows, read_response
@@ -31,7 +31,6 @@ from formulavalid.validity.break_count import choose_breaks
 from formulavalid.validity.null_model import is_nested
 
 _FEWEST_CLUSTERS = 6
-_COLUMN_OPTIONS = ("weights", "cluster", "exposure", "offset", "trials")
 
 
 @dataclass(frozen=True)
@@ -48,13 +47,13 @@ class Options:
 
 def read_request(formula: str, source: Source, options: dict[str, Any]) -> tuple[Dataset, Options]:
     """Check the options, and find every column that they and the formula name."""
-    known = [*_COLUMN_OPTIONS, *Options.__dataclass_fields__]
+    known = [*COLUMN_OPTIONS, *Options.__dataclass_fields__]
     for name in options:
         if name not in known:
             raise FormulaValidError(f"There is no option {name!r}. {suggestion(name, known)}")
     if isinstance(formula, str) and formula.replace(" ", "").endswith("~."):
         raise FormulaValidError("'~ .' is for indicators(). Here, name the terms.")
-    given = {name: value for name, value in options.items() if name not in _COLUMN_OPTIONS}
+    given = {name: value for name, value in options.items() if name not in COLUMN_OPTIONS}
     settings = Options(Family.named(given.pop("family", None)), **given)
     one_of("missing", settings.missing, ("drop", "raise"))
     probability("alpha", settings.alpha)
@@ -62,7 +61,7 @@ def read_request(formula: str, source: Source, options: dict[str, Any]) -> tuple
         isinstance(settings.scale, Real) and 0 < settings.scale < np.inf
     ):
         raise FormulaValidError(f"scale must be a positive number or None, not {settings.scale!r}.")
-    columns = {name: options.get(name) for name in _COLUMN_OPTIONS}
+    columns = {name: options.get(name) for name in COLUMN_OPTIONS}
     return Dataset.read(formula, source, columns, FUNCTIONS), settings
 
 

@@ -6,7 +6,7 @@ from scipy import special
 from formulavalid import limits
 from formulavalid.fitting.coefficients import fit_coefficients
 from formulavalid.fitting.problem import Fit
-from formulavalid.fitting.serial import series_order
+from formulavalid.fitting.serial import lag_correlation, series_order
 from formulavalid.numerics.linalg import chunks, distinct_count
 from formulavalid.terms.smooth import Smooth, Spline
 
@@ -105,7 +105,7 @@ def _serial_gain(fit: Fit, term: Spline) -> float:
     if order is None or len(term.variables) > 1:
         return 0.0
     resid = (fit.solution.resid * np.sqrt(fit.solution.weights))[order]
-    rho = max(resid[1:] @ resid[:-1] / (resid @ resid), 0.0)
+    rho = max(lag_correlation(resid), 0.0)
     return float(-len(resid) * np.log1p(-(rho**2)))
 
 

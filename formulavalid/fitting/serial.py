@@ -47,6 +47,11 @@ def term_series(fit: Fit, term: Term) -> Array | None:
     return order
 
 
+def lag_correlation(resid: Array) -> float:
+    """The plain lag-1 correlation of residuals that are in series order."""
+    return float(resid[1:] @ resid[:-1] / (resid @ resid))
+
+
 def whiten(values: Array, rho: float) -> Array:
     """AR(1) innovations (Prais and Winsten), down the first axis."""
     return np.concatenate([values[:1] * np.sqrt(1 - rho**2), values[1:] - rho * values[:-1]])

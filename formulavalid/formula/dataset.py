@@ -17,6 +17,9 @@ from formulavalid.formula.scope import Scope, complete_rows
 from formulavalid.formula.source import Source
 from formulavalid.formula.syntax import Syntax, parse
 
+# The options that give one value per row.
+COLUMN_OPTIONS = ("weights", "cluster", "exposure", "offset", "trials")
+
 
 @dataclass(frozen=True)
 class Dataset:

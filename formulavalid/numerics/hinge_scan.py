@@ -15,7 +15,8 @@ from formulavalid.arrays import Array
 from formulavalid.numerics.compiled import kernel
 from formulavalid.numerics.draws import sign_flips
 
-CANDIDATE, ANYWHERE = 1, 2
+# In `allowed`: 0 is nothing, 1 the gap's candidate, and this any place in the gap.
+ANYWHERE = 2
 # A hinge with less than this share of its norm outside the null design is rounding error.
 _ALIASED = 1e-11
 _TILE = 256

@@ -10,7 +10,12 @@ from formulavalid import formats
 from formulavalid.figures.residuals import draw_quantiles, draw_residuals
 from formulavalid.fitting.diagnostics import PLAINLY, variance_pvalue
 from formulavalid.fitting.problem import Fit
-from formulavalid.fitting.serial import serial_correlation, series_order, term_series
+from formulavalid.fitting.serial import (
+    lag_correlation,
+    serial_correlation,
+    series_order,
+    term_series,
+)
 from formulavalid.reporting.blocks import HALF, Block, Figure, Heading, Note, Table
 from formulavalid.validity.null_model import independent_units
 
@@ -67,7 +72,7 @@ def _independence(fit: Fit) -> Check:
             return "independence", f"lag-1 correlation {rho:.2f}", meaning
         if (order := series_order(fit.problem.points[term.axes[0].key])) is not None:
             resid = fit.pearson[order]
-            rho = float(resid[1:] @ resid[:-1] / (resid @ resid))
+            rho = lag_correlation(resid)
             meaning = (
                 "The errors are correlated, so the p-values are too small."
                 if rho > 2.3 / np.sqrt(len(resid))

@@ -104,7 +104,7 @@ class Refit:
         if null.dof < 1:
             raise Inapplicable("The complex model leaves no residual degrees of freedom.")
         if total <= null.fit.floor:
-            return TestResult(words, 0.0, 1.0, note="The simpler model fits exactly.")
+            return TestResult.exact_fit(words)
         # The part of the simple function that the linear columns cannot absorb.
         outside = null.resid - null.project(resid)
         draw = partial(

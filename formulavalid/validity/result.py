@@ -58,6 +58,11 @@ class TestResult:
     term: str = ""
     deciding: bool = False
 
+    @classmethod
+    def exact_fit(cls, null: str) -> "TestResult":
+        """The result where the null model leaves only rounding error."""
+        return cls(null, 0.0, 1.0, note="The simpler model fits exactly.")
+
     @property
     def mc_error(self) -> float:
         """The Monte Carlo standard error of `pvalue`."""

@@ -96,7 +96,7 @@ def subject_parts(fit: Fit, term: RandomEffect, held: int, settings: Settings) -
     within = _WithinSubjects(fit, term, held)
     words = f"each {term.group.label} departs from the population's curve by a straight line"
     if np.sum(within.residuals(within.y) ** 2) <= fit.floor:
-        return TestResult(words, 0.0, 1.0, note="The simpler model fits exactly.")
+        return TestResult.exact_fit(words)
     n, observed = len(within.y), float(within.statistics(within.y)[0])
     batch = int(np.clip(2**19 // n, 8, 64))
     result = monte_carlo(words, observed, within.draw, settings, 2 * n, 150.0 * n, batch)

@@ -123,11 +123,7 @@ def nothing_left(null: NullModel, words: str) -> TestResult | None:
     """The result where the null model fits to rounding error."""
     if null.dof < 2:
         raise Inapplicable("There are too few rows beyond the simpler model's parameters.")
-    return (
-        TestResult(words, 0.0, 1.0, note="The simpler model fits exactly.")
-        if null.is_exact
-        else None
-    )
+    return TestResult.exact_fit(words) if null.is_exact else None
 
 
 def wild_test(
