@@ -14,14 +14,14 @@ if TYPE_CHECKING:
     from formulavalid.groups import GroupResults, fit_groups
     from formulavalid.j_scores import cluster_distance, j_score
     from formulavalid.model import Model, fit
+    from formulavalid.readers.table import read_table
     from formulavalid.reporting.document import Report, report
     from formulavalid.results import Results
     from formulavalid.screening import IndicatorResults, indicators
-    from formulavalid.tables import read_table
     from formulavalid.terms.transforms import poly, ps, pwl
     from formulavalid.validity.result import Validation
 
-__version__ = "0.1.0"
+__version__ = "0.2.0"
 __all__ = [
     "FormulaValidError",
     "FormulaValidWarning",
@@ -52,7 +52,7 @@ _HOMES = {
     "reporting.document": ["Report", "report"],
     "results": ["Results"],
     "screening": ["IndicatorResults", "indicators"],
-    "tables": ["read_table"],
+    "readers.table": ["read_table"],
     "terms.transforms": ["poly", "ps", "pwl"],
     "validity.result": ["Validation"],
 }

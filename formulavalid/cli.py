@@ -1,13 +1,17 @@
 """The command line's arguments. Nothing heavy is imported until they are known to be right."""
 
 import argparse
+import codecs
 import os
 import sys
+import unicodedata
 import warnings
 from collections.abc import Sequence
 
 import formulavalid
 from formulavalid.errors import FormulaValidError, FormulaValidWarning
+
+_SIGNS = {"≤": "<=", "≥": ">=", "∞": "inf", "−": "-", "–": "-", "×": "x", "²": "^2", "±": "+/-"}
 
 
 def _output_options() -> argparse.ArgumentParser:
@@ -40,13 +44,16 @@ def _file_options() -> argparse.ArgumentParser:
         "--monthfirst", action="store_false", dest="dayfirst", help="03/04/2020 is March 4"
     )
     group.add_argument("--encoding", help="the text encoding, such as cp1251")
-    group.add_argument("--sheet", help="the Excel sheet")
+    group.add_argument("--sheet", help="the workbook's sheet")
     group.add_argument(
         "--na",
         action="append",
         default=[],
         metavar="MARK",
         help="a further mark for missing values",
+    )
+    group.add_argument(
+        "--summary-rows", choices=["drop", "keep"], help='what to do with rows such as "Total"'
     )
     group.add_argument(
         "--positive", metavar="VALUE", help="the outcome's value that counts as the event"
@@ -126,7 +133,7 @@ def build_parser() -> argparse.ArgumentParser:
             command.add_argument(
                 "file",
                 metavar="FILE",
-                help="CSV, TSV, Excel, Parquet, Stata, SAS or SPSS; - for standard input",
+                help="text, a workbook, JSON, Parquet, Stata, SAS or SPSS; - for standard input",
             )
         return command
 
@@ -155,27 +162,53 @@ def build_parser() -> argparse.ArgumentParser:
     return parser
 
 
+def _spelled_out(error: UnicodeError) -> tuple[str, int]:
+    """A character that the output's encoding lacks, in plain letters."""
+    assert isinstance(error, UnicodeEncodeError)
+    char = error.object[error.start]
+    name = unicodedata.name(char, "")
+    plain = unicodedata.normalize("NFKD", char).encode("ascii", "ignore").decode()
+    greek = name.split()[-1].lower().replace("lamda", "lambda") if name.startswith("GREEK") else ""
+    spelled = _SIGNS.get(char) or greek or plain or char.encode("unicode_escape").decode()
+    return spelled, error.start + 1
+
+
+def _show(text: str) -> None:
+    if sys.stdout is None:
+        raise FormulaValidError("The report cannot be printed: standard output is closed.")
+    codecs.register_error("formulavalid", _spelled_out)
+    encoding = sys.stdout.encoding or "utf-8"
+    try:
+        print(text.encode(encoding, "formulavalid").decode(encoding), end="", flush=True)
+    except OSError as error:
+        # Python would otherwise try to flush the rest as it exits, and complain again.
+        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+        if not isinstance(error, BrokenPipeError):  # A reader such as `head` has seen enough.
+            raise FormulaValidError(f"The report cannot be printed: {error.strerror}.") from None
+
+
+def _tell(message: object) -> None:
+    if sys.stderr is not None:
+        print(f"formulavalid: {message}", file=sys.stderr)
+
+
 def main(argv: Sequence[str] | None = None) -> int:
     """Run a command. The exit status is 0, 2 for a user's error, or 130 after Ctrl-C."""
     arguments = build_parser().parse_args(argv)
     try:
         from formulavalid.commands import run
 
-        with warnings.catch_warnings(record=True) as caught:
+        with warnings.catch_warnings():
             warnings.simplefilter("always", FormulaValidWarning)
+            warnings.showwarning = lambda message, *_, **__: _tell(f"warning: {message}")
             text, saved = run(arguments)
-        for warning in caught:
-            print(f"formulavalid: warning: {warning.message}", file=sys.stderr)
-        encoding = sys.stdout.encoding or "utf-8"
-        print(text.encode(encoding, "replace").decode(encoding), end="", flush=True)
+        _show(text)
         if saved:
-            print(f"formulavalid: wrote {saved}", file=sys.stderr)
+            _tell(f"wrote {saved}")
     except FormulaValidError as error:
-        print(f"formulavalid: error: {error}", file=sys.stderr)
+        _tell(f"error: {error}")
         return 2
     except KeyboardInterrupt:
-        print("formulavalid: interrupted", file=sys.stderr)
+        _tell("interrupted")
         return 130
-    except BrokenPipeError:  # The reader, such as `head`, has seen enough.
-        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
     return 0

@@ -1,5 +1,6 @@
 """What each command does."""
 
+import re
 from argparse import Namespace
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -10,17 +11,36 @@ import pandas as pd
 
 import formulavalid as fv
 from formulavalid.errors import FormulaValidError, suggestion
+from formulavalid.formula.columns import clean
 from formulavalid.formula.dataset import COLUMN_OPTIONS
 from formulavalid.formula.names import mentioned
+from formulavalid.formula.syntax import compared_with_text
+from formulavalid.readers.header import fold
+from formulavalid.readers.sheet import ReadOptions
+from formulavalid.readers.table import read_columns
 from formulavalid.reporting.document import Report
 from formulavalid.reporting.files import check_destination
-from formulavalid.tables import ReadOptions, read_columns
-from formulavalid.tables.header import fold
+
+
+def _for_query(data: pd.DataFrame, query: str) -> pd.DataFrame:
+    """With numbers that were kept as text made numbers, unless the query compares them to text."""
+    texts = compared_with_text(re.sub(r"`[^`]*`", lambda match: _plain_name(match[0]), query))
+    numbers = {}
+    for name in mentioned(query):
+        if name in data and _plain_name(name) not in texts:
+            column = clean(data[name], name)
+            if column.is_numerals:
+                numbers[name] = column.numbers(name, data.index)
+    return data.assign(**numbers)
+
+
+def _plain_name(name: str) -> str:
+    return re.sub(r"\W|^(?=\d)", "_", name.strip("`"))
 
 
 def _select(data: pd.DataFrame, query: str) -> pd.DataFrame:
     try:
-        kept = data.eval(query, engine="python", local_dict={}, global_dict={})
+        kept = _for_query(data, query).eval(query, engine="python", local_dict={}, global_dict={})
     except Exception as error:
         unknown = [name for name in mentioned(query) if name not in data]
         advice = f" {suggestion(unknown[0], data)}" if unknown else ""
@@ -39,14 +59,18 @@ def _read(arguments: Namespace, *formulas: str) -> pd.DataFrame:
     names = [name for text in (*formulas, arguments.query or "") for name in mentioned(text)]
     names += [*filter(None, map(given.get, COLUMN_OPTIONS)), *(given.get("by") or [])]
     options = ReadOptions(
-        arguments.sep,
-        arguments.decimal,
-        arguments.dayfirst,
-        arguments.encoding,
-        arguments.sheet,
-        arguments.na,
+        wanted=names,
+        every_column=arguments.command == "indicators",
+        sep=arguments.sep,
+        decimal=arguments.decimal,
+        dayfirst=arguments.dayfirst,
+        encoding=arguments.encoding,
+        sheet=arguments.sheet,
+        na_values=arguments.na,
+        labels=given.get("by") or [],
+        summary_rows=arguments.summary_rows,
     )
-    data = read_columns(arguments.file, names, options)
+    data = read_columns(arguments.file, options)
     spelled = {fold(name): name for name in data}
     for name in names:  # The formula and the query may spell one column differently.
         if name not in data and fold(name) in spelled:

@@ -82,7 +82,7 @@ def indicator_table(
             [own[-1] if ok else None for own, ok in zip(levels, valid, strict=True)], object
         ),
         **measures,
-        "accuracy": np.where(valid, np.where(points_up, a + d, b + c) / np.maximum(n, 1), np.nan),
+        "accuracy": np.where(valid, (a + d) / np.maximum(n, 1), np.nan),
         "baseline_accuracy": np.maximum(a + c, b + d) / np.where(n > 0, n, np.nan),
         "prevalence": (a + b) / np.where(valid, n, np.nan),
         "outcome_prevalence": (a + c) / np.where(n > 0, n, np.nan),

@@ -9,7 +9,7 @@ import pandas as pd
 from formulavalid.arrays import Array
 from formulavalid.errors import FormulaValidError
 from formulavalid.formula.columns import Column, clean
-from formulavalid.formula.outcomes import positive_level
+from formulavalid.formula.outcomes import has_natural_event, positive_level
 from formulavalid.formula.source import Source, as_series
 from formulavalid.numerics.linalg import chunks
 from formulavalid.numerics.partitions import j_scores
@@ -35,7 +35,7 @@ def read_outcome(column: Column, name: str, positive: Any = None) -> tuple[Array
         raise FormulaValidError(
             f"The outcome {name!r} must have two values, but has {len(levels)}."
         )
-    event, seen = positive_level(name, levels, positive), labels.codes >= 0
+    event, seen = positive_level(name, labels, positive), labels.codes >= 0
     return seen, labels.codes[seen] == event, levels[event]
 
 
@@ -48,18 +48,23 @@ def _from_counts(counts: Array, levels: tuple[Any, ...]) -> Tabulated:
 def tabulate(
     column: Column, name: str, seen: Array, outcome: Array, positive: Any = None
 ) -> Tabulated:
-    """One column of any type."""
+    """One column of any type. Where neither value means "present", as with male and female, the
+    one that goes with the positive outcome is taken."""
     from formulavalid.numerics.fourfold import count_tables
 
     labels = column.take(seen).labels()
     levels = list(labels.categories)
     if len(levels) > 2:
         return Tabulated(None, tuple(levels))
-    present = positive_level(name, levels, positive)
+    present = positive_level(name, labels, positive)
     values = np.where(labels.codes < 0, np.nan, labels.codes == present)
-    return _from_counts(
+    table = _from_counts(
         count_tables(values[None], outcome)[0], tuple(levels[:: 1 if present else -1])
     )
+    a, b, c, d = table.cells or (0, 0, 0, 0)
+    if a * d < b * c and positive is None and not has_natural_event(labels):
+        return Tabulated((c, d, a, b), table.levels[::-1])
+    return table
 
 
 def tabulate_columns(
@@ -93,7 +98,7 @@ def tabulate_columns(
 
 def refuse_many_values(column: Column, name: str) -> None:
     """Raise the error that lists a column's values."""
-    positive_level(name, list(column.labels().categories))
+    positive_level(name, column.labels())
 
 
 def j_statistics(cells: Array) -> dict[str, Array]:

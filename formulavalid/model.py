@@ -14,6 +14,7 @@ from formulavalid.fitting.basis_size import enlarge_bases
 from formulavalid.fitting.breaks import fit_with_breaks
 from formulavalid.fitting.design import absorbed_term
 from formulavalid.fitting.families import Family
+from formulavalid.fitting.identifiability import Separated
 from formulavalid.fitting.problem import Problem
 from formulavalid.formula.covariates import Covariates
 from formulavalid.formula.dataset import COLUMN_OPTIONS, Dataset
@@ -195,7 +196,11 @@ class Model:
         """Fit a variant of this model's problem, leaving any warnings on the results."""
         selections: dict[str, pd.DataFrame] = {}
         with single_threaded_blas():
-            fitted = enlarge_bases(fit_with_breaks(problem))
+            try:
+                fitted = enlarge_bases(fit_with_breaks(problem))
+            except Separated as error:
+                where = f"the outcomes {self.data.describe_mask(error.rows)}"
+                raise Separated(error.culprit, error.rows, where) from None
             for line in problem.each(BrokenLine):
                 if line.most is not None:
                     fitted, selections[line.label] = choose_breaks(fitted, line, self.options.alpha)

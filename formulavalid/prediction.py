@@ -9,7 +9,12 @@ import pandas as pd
 from formulavalid.arrays import Array
 from formulavalid.errors import FormulaValidError, probability, suggestion, warn
 from formulavalid.fitting.design import Design
-from formulavalid.fitting.predictive import observation_interval, predictor_variances
+from formulavalid.fitting.predictive import (
+    NO_UPPER_LIMIT,
+    observation_interval,
+    predictor_variances,
+    unfounded_upper,
+)
 from formulavalid.fitting.problem import Fit
 from formulavalid.fitting.uncertainty import uncertainty
 from formulavalid.formula.columns import Column, clean, name_rows
@@ -201,15 +206,17 @@ class Prediction:
                 f"The new rows have no {min(unknown)}, so their intervals for observations "
                 "use a typical value."
             )
+        half = critical * np.sqrt(own + subjects * obs)
+        ends = fit.problem.family.mean_limits(self._predictor, half)
+        with np.errstate(invalid="ignore"):
+            unfounded = unfounded_upper(
+                fit, self._predictor - self._offset, critical * np.sqrt(own)
+            )
+        if unfounded.any():
+            ends[1, unfounded] = np.nan
+            warn(f"In {name_rows(self.index[self._kept], unfounded)}, {NO_UPPER_LIMIT}")
         if obs and "exposure" not in self.lacking:
-            ends = observation_interval(
-                fit, self._predictor, own + subjects, self._weights, critical, alpha
-            )
-        else:
-            half = critical * np.sqrt(own + subjects * obs)
-            ends = np.sort(
-                [fit.problem.family.mean(self._predictor + side * half) for side in (-1, 1)], axis=0
-            )
+            ends = observation_interval(fit, self._predictor, ends, self._weights, critical, alpha)
         return np.column_stack([self._full(end) for end in ends])
 
     def summary_frame(self, alpha: float = 0.05) -> pd.DataFrame:

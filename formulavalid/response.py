@@ -84,7 +84,7 @@ def _values(data: Dataset, family: Family, positive: Any) -> tuple[Array, str | 
         labels = column.labels()
         if len(labels.categories) > 2 and family.name != "binomial":
             return column.numbers(label, data.index), None
-        event = positive_level(label, list(labels.categories), positive)
+        event = positive_level(label, labels, positive)
         return (labels.codes == event).astype(float), str(labels.categories[event])
     return column.numbers(label, data.index), None
 
@@ -113,6 +113,8 @@ def read_response(data: Dataset, family: Family, positive: Any) -> Response:
             "zero or negative",
             f"The {family.name} family needs positive values.",
         )
+    elif family.name == "tweedie":
+        _refuse(data, y < 0, label, "negative", "The tweedie family needs zero or more.")
     if len(left) == 2:
         failures = _numbers(data, left[1])
         _refuse(data, failures < 0, data.scope.label(left[1]), "negative")

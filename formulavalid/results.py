@@ -35,6 +35,11 @@ if TYPE_CHECKING:
 
 def _warnings(fit: Fit) -> list[str]:
     found = [] if fit.converged else ["The fit did not converge. Do not rely on its numbers."]
+    if fit.problem.is_mixed and np.isnan(fit.scale):
+        found.append(
+            f"The fit passes through the data ({fit.df_resid:.2f} residual degrees of freedom), so "
+            "the errors' size is unknown, and there are no standard errors or intervals."
+        )
     for term in fit.problem.each(Spline):
         for direction in shortfalls(fit, term):
             margin, x = term.margins[direction], term.variables[direction].label
@@ -157,11 +162,14 @@ class Results:
             null = float(problem.weights @ (y - centre) ** 2)
         else:
             null = null_deviance(problem)
-        return 1 - self.deviance / null if null > self.fit.floor else 1.0
+        return 1 - self.deviance / null if null > self.fit.floor else math.nan
 
     @cached_property
     def llf(self) -> float:
         """The log likelihood given the fitted curves and effects. `mixedlm.llf` is the REML one."""
+        unbounded = self.fit.is_exact or self.fit.is_saturated
+        if unbounded and not (self.fit.problem.family.is_count or self.fit.problem.scale_is_known):
+            return math.nan
         return self.fit.problem.loglike(self.fit.mean, self.scale)
 
     @property

@@ -103,7 +103,8 @@ def indicators(
         Columns may be 0/1, bool or two labels. Missing values are dropped per indicator.
     positive : label or dict, optional
         The outcome's positive value, or a dict of them by outcome and indicator. By default it is
-        True, the larger number, a word such as "yes", or else the last label.
+        True, the larger number, or a word such as "yes". Failing that, it is the outcome's last
+        label, and an indicator's label that goes with it.
     alpha : float
         The overall error rate of `supported`, and the level of the intervals.
     method : str

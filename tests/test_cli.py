@@ -156,3 +156,22 @@ def test_ctrl_c_stops_a_long_run(file, jobs):
         process.send_signal(signal.SIGINT)
         later, errors = process.communicate(timeout=60)
     assert process.returncode == 130 and "Traceback" not in errors and later.count("running") < 10
+
+
+def command(file, shell_suffix="", **environment):
+    line = f'"{sys.executable}" -m formulavalid fit "pth ~ ps(vitd)" "{file}" {shell_suffix}'
+    return subprocess.run(line, shell=True, capture_output=True, env=os.environ | environment)
+
+
+@pytest.mark.parametrize("encoding", ["cp1252", "ascii"])
+def test_output_is_readable_in_any_encoding(file, encoding):
+    text = command(file, PYTHONIOENCODING=encoding).stdout.decode(encoding)
+    assert "<= 0.0001" in text and "lambda = sigma" in text and "?" not in text
+
+
+@pytest.mark.skipif(not os.path.exists("/dev/full"), reason="needs /dev/full")
+@pytest.mark.parametrize(("redirect", "cause"), [("> /dev/full", "space"), (">&-", "closed")])
+def test_output_that_cannot_be_written_is_one_line(file, redirect, cause):
+    done = command(file, redirect)
+    lines = [line for line in done.stderr.decode().splitlines() if "compiling" not in line]
+    assert done.returncode == 2 and len(lines) == 1 and cause in lines[0]

@@ -136,8 +136,8 @@ def test_labelled_codes_and_marks_in_files(tmp_path):
     frame = pd.DataFrame({"age": [*range(20, 40), 99], "y": np.arange(21.0) ** 2})
     frame.to_stata(path := tmp_path / "t.dta", value_labels={"age": {99: "refused"}})
     with pytest.raises(fv.FormulaValidError, match="'refused'"):
-        fv.fit("y ~ age", fv.read_table(path))
-    assert fv.read_table(path, na_values=["400"])["y"].isna().sum() == 1
+        fv.fit("y ~ age", pd.read_stata(path))
+    assert fv.read_table(path, na_values=["400", "99"]).isna().sum().tolist() == [0, 1, 1]
     table = fv.read_table(io.StringIO("ion,gene,season\nNa,null,2003-04\nK,present,2005-06"))
     assert table.iloc[0].tolist() == ["Na", "null", "2003-04"]
     with pytest.raises(fv.FormulaValidError, match="century"):

@@ -219,3 +219,36 @@ def test_a_surface_with_holes_its_backtest_and_improvement():
 def test_clear_errors(formula, options, message):
     with pytest.raises(fv.FormulaValidError, match=message):
         fv.fit(formula, DATA, **options)
+
+
+def test_a_subclass_is_its_family():
+    class Counts(sm.families.Poisson):
+        pass
+
+    steady = DATA.assign(count=np.exp(2 + DATA["x"] / 10).round())
+    ours, plain = (fv.fit("count ~ x", steady, family=own) for own in (Counts(), "poisson"))
+    assert ours.scale == 1
+    assert_allclose(ours.bse, plain.bse)
+
+
+LINKS = sm.families.links
+
+
+@pytest.mark.filterwarnings("ignore::statsmodels.tools.sm_exceptions.DomainWarning")
+@pytest.mark.parametrize(
+    "link",
+    [LINKS.Log(), LINKS.Identity(), LINKS.InversePower(), LINKS.InverseSquared(), LINKS.Power(0.3)],
+    ids=lambda link: type(link).__name__,
+)
+@pytest.mark.parametrize("name", ["Gaussian", "Gamma", "InverseGaussian", "Tweedie"])
+def test_any_family_and_link_in_any_units(rng, name, link):
+    family, x = getattr(sm.families, name)(link, check_link=False), rng.uniform(0, 10, 150)
+    data = pd.DataFrame({"x": x, "y": rng.gamma(10, np.exp(0.15 * np.minimum(x, 6)) / 10)})
+    glm = smf.glm("y ~ np.minimum(x, 6) + np.maximum(x - 6, 0)", data, family=family).fit(tol=1e-13)
+    curve = fv.fit("y ~ ps(x)", data, family=family).fittedvalues
+    for unit in (1e-20, 1e-6, 1e4, 1e12):
+        scaled = data.assign(y=data["y"] * unit)
+        result = fv.fit("y ~ pwl(x, at=[6])", scaled, family=family)
+        assert result.converged
+        assert_allclose(result.fittedvalues / unit, glm.fittedvalues, rtol=1e-5)
+        assert_allclose(fv.fit("y ~ ps(x)", scaled, family=family).fittedvalues / unit, curve, 1e-3)

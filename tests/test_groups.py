@@ -152,3 +152,24 @@ def test_a_worker_may_stop_midway(client, data):
     finished.set()
     thread.join()
     assert stopped_early == [True] and remote == local
+
+
+def test_a_configured_number_of_jobs_is_obeyed():
+    with joblib.parallel_config(n_jobs=1):
+        threads = set(run_jobs(lambda job: threading.get_ident(), range(8), None, "jobs"))
+    assert threads == {threading.get_ident()}
+
+
+@pytest.mark.filterwarnings("ignore:.*fork")
+def test_the_multiprocessing_backend():
+    data = fv.datasets.vitamin_d()
+
+    def tables():
+        groups = fv.fit_groups("log(pth) ~ pwl(vitd)", data, "sex", rng=1)
+        return groups.table, fv.fit("pth ~ ps(vitd)", data).validate(rng=1).table
+
+    with joblib.parallel_config(backend="multiprocessing", n_jobs=2):
+        assert os.getpid() not in set(run_jobs(lambda job: os.getpid(), range(4), None, "jobs"))
+        shared_out = tables()
+    for found, expected in zip(shared_out, tables(), strict=True):
+        pd.testing.assert_frame_equal(found, expected)

@@ -6,6 +6,7 @@ import subprocess
 from html.parser import HTMLParser
 from pathlib import Path
 
+import matplotlib.style
 import numpy as np
 import pandas as pd
 import pytest
@@ -271,3 +272,10 @@ def test_the_demo_in_a_browser(demo, tmp_path, width):
         and len(seen["drawn"]) > 10
         and all(seen["drawn"])
     )
+
+
+def test_the_callers_style_does_not_reach_a_report(toy):
+    result = fv.fit("y ~ pwl(x)", toy)
+    plain = result.summary(rng=1).as_html()
+    with matplotlib.style.context(["dark_background", "ggplot", {"lines.linewidth": 9}]):
+        assert result.summary(rng=1).as_html() == plain

@@ -165,9 +165,9 @@ def test_bad_files(content, message):
 
 
 def test_totals_and_notes_are_left_out_with_a_warning():
-    with pytest.warns(fv.FormulaValidWarning) as caught:
+    with pytest.warns(fv.FormulaValidWarning, match="line 4 .'Total 3'.*line 6 .'Source: a"):
         table = read("name,x\na,1\nb,2\nTotal,3\n\nSource: a survey\n")
-    assert list(table["x"]) == [1, 2] and len(caught) == 2
+    assert list(table["x"]) == [1, 2]
 
 
 def test_binary_formats(tmp_path):
@@ -204,10 +204,10 @@ def test_two_likely_sheets_need_a_choice(tmp_path):
 def test_a_missing_extra_a_damaged_file_and_no_file(tmp_path, monkeypatch):
     for name in ("t.sav", "t.parquet"):
         (tmp_path / name).write_text("not that")
-    monkeypatch.setitem(sys.modules, "pyreadstat", None)
+    monkeypatch.setitem(sys.modules, "pyarrow", None)
     for name, message in (
-        ("t.sav", r"formulavalid\[spss\]"),
-        ("t.parquet", "cannot be read as"),
+        ("t.parquet", r"formulavalid\[parquet\]"),
+        ("t.sav", "cannot be read as"),
         ("none.csv", "No such file"),
     ):
         with pytest.raises(fv.FormulaValidError, match=message):

@@ -123,7 +123,9 @@ def export(draw: Drawing, size: tuple[float, float], kind: str) -> bytes:
     from matplotlib.figure import Figure
 
     buffer = io.BytesIO()
-    with _lock, matplotlib.rc_context(_STYLE), warnings.catch_warnings():
+    # The caller's own style must not reach a report. Setting the backend would load pyplot.
+    look: Any = {k: v for k, v in matplotlib.rcParamsDefault.items() if k != "backend"} | _STYLE
+    with _lock, matplotlib.rc_context(look), warnings.catch_warnings():
         warnings.filterwarnings("ignore", "Glyph .* missing")
         figure = Figure(figsize=size, layout="tight")
         draw(figure.subplots())

@@ -32,6 +32,7 @@ def draw_forest(ax: "Axes", table: pd.DataFrame, alpha: float) -> None:
     ax.set_xscale("log")
     ax.xaxis.set_major_formatter("{x:g}")
     ax.xaxis.set_minor_formatter("{x:g}" if high / low < 12 else "")
-    ax.set_yticks(range(len(table)), [plain(name, 24) for name in table.index])
+    names = [f"{plain(name, 24)} = {plain(value, 14)}" for name, value in table["positive"].items()]
+    ax.set_yticks(range(len(table)), names)
     ax.set_ylim(max(len(table), 1) - 0.4, -0.6)
     ax.set_xlabel(f"odds ratio, with exact {formats.percent(1 - alpha)} interval")

@@ -9,8 +9,9 @@ from scipy import special
 
 from formulavalid import formats
 from formulavalid.arrays import Array
-from formulavalid.errors import FormulaValidError, probability
+from formulavalid.errors import FormulaValidError, probability, warn
 from formulavalid.findings.backdrop import Backdrop
+from formulavalid.fitting.predictive import NO_UPPER_LIMIT, unfounded_upper
 from formulavalid.fitting.uncertainty import uncertainty
 from formulavalid.formula.variables import Number, Points
 from formulavalid.numerics.linalg import row_squares, upper_factor
@@ -139,6 +140,15 @@ class Findings:
             }
         return pd.DataFrame(columns)
 
+    def without_unfounded(self, frame: pd.DataFrame) -> pd.DataFrame:
+        """A curve's `bands`, less the upper limits that the data do not bear out."""
+        estimate = frame["estimate"].to_numpy()
+        unfounded = unfounded_upper(self.fit, estimate, frame["upper"].to_numpy() - estimate)
+        if unfounded.any():
+            frame.loc[unfounded, [name for name in frame if name.endswith("upper")]] = np.nan
+            warn(f"Along part of {self.term.label}, {NO_UPPER_LIMIT}")
+        return frame
+
     def grid(
         self, at: Any = None, rows: Array | slice = slice(None), axis: int = 0, size: int = GRID
     ) -> Array:
@@ -171,7 +181,9 @@ class Findings:
             x, `estimate`, `se`, `lower`, `upper`, `simultaneous_lower`, `simultaneous_upper`.
         """
         points = {self.term.axes[0].key: self.grid(at)}
-        return self.labelled(self.bands(self.contrasts(points), alpha), points)
+        return self.labelled(
+            self.without_unfounded(self.bands(self.contrasts(points), alpha)), points
+        )
 
     def plot(self, ax: "Axes | None" = None) -> "Axes":
         """Draw the term over the data, and return the matplotlib axes."""

@@ -20,7 +20,7 @@ def _correlation(x: Array, y: Array, weights: Array) -> float:
         return np.nan
     x, y = (values - np.average(values, weights=weights) for values in (x, y))
     size = np.sqrt(weights @ x**2) * np.sqrt(weights @ y**2)
-    return float(weights @ (x * y) / size) if size else 0.0
+    return float(weights @ (x * y) / size) if size else np.nan
 
 
 class BrokenLineFindings(Findings):
@@ -151,6 +151,13 @@ class BrokenLineFindings(Findings):
         percents = {
             key: self.as_percent(found[key], self.term.x) for key in (name, "lower", "upper")
         }
+        # A segment that lies among rows without events has a slope that the data do not bound.
+        edges = np.array([self.term.axis.x.min(), *self.term.breaks, self.term.axis.x.max()])
+        band = self.bands(self.contrasts({self.term.x.key: edges}), alpha, joint=False)
+        loose = self.without_unfounded(band)["upper"].isna().to_numpy()
+        loose_slopes = slope_contrasts(self.fit, self.term)[loose[:-1] | loose[1:]]
+        unbounded = (contrasts[:, : loose_slopes.shape[1]] @ loose_slopes.T).any(axis=1)
+        percents["lower"][unbounded] = percents["upper"][unbounded] = np.nan
         return percents | {"pvalue": found["pvalue"]}
 
     def percent_change(self, alpha: float = 0.05) -> pd.DataFrame:
@@ -191,7 +198,7 @@ class BrokenLineFindings(Findings):
         return pd.DataFrame(self._percent(contrast, "aapc", alpha)).iloc[0].rename(None)
 
     def headline(self, alpha: float = 0.05) -> dict[str, Any]:
-        found: dict[str, Any] = {"breaks": self.term.count} if self.term.most else {}
+        found: dict[str, Any] = {"breaks": self.term.count} if self.term.most is not None else {}
         profiles = break_profiles(self.fit, self.term, alpha)
         for j, profile in enumerate(profiles, 1):
             suffix = f"_{j}" * (len(profiles) > 1 or self.term.most is not None)

@@ -11,7 +11,7 @@ import numpy as np
 import pandas as pd
 
 from formulavalid.arrays import Array
-from formulavalid.errors import whole_number
+from formulavalid.errors import FormulaValidError, whole_number
 from formulavalid.findings.base import Findings
 from formulavalid.fitting.parameters import constant_contrast
 from formulavalid.fitting.powers import power_coefficients
@@ -40,12 +40,15 @@ class PolynomialFindings(Findings):
         return self.tests.frame.copy()
 
     @property
-    def degree(self) -> int:
-        """The highest degree that is significant at Šidák's level for an overall 5%."""
+    def degree(self) -> int | None:
+        """The highest degree that is significant at Šidák's level for an overall 5%.
+
+        It is None where no degree can be tested, and `Results.validate` then says why.
+        """
         return self.tests.degree()
 
     @property
-    def degree_unadjusted(self) -> int:
+    def degree_unadjusted(self) -> int | None:
         """The lecture's choice: the highest degree whose F-test is significant at 5%."""
         return self.tests.unadjusted()
 
@@ -128,6 +131,8 @@ class PolynomialFindings(Findings):
     def refit(self, degree: int | None = None) -> "Results":
         """The model with this term cut to `degree`; by default, to the chosen one."""
         degree = self.degree if degree is None else degree
+        if degree is None:
+            raise FormulaValidError(f"No degree was chosen, so name one. {self.tests.reason}")
         degree = whole_number("degree", degree, 0, len(self.term.polynomials.steps))
         label = (
             f"poly({self.results.model.data.formula.restore(self.term.x.expression.code)}, "
@@ -143,8 +148,10 @@ class PolynomialFindings(Findings):
         model.formula = re.sub(written, lambda _: label, model.formula)
         return model.solve(model.problem)
 
-    def lowered(self, degree: int) -> "PolynomialFindings":
-        """This term's findings in `refit`."""
+    def lowered(self, degree: int | None) -> "PolynomialFindings":
+        """This term's findings in `refit`; without a degree, as they are."""
+        if degree is None:
+            return self
         key = ("lowered", self.term.label, degree)
         index = self.fit.problem.terms.index(self.term) - 1
         if degree != self.term.degree and key not in self.fit.cache:
@@ -156,7 +163,8 @@ class PolynomialFindings(Findings):
     def compared_degrees(self) -> list[int]:
         """The line, the chosen degree, the lecture's choice and the highest."""
         top = self.term.degree
-        return sorted({min(1, top), self.degree, self.degree_unadjusted, top - top // 4, top})
+        chosen = {own for own in (self.degree, self.degree_unadjusted) if own is not None}
+        return sorted({min(1, top), *chosen, top - top // 4, top})
 
     def forecast_table(self, at: Any = None, degrees: Sequence[int] | None = None) -> pd.DataFrame:
         """How polynomials of several degrees go on past the data.

@@ -68,7 +68,8 @@ class SplineFindings(Findings):
 
     def _frame(self, points: Points, derivative: int, alpha: float) -> pd.DataFrame:
         rows, future = self.rows(points, derivative)
-        return self.labelled(self.bands(rows, alpha, future), points)
+        frame = self.bands(rows, alpha, future)
+        return self.labelled(frame if derivative else self.without_unfounded(frame), points)
 
 
 class SmoothFindings(SplineFindings):

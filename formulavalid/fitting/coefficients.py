@@ -7,13 +7,15 @@ import numpy as np
 
 from formulavalid.arrays import Array
 from formulavalid.fitting.design import Design
-from formulavalid.fitting.identifiability import Unidentified
+from formulavalid.fitting.identifiability import Separated, Unidentified
 from formulavalid.fitting.least_squares import least_squares
 from formulavalid.fitting.likelihood import Variances
 from formulavalid.fitting.problem import Fit, Problem
 from formulavalid.fitting.solution import Solution
 
 _ITERATIONS = 100
+# A row's variance once its mean has run to 0, or its probability to 1.
+_VANISHED = 1e-6
 
 
 def solve_linear(
@@ -33,6 +35,13 @@ def solve_linear(
     return PenalizedMixedLM(problem, design, y, weights).solve(previous, search)
 
 
+def _deviance(problem: Problem, predictor: Array) -> float:
+    family = problem.family
+    if family.is_power_link and predictor.min() <= 0:
+        return np.inf
+    return family.deviance(problem.y, family.mean(predictor), problem.weights)
+
+
 def iterate(
     problem: Problem,
     solve: Callable[[Array, Array], Array],
@@ -44,45 +53,60 @@ def iterate(
     Returns it with "converged", "separated" (it runs to infinity at no cost) or "failed".
     """
     family, y, weights = problem.family, problem.y, problem.weights
+    has_units = family.link_has_units
+    # The start is no fit of the model, so its deviance is no bar for the first step.
     deviance = np.inf
     predictor = family.start(y, weights) if predictor is None else predictor
-    for _ in range(_ITERATIONS):
+    for turn in range(_ITERATIONS):
         working, working_weights = family.working(y, weights, predictor)
         if not (np.all(np.isfinite(working)) and np.all(np.isfinite(working_weights))):
             break
-        step = solve(working - problem.offset, working_weights) + problem.offset - predictor
-        moved = float(np.abs(step).max())
+        proposal = solve(working - problem.offset, working_weights) + problem.offset
+        if not turn and not np.isfinite(_deviance(problem, proposal)):
+            # A constant is a valid fit, from which steps can be shortened.
+            predictor = family.link(np.full(len(y), np.average(y, weights=weights)))
+            continue
+        step = proposal - predictor
+        moved = float(np.abs(step).max() / (np.abs(predictor).max() if has_units else 1.0))
         # A penalised fit may rightly give up some deviance as λ changes.
-        allowed = 2 * deviance + len(y) if penalised else deviance * (1 + 1e-9) + 1e-9
+        allowed = deviance * (2 if penalised else 1 + 1e-9)
+        if family.is_count:
+            allowed += len(y) if penalised else 1e-9
+        else:  # Rounding error, in the deviance's own units.
+            allowed += 1e-14 * float(working_weights @ (working**2 + (not has_units)))
         for _ in range(30):
-            trial = family.deviance(y, family.mean(predictor + step), weights)
+            trial = _deviance(problem, predictor + step)
             if np.isfinite(trial) and trial <= allowed:
                 break
             step /= 2
         predictor, change, deviance = predictor + step, abs(deviance - trial), trial
-        unit = (
-            1.0 if family.link_name not in ("identity", "inversepower") else np.abs(predictor).max()
-        )
-        if moved < (1e-5 if penalised else 1e-7) * unit:
+        if moved < (1e-5 if penalised else 1e-7):
             return predictor, "converged"
-        if family.is_count and moved > 0.2 * unit and change < 1e-8 + 1e-13 * deviance:
+        if family.is_count and not has_units and moved > 0.2 and change < 1e-8 + 1e-13 * deviance:
             return predictor, "separated"
     return predictor, "separated" if family.is_count and deviance < 1e-3 else "failed"
 
 
-def _separation(problem: Problem, solution: Solution) -> Unidentified:
+def _separation(problem: Problem, solution: Solution) -> Separated:
+    """The term whose effect is largest, and the rows whose means have run to their outcomes."""
+    design = solution.design
     sizes = [
         (np.ptp(block.dot(np.eye(block.width)[j] * solution.coef[span])), term.owner(j))
-        for term, block, span in zip(
-            problem.terms, solution.design.blocks, solution.design.spans, strict=True
-        )
+        for term, block, span in zip(problem.terms, design.blocks, design.spans, strict=True)
         for j in range(block.width)
     ]
     size, owner = max(sizes)
-    culprit = owner if size > 1 else "The model"
+    mean = problem.family.mean(solution.predictor + problem.offset)
+    return Separated(
+        owner if size > 1 else "The model", np.asarray(problem.family.variance(mean)) < _VANISHED
+    )
+
+
+def _at_edge(problem: Problem) -> Unidentified:
     return Unidentified(
-        f"Perfect separation: {culprit} predicts some outcomes without error (all events, or "
-        "none), so its coefficient is infinite. Remove the term or merge its levels."
+        f"Under the {problem.family.link_name} link, the fit runs into means that the "
+        f"{problem.family.name} family cannot have. Use a link without that edge, such as the "
+        "log, or the logit for proportions."
     )
 
 
@@ -100,9 +124,11 @@ def fit_coefficients(problem: Problem, like: Fit | None = None) -> Fit:
         try:
             solutions[:] = [solve_linear(problem, design, y, weights, [solution, *solutions][-1])]
         except Unidentified:
-            if not solutions or not problem.family.is_count:
+            if not solutions:
                 raise
-            raise _separation(problem, solutions[0]) from None  # The weights have vanished.
+            # The weights have vanished, or grown without bound.
+            separable = problem.family.is_count and not problem.family.link_has_units
+            raise _separation(problem, solutions[0]) if separable else _at_edge(problem) from None
         return solutions[0].predictor
 
     start = like.solution.predictor + problem.offset if like else None
@@ -113,9 +139,7 @@ def fit_coefficients(problem: Problem, like: Fit | None = None) -> Fit:
         raise _separation(problem, solutions[0])
     fit = Fit(problem, solutions[0])
     if not np.isfinite(fit.deviance):
-        raise Unidentified(
-            f"The fit did not converge to valid means under the {problem.family.link_name} link."
-        )
+        raise _at_edge(problem)
     return replace(fit, converged=outcome == "converged" and solutions[0].converged)
 
 

@@ -14,11 +14,14 @@ def unequal_variance(resid: Array, drivers: list[Array]) -> float:
     """The p-value of Koenker's test that the size of the residuals follows any of `drivers`.
 
     It uses absolute residuals and the drivers' ranks, so that a few extreme rows do not decide it.
+    Fewer than ten rows give NaN.
     """
     n = len(resid)
     sizes = np.abs(resid) - np.abs(resid).mean()
     total = float(sizes @ sizes)
-    if n < 10 or total <= 1e-20 * float(resid @ resid):
+    if n < 10:
+        return np.nan
+    if total <= 1e-20 * float(resid @ resid):
         return 1.0
     columns = [np.ones(n)]
     for driver in drivers:

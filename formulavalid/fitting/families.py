@@ -12,6 +12,15 @@ from formulavalid.errors import one_of
 _COUNTS = ("poisson", "binomial", "negativebinomial")
 
 
+def _kind(value: object, *methods: str) -> str:
+    """The name of the statsmodels class that `value` belongs to, if it keeps that class's
+    `methods`; otherwise that of its own class."""
+    own = type(value)
+    stock = next(kind for kind in own.__mro__ if kind.__module__.startswith("statsmodels."))
+    kept = all(getattr(own, name) is getattr(stock, name) for name in methods)
+    return (stock if kept and stock.__name__ not in ("Family", "Link") else own).__name__.lower()
+
+
 @dataclass(frozen=True)
 class Family:
     """`model` is the statsmodels family, or None for plain least squares."""
@@ -37,10 +46,11 @@ class Family:
             }
             name = family.lower() if isinstance(family, str) else family
             family = makers[one_of("family", name, makers)]()
-        named = cls(type(family).__name__.lower(), copy.deepcopy(family))
+        named = cls(_kind(family), copy.deepcopy(family))
         if named.name == "binomial":
             named.model.n = 1  # A family that statsmodels has used remembers its trials.
-        return cls() if (named.name, named.link_name) == ("gaussian", "identity") else named
+        plain = family.variance is families.varfuncs.constant and named.link_name == "identity"
+        return cls() if named.name == "gaussian" and plain else named
 
     @property
     def is_linear(self) -> bool:
@@ -52,12 +62,35 @@ class Family:
 
     @property
     def link_name(self) -> str:
-        return "identity" if self.is_linear else type(self.model.link).__name__.lower()
+        if self.is_linear:
+            return "identity"
+        name = _kind(self.model.link, "inverse")
+        if name != "power":
+            return name
+        return "identity" if self.model.link.power == 1 else f"power {self.model.link.power:g}"
+
+    @property
+    def is_power_link(self) -> bool:
+        """Whether the link is a power other than 1, so that only a positive predictor is valid."""
+        return not self.is_linear and getattr(self.model.link, "power", 1) != 1
+
+    @property
+    def link_has_units(self) -> bool:
+        """Under a log or a logit, a step is a relative change; under a power, it has y's units."""
+        return self.is_power_link or self.link_name == "identity"
+
+    def mean_limits(self, predictor: Array, half: Array) -> Array:
+        """(2, rows): the means at `predictor` ± `half`, lower first."""
+        ends = predictor + np.array([[-1.0], [1.0]]) * half
+        if self.is_power_link:
+            ends = np.where(predictor > 0, np.maximum(ends, 0.0), ends)
+        lower, upper = self.mean(ends)
+        return np.where(lower > upper, [upper, lower], [lower, upper])
 
     def mean(self, predictor: Array) -> Array:
         if self.is_linear:
             return predictor
-        with np.errstate(over="ignore", divide="ignore"):
+        with np.errstate(over="ignore", divide="ignore", invalid="ignore"):
             return np.asarray(self.model.link.inverse(predictor))
 
     def slope(self, predictor: Array) -> Array | float:
@@ -68,28 +101,39 @@ class Family:
     def variance(self, mean: Array) -> Array | float:
         return 1.0 if self.is_linear else np.asarray(self.model.variance(mean))
 
+    def link(self, mean: Array) -> Array:
+        with np.errstate(all="ignore"):
+            # statsmodels' log link clips at 2e-16, whatever the units.
+            return np.asarray(np.log(mean) if self.link_name == "log" else self.model.link(mean))
+
     def start(self, y: Array, weights: Array) -> Array:
         """A predictor near the data from which to iterate."""
         if self.name == "binomial":
-            return np.asarray(self.model.link((weights * y + 0.5) / (weights + 1)))
+            return self.link((weights * y + 0.5) / (weights + 1))
         nudge = 0.1 * min(float(y.mean()), 1.0) if self.is_count else 0.0
-        mean = y + nudge if np.all(y + nudge > 0) else self.model.starting_mu(y)
-        with np.errstate(all="ignore"):
-            return np.asarray(self.model.link(mean))
+        if np.all(y + nudge > 0):
+            return self.link(y + nudge)
+        return self.link(np.maximum(self.model.starting_mu(y), np.abs(y).mean() / 10))
 
     def working(self, y: Array, weights: Array, predictor: Array) -> tuple[Array, Array]:
         """The response and weights of the linear model that approximates this one."""
         mean = self.mean(predictor)
-        mean = np.maximum(mean, 1e-15) if self.is_count else mean  # Where statsmodels' links clip.
         with np.errstate(all="ignore"):
-            stretch = self.model.link.deriv(mean)
+            if self.is_count:
+                mean = np.maximum(mean, 1e-15)  # Where statsmodels' links clip.
+                stretch = self.model.link.deriv(mean)
+            else:
+                stretch = 1 / self.slope(predictor)
             return predictor + (y - mean) * stretch, weights / (stretch**2 * self.variance(mean))
 
     def deviance(self, y: Array, mean: Array, weights: Array) -> float:
+        """Infinite where a mean is not one that the family can have."""
         if self.is_linear:
             return float(weights @ (y - mean) ** 2)
+        low = -np.inf if self.name == "gaussian" else 0.0
+        high = 1.0 if self.name == "binomial" else np.inf
         with np.errstate(all="ignore"):
-            valid = np.all(np.isfinite(mean)) and (self.name == "gaussian" or mean.min() >= 0)
+            valid = np.all(np.isfinite(mean)) and low <= mean.min() and mean.max() <= high
             return float(self.model.deviance(y, mean, weights)) if valid else np.inf
 
     def loglike(

@@ -15,6 +15,20 @@ class Unidentified(FormulaValidError):
     """The data cannot determine the coefficients. A search may pass over such a candidate."""
 
 
+class Separated(Unidentified):
+    """A `culprit` fits the outcomes of some `rows` (a mask) only with an infinite coefficient."""
+
+    def __init__(self, culprit: str, rows: Array, where: str = "some outcomes") -> None:
+        super().__init__(
+            f"Perfect separation: {culprit} predicts {where} without error (all events, or none), "
+            "so a coefficient is infinite. Remove the term, merge levels, or leave those rows out."
+        )
+        self.culprit, self.rows = culprit, rows
+
+    def __reduce__(self) -> tuple[type, tuple[str]]:
+        return Unidentified, (str(self),)
+
+
 def _owners(terms: Sequence[Term], design: Design) -> list[str]:
     pairs = zip(terms, design.blocks, strict=True)
     return [term.owner(column) for term, block in pairs for column in range(block.width)]

@@ -13,6 +13,13 @@ from formulavalid.numerics.rows import Rows
 
 # From this expected count on, a Poisson count is as good as log-normal.
 _LARGE_COUNT = 100
+# A Poisson mean of this size gives a zero one time in forty.
+_RULED_OUT = -np.log(0.025)
+# An interval of a hundredfold each way, beyond which the normal approximation is not trusted.
+_WIDE = np.log(100)
+NO_UPPER_LIMIT = (
+    "there are too few events nearby to bound the rate from above, so that limit is missing."
+)
 
 
 def _coefficient_variance(design: Design, root: Array) -> Array:
@@ -52,6 +59,20 @@ def predictor_variances(fit: Fit, design: Design, points: Points) -> tuple[Array
     return np.maximum(variance + fit.scale * unseen, 0), fit.scale * averaged
 
 
+def unfounded_upper(fit: Fit, predictor: Array, half: Array) -> Array:
+    """Where the upper limit `predictor` + `half` of a count's rate says nothing about the data.
+
+    Among rows without events, the likelihood is flat below the estimate and falls steeply above
+    it. A symmetric interval then reaches counts that one empty row alone would rule out.
+    """
+    problem = fit.problem
+    if not problem.family.is_count or problem.family.link_name != "log":
+        return np.zeros(len(predictor), bool)
+    typical = float(np.median(problem.offset + np.log(problem.weights))) - np.log(fit.scale)
+    expected = predictor + typical
+    return np.asarray((expected < 0) & (half > _WIDE) & (expected + half > np.log(_RULED_OUT)))
+
+
 def _noise_quantiles(fit: Fit, mean: Array, weights: Array, tails: Array) -> Array:
     """Of an observation round a known mean, from a law with the family's two moments."""
     from scipy import stats
@@ -75,13 +96,13 @@ def _noise_quantiles(fit: Fit, mean: Array, weights: Array, tails: Array) -> Arr
 
 
 def observation_interval(
-    fit: Fit, predictor: Array, variance: Array, weights: Array, critical: float, alpha: float
+    fit: Fit, predictor: Array, limits: Array, weights: Array, critical: float, alpha: float
 ) -> Array:
-    """(2, rows). On each side, the mean's uncertainty and the noise add in quadrature."""
+    """(2, rows). On each side, the mean's `limits` and the noise add in quadrature."""
     family, sides = fit.problem.family, np.array([[-1.0], [1.0]])
     mean = family.mean(predictor)
     with np.errstate(divide="ignore", invalid="ignore", over="ignore"):
-        own = np.sort(family.mean(predictor + sides * critical * np.sqrt(variance)), axis=0) - mean
+        own = limits - mean
         if family.name == "gaussian":
             return np.asarray(mean + sides * np.hypot(own, critical * np.sqrt(fit.scale / weights)))
         noise = _noise_quantiles(fit, mean, weights, 0.5 + sides * (0.5 - alpha / 2)) - mean

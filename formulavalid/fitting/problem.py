@@ -105,6 +105,11 @@ class Fit:
     def df_resid(self) -> float:
         return max(len(self.problem.y) - self.edf, 0.0)
 
+    @property
+    def is_saturated(self) -> bool:
+        """Whether less than one residual is left, too little to tell the errors' size."""
+        return self.df_resid < 1 - 1e-6
+
     @cached_property
     def scale(self) -> float:
         low, high = self.problem.scale_bounds
@@ -112,9 +117,11 @@ class Fit:
             return low
         # The two estimates agree at the REML optimum, but a given λ's penalty is not noise.
         given = any(p.lam is not None for term in self.problem.terms for p in term.penalties)
+        if self.is_saturated:
+            return np.nan
         if self.solution.mixed is not None and not given:
             return self.solution.mixed.scale
-        return max(self.solution.rss / self.df_resid, low) if self.df_resid else np.nan
+        return max(self.solution.rss / self.df_resid, low)
 
     @cached_property
     def floor(self) -> float:

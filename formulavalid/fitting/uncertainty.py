@@ -123,7 +123,7 @@ def _estimate(fit: Fit, guarded: bool) -> Uncertainty:
     dof = np.inf if problem.scale_is_known else fit.df_resid
     root = linear.root * np.sqrt(fit.scale)
     plain = Uncertainty(root, root, dof, loadings=loadings)
-    if fit.is_exact or not fit.df_resid:
+    if fit.is_exact or fit.is_saturated:
         return plain
     lines = list(problem.each(BrokenLine))
     estimated = any(line.estimated for line in lines)

@@ -36,6 +36,11 @@ class Column:
     def missing(self) -> Array:
         return np.asarray(pd.isna(self.values))
 
+    @property
+    def is_numerals(self) -> bool:
+        """Whether these are numbers written as text, every one of them."""
+        return self.written_numbers and not np.isnan(parse_numerals(self.values.categories)).any()
+
     def take(self, rows: Array | None) -> "Column":
         """A copy of the rows in the mask, or of all."""
         values = self.values.copy() if rows is None else self.values[rows]
@@ -62,7 +67,7 @@ class Column:
             return np.asarray((self.values - _EPOCH if self.kind == "date" else self.values) / DAY)
         values = self.values
         if self.kind == "label":
-            parsed = _parse_levels(values.categories)
+            parsed = parse_numerals(values.categories)
             texts = np.append(np.isnan(parsed), False)[values.codes]
             if texts.any():
                 raise FormulaValidError(
@@ -75,8 +80,8 @@ class Column:
         values = np.asarray(values, float)
         if (infinite := np.isinf(values)).any():
             raise FormulaValidError(
-                f"{name!r} is infinite in {name_rows(index, infinite)}. Look for log(0) or a "
-                "division by zero, and correct those rows or leave them out."
+                f"{name!r} is infinite in {name_rows(index, infinite)}. Correct those rows or "
+                "leave them out."
             )
         return values
 
@@ -93,8 +98,13 @@ def to_dates(days: Any) -> Any:
     return _EPOCH + np.round(np.asarray(days) * 86_400e6).astype("timedelta64[us]")
 
 
-def _parse_levels(levels: pd.Index) -> Array:
-    return np.asarray(pd.to_numeric(levels.astype(str), errors="coerce"), float)
+def parse_numerals(levels: pd.Index) -> Array:
+    """Each level as the number that it spells, or NaN."""
+    texts = np.asarray(levels.astype(str), object)
+    numbers = np.array(pd.to_numeric(texts, errors="coerce"), float)
+    # Before version 3, pandas drops the digits past the seventeenth, leading zeros included.
+    numbers[~np.isnan(numbers)] = texts[~np.isnan(numbers)].astype(float)
+    return numbers
 
 
 def _from_objects(series: pd.Series, name: str) -> Column:
@@ -115,15 +125,16 @@ def _from_objects(series: pd.Series, name: str) -> Column:
         if not whole or all(abs(level) <= 2**53 for level in levels):
             return Column(np.append(levels.astype(float), np.nan)[codes], "number", whole)
     if all_are(datetime.date, np.datetime64):
-        zoned = any(getattr(level, "tzinfo", None) for level in levels)
-        return clean(pd.to_datetime(series, utc=zoned), name)
+        if any(getattr(level, "tzinfo", None) for level in levels):
+            return clean(pd.to_datetime(series, utc=True), name)
+        return Column(np.array([*levels, None], "datetime64[us]")[codes], "date")
     if all_are(datetime.timedelta, np.timedelta64):
         return clean(pd.to_timedelta(series), name)
     texts = levels.astype(str).str.strip()
     recoded, levels = pd.factorize(texts.where(texts != ""), sort=True)
     labels = pd.Categorical.from_codes(np.append(recoded, -1)[codes], levels, validate=False)
     counts = np.bincount(labels.codes + 1, minlength=len(levels) + 1)[1:]
-    parses = ~np.isnan(_parse_levels(levels))
+    parses = ~np.isnan(parse_numerals(levels))
     mostly = 2 * counts[parses].sum() >= counts.sum() or 2 * parses.sum() > len(levels)
     return Column(labels, "label", written_numbers=bool(mostly and parses.any()))
 
@@ -133,7 +144,7 @@ def clean(series: pd.Series, name: str) -> Column:
     dtype = series.dtype
     if isinstance(dtype, pd.CategoricalDtype):
         # Many numbers and a few words are measurements, as where Stata labels one code.
-        parses = ~np.isnan(_parse_levels(dtype.categories))
+        parses = ~np.isnan(parse_numerals(dtype.categories))
         return Column(
             series.array, "label", written_numbers=bool(0 < 8 * np.sum(~parses) <= parses.sum())
         )
@@ -145,7 +156,7 @@ def clean(series: pd.Series, name: str) -> Column:
         raise FormulaValidError(f"{name!r} holds complex numbers.")
     if dtype.kind == "M":
         if isinstance(dtype, pd.ArrowDtype):
-            series = pd.to_datetime(series.astype(object), utc=True)
+            return _from_objects(series.astype(object), name)
         if series.dt.tz is not None:
             series = series.dt.tz_convert(None)
         return Column(series.to_numpy("datetime64[us]"), "date")

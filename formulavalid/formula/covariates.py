@@ -12,7 +12,6 @@ import patsy
 from formulavalid import limits
 from formulavalid.arrays import Array
 from formulavalid.errors import FormulaValidError, listing
-from formulavalid.formula.columns import name_rows
 from formulavalid.formula.pickling import portable
 from formulavalid.formula.scope import Expression, Scope
 from formulavalid.formula.variables import Factor, Number
@@ -48,8 +47,7 @@ def _matrix(value: Any, expression: Expression, scope: Scope) -> Array:
     label, matrix = scope.label(expression.code), np.asarray(value)
     if matrix.dtype.kind not in "biuf" or len(matrix) != len(scope.index):
         raise FormulaValidError(f"{label} must give numbers, in one row for each row of the data.")
-    if (bad := ~np.isfinite(matrix).all(axis=1)).any():
-        raise FormulaValidError(f"{label} is not finite in {name_rows(scope.index, bad)}.")
+    scope.refuse_undefined(expression, ~np.isfinite(matrix).all(axis=1), "not finite")
     return matrix.astype(float)
 
 

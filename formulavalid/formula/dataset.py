@@ -9,8 +9,8 @@ import numpy as np
 import pandas as pd
 
 from formulavalid.arrays import Array
-from formulavalid.errors import FormulaValidError
-from formulavalid.formula.columns import Column, clean
+from formulavalid.errors import FormulaValidError, listing
+from formulavalid.formula.columns import Column, clean, name_rows
 from formulavalid.formula.names import AliasedFormula, alias_columns
 from formulavalid.formula.namespace import Namespace, caller_variables, resolve
 from formulavalid.formula.scope import Scope, complete_rows
@@ -104,6 +104,21 @@ class Dataset:
         reasons = "; ".join(f"{reason}: {count:,}" for reason, count in self.dropped.items())
         left = f"{self.total - used:,} dropped ({reasons})" if reasons else "none dropped"
         return f"{used:,} of {self.total:,} rows used, {left}."
+
+    def describe_mask(self, rows: Array) -> str:
+        """'where g = 'a'' if some levels make up these rows, and otherwise 'in 3 rows (...)'."""
+        for name in self.scope.columns_in(
+            f"({', '.join(c for t in self.syntax.terms for c in t)})"
+        ):
+            labels = self.columns[name].labels()
+            inside = np.unique(labels.codes[rows])
+            if (
+                0 < len(inside) <= 5
+                and not rows.all()
+                and np.isin(labels.codes, inside).sum() == rows.sum()
+            ):
+                return f"where {name} = {listing(labels.categories[inside])}"
+        return f"in {name_rows(self.index, rows)}" if rows.any() else "of some rows"
 
     def numbers(self, option: str) -> Array | None:
         name = self.options.get(option)

@@ -3,7 +3,11 @@
 from collections.abc import Sequence
 from typing import Any
 
+import numpy as np
+import pandas as pd
+
 from formulavalid.errors import FormulaValidError, listing
+from formulavalid.formula.columns import parse_numerals
 
 _PRESENT = {"yes", "y", "true", "t", "1", "positive", "pos", "+", "present", "case", "event"}
 _PRESENT |= {
@@ -23,8 +27,28 @@ _ABSENT = {"no", "n", "false", "0", "negative", "neg", "-", "absent", "control",
 _ABSENT |= {"healthy", "well", "normal", "unexposed", "failure", "нет", "не", "nein", "non"}
 
 
-def positive_level(name: str, levels: Sequence[Any], chosen: Any = None) -> int:
-    """The position of the event among `levels`: the one chosen, a word like 'yes', or the last."""
+def _presence(levels: Sequence[Any]) -> list[int]:
+    words = (str(level).casefold() for level in levels)
+    return [(word in _PRESENT) - (word in _ABSENT) for word in words]
+
+
+def has_natural_event(labels: pd.Categorical) -> bool:
+    """Whether one level plainly means "present", as 1 and "yes" do, and "male" does not."""
+    is_text = labels.categories.inferred_type == "string"
+    return (
+        labels.ordered
+        or not is_text
+        or any(_presence(labels.categories))
+        or not np.isnan(parse_numerals(labels.categories)).any()
+    )
+
+
+def positive_level(name: str, labels: pd.Categorical, chosen: Any = None) -> int:
+    """The event's position among the levels: the one chosen, a word like "yes", or the last.
+
+    In an ordered factor it is the last, whatever the words.
+    """
+    levels = list(labels.categories)
     if len(levels) > 2:
         raise FormulaValidError(
             f"{name!r} must have two values, but has {len(levels):,}: {listing(levels, 8)}. "
@@ -37,6 +61,5 @@ def positive_level(name: str, levels: Sequence[Any], chosen: Any = None) -> int:
         raise FormulaValidError(
             f"{name!r} has no value {chosen!r} to take as positive. It has {listing(levels)}."
         )
-    words = [str(level).casefold() for level in levels]
-    scores = [(word in _PRESENT) - (word in _ABSENT) for word in words]
-    return 0 if scores and scores[0] > scores[-1] else len(levels) - 1
+    scores = _presence(levels)
+    return 0 if scores and scores[0] > scores[-1] and not labels.ordered else len(levels) - 1

@@ -15,7 +15,7 @@ from formulavalid.formula.columns import Column, clean, name_rows
 from formulavalid.formula.names import AliasedFormula
 from formulavalid.formula.namespace import Namespace
 from formulavalid.formula.pickling import portable
-from formulavalid.formula.syntax import called_name, expression_tree
+from formulavalid.formula.syntax import called_name, compared_with_text, expression_tree
 
 
 def complete_rows(
@@ -70,13 +70,19 @@ class Scope:
         names = (node.id for node in ast.walk(expression_tree(code)) if isinstance(node, ast.Name))
         return list(dict.fromkeys(filter(None, map(self._column_name, names))))
 
-    def __getitem__(self, name: str) -> pd.Series:
-        column = self._column_name(name)
-        if column is None:
-            raise KeyError(name)
-        if column not in self._series:
-            self._series[column] = self.columns[column].to_series(self.index)
-        return self._series[column]
+    def _variables(self, code: str) -> dict[str, pd.Series]:
+        """The columns in `code`. Numbers written as text are numbers, unless it wants labels."""
+        found = {}
+        for node in ast.walk(expression_tree(code)):
+            if isinstance(node, ast.Name) and (name := self._column_name(node.id)) is not None:
+                column = self.columns[name]
+                if node.id not in compared_with_text(code) and column.is_numerals:
+                    found[node.id] = pd.Series(column.numbers(name, self.index), self.index)
+                    continue
+                if name not in self._series:
+                    self._series[name] = column.to_series(self.index)
+                found[node.id] = self._series[name]
+        return found
 
     def _learn(self, code: str, environment: Any) -> tuple[str, dict[str, Any]]:
         called = (called_name(node) for node in ast.walk(expression_tree(code)))
@@ -85,7 +91,7 @@ class Scope:
             return code, {}
         factor, state = patsy.EvalFactor(code), dict[str, Any]()
         for number in range(factor.memorize_passes_needed(state, environment)):
-            factor.memorize_chunk(state, number, self)
+            factor.memorize_chunk(state, number, self._variables(code))
             factor.memorize_finish(state, number)
         return state["eval_code"], state["transforms"]
 
@@ -98,7 +104,7 @@ class Scope:
                     expression.learnt = self._learn(expression.code, environment)
                 code, transforms = expression.learnt
                 inner = environment.with_outer_namespace(transforms)
-                return inner.eval(code, inner_namespace=self)
+                return inner.eval(code, inner_namespace=self._variables(expression.code))
         except FormulaValidError:
             raise
         except Exception as error:
@@ -107,7 +113,32 @@ class Scope:
             raise FormulaValidError(
                 f"{self.label(expression.code)} cannot be computed: "
                 f"{self.formula.restore(str(getattr(error, 'message', None) or cause or error))}"
+                f"{self._constants(expression)}"
             ) from None
+
+    def _constants(self, expression: Expression) -> str:
+        """A sentence on the inputs that never vary, which defeat any scaling or basis."""
+        found = []
+        for name in self.columns_in(expression.code):
+            if len(self.index) > 1 and len(levels := self.columns[name].labels().categories) == 1:
+                found.append(f" {name!r} is constant: it is {levels[0]} in every row used.")
+        return "".join(found)
+
+    def refuse_undefined(self, expression: Expression, rows: Array, fault: str) -> None:
+        """Name the `rows` at which an expression has no usable value, and its inputs there."""
+        if not rows.any():
+            return
+        first = int(np.argmax(rows))
+        inputs = [
+            f"{name} = {self.columns[name].labels()[first]}"
+            for name in self.columns_in(expression.code)
+        ]
+        cause = self._constants(expression) if rows.all() else ""
+        example = f" In row {self.index[first]}, {' and '.join(inputs)}." if inputs else ""
+        raise FormulaValidError(
+            f"{self.label(expression.code)!r} is {fault} in {name_rows(self.index, rows)}."
+            f"{cause or example + ' Correct those rows or leave them out.'}"
+        )
 
     def _check_texts(self, names: Iterable[str]) -> None:
         """Stray text in a number column is the usual cause of a failed expression."""
@@ -139,9 +170,7 @@ class Scope:
             )
         series = pd.Series(value) if np.ndim(value) == 1 else pd.Series(np.ravel(value))
         column = clean(series, label)
-        if (absent := column.missing).any():
-            raise FormulaValidError(
-                f"{label} is undefined in {name_rows(self.index, absent)}, as with the log or "
-                "square root of a negative number. Correct those rows or leave them out."
-            )
+        self.refuse_undefined(expression, column.missing, "undefined")
+        if column.kind == "number":
+            self.refuse_undefined(expression, np.isinf(column.values), "infinite")
         return column

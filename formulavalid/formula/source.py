@@ -18,6 +18,8 @@ def as_series(values: Any, name: str) -> pd.Series:
     if type(values).__module__.startswith("polars"):
         if hasattr(values.dtype, "categories") and str(values.dtype).startswith("Enum"):
             return pd.Series(pd.Categorical(values.to_numpy(), values.dtype.categories.to_list()))
+        if values.dtype.is_integer() and values.null_count():  # Floats would merge long ones.
+            return pd.Series(values.to_list(), dtype=object)
         zone = getattr(values.dtype, "time_zone", None)
         series = pd.Series(values.to_numpy())
         return series.dt.tz_localize("UTC").dt.tz_convert(zone) if zone else series

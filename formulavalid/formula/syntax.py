@@ -40,6 +40,28 @@ def called_name(node: ast.AST) -> str | None:
     return node.func.id if isinstance(node, ast.Call) and isinstance(node.func, ast.Name) else None
 
 
+@lru_cache(maxsize=4096)
+def compared_with_text(code: str) -> frozenset[str]:
+    """The names that `code` treats as labels: in C(), beside a string, or through `.str`."""
+    names: set[str] = set()
+    for node in ast.walk(expression_tree(code)):
+        has_text = isinstance(node, ast.Compare | ast.Call) and any(
+            isinstance(part, ast.Constant) and isinstance(part.value, str)
+            for part in ast.walk(node)
+        )
+        operands: list[ast.expr] = []
+        if isinstance(node, ast.Compare) and has_text:
+            operands = [node.left, *node.comparators]
+        elif isinstance(node, ast.Call) and called_name(node) == "C":
+            operands = node.args[:1]
+        elif isinstance(node, ast.Call) and isinstance(node.func, ast.Attribute) and has_text:
+            operands = [node.func.value]
+        elif isinstance(node, ast.Attribute) and node.attr in ("str", "cat"):
+            operands = [node.value]
+        names |= {operand.id for operand in operands if isinstance(operand, ast.Name)}
+    return frozenset(names)
+
+
 def _count_terms(node: Any, formula: AliasedFormula) -> int:
     """An upper bound on the terms that a parse tree expands to."""
     sizes = [_count_terms(child, formula) for child in node.args]

@@ -1,5 +1,7 @@
 """A formula's variables: how each was read from the training rows, so that new rows match."""
 
+import re
+from contextlib import suppress
 from dataclasses import dataclass
 from typing import Any, TypeAlias
 
@@ -8,12 +10,13 @@ import pandas as pd
 
 from formulavalid.arrays import Array
 from formulavalid.errors import FormulaValidError, listing
-from formulavalid.formula.columns import Column, Kind, clean, to_dates
+from formulavalid.formula.columns import Column, Kind, clean, parse_numerals, to_dates
 from formulavalid.formula.scope import Expression, Scope
 
 # The rows at which a model is evaluated: an array for each variable's key.
 Points: TypeAlias = dict[str, Array]
 NEW_LEVEL, NO_LEVEL = -1, -2
+_ISO_DATE = re.compile(r"\d{4}(?:$|-?\d)")
 
 
 @dataclass(frozen=True, eq=False)
@@ -53,10 +56,11 @@ class Number(_Variable):
 
     def convert(self, column: Column, index: pd.Index) -> Array:
         if self.kind == "date" and column.kind == "label":
-            dates = pd.to_datetime(
-                np.asarray(column.values), format="ISO8601", errors="coerce", utc=True
-            )
-            column = column if dates.isna().any() else clean(pd.Series(dates), self.label)
+            texts = list(map(str, column.values.categories))
+            with suppress(ValueError):
+                if all(map(_ISO_DATE.match, texts)):
+                    dates = np.array([*map(pd.Timestamp, texts), None], object)
+                    column = clean(pd.Series(dates[column.values.codes], dtype=object), self.label)
         timed = "number" if column.kind in ("bool", "label") else column.kind
         if timed != self.kind and len(index):
             raise FormulaValidError(
@@ -111,8 +115,30 @@ class Factor(_Variable):
         return np.asarray(np.append(known, NO_LEVEL)[labels.codes])
 
     def positions(self, levels: Any) -> Array:
-        """Each level's code, or NEW_LEVEL. 7, 7.0 and "7" name the same level."""
-        codes = {str(level).removesuffix(".0"): code for code, level in enumerate(self.levels)}
-        codes |= {level: code for code, level in enumerate(self.levels)}
-        found = (codes.get(v, codes.get(str(v).removesuffix(".0"), NEW_LEVEL)) for v in levels)
-        return np.fromiter(found, np.int64)
+        """Each level's code, or NEW_LEVEL. The number 7 also names the level "7" or "07"."""
+        asked = pd.Index(levels, dtype=object, tupleize_cols=False)
+        exact = {level: code for code, level in enumerate(self.levels)}
+        codes = np.fromiter((exact.get(level, NEW_LEVEL) for level in asked), np.int64)
+        if codes.min(initial=0) >= 0:
+            return codes
+        by_text = {str(level): code for level, code in exact.items()}
+        by_number: dict[float, list[int]] = {}
+        for code, number in enumerate(parse_numerals(self.levels)):
+            by_number.setdefault(number, []).append(code)
+        written = self.levels.inferred_type == "string"
+        for i, number in zip(
+            np.flatnonzero(codes < 0), parse_numerals(asked[codes < 0]), strict=True
+        ):
+            # Between two texts, "1.10" is another name than "1.1".
+            alike = (
+                []
+                if (written and isinstance(asked[i], str)) or abs(number) >= 2**53
+                else by_number.get(number, [])
+            )
+            if len(alike) > 1:
+                raise FormulaValidError(
+                    f"The level {asked[i]} of {self.label} could be {listing(self.levels[alike])}. "
+                    "Give it as text; in read_table, name the column in labels=."
+                )
+            codes[i] = alike[0] if alike else by_text.get(str(asked[i]), NEW_LEVEL)
+        return codes

@@ -4,9 +4,9 @@ import os
 import secrets
 import threading
 import zlib
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import contextmanager
-from functools import cache
+from functools import cache, partial
 from typing import Any, TypeVar
 
 import numpy as np
@@ -92,7 +92,7 @@ def run_jobs(
 ) -> Iterator[Outcome]:
     """`work` on each job, in order, with a progress bar once it has taken two seconds.
 
-    A backend chosen with `joblib.parallel_config` is always used. Otherwise `prefer` says what
+    What `joblib.parallel_config` sets is obeyed. Without a backend there, `prefer` says what
     suits the work: "threads", "processes", or None if it is too small to share out.
     """
     if getattr(_inside, "job", False):
@@ -101,15 +101,20 @@ def run_jobs(
     import joblib
     from tqdm import tqdm
 
-    backend, configured = joblib.parallel.get_active_backend(prefer="threads")
+    backend = joblib.parallel.get_active_backend(prefer="threads")[0]
     chosen = not isinstance(backend, joblib.parallel.ThreadingBackend)
-    n_jobs = n_jobs or configured if chosen or n_jobs else None
+    n_jobs = n_jobs or joblib.parallel.get_active_backend()[1] or -1
     with single_threaded_blas():
+        outcomes: Iterable[Outcome]
         if n_jobs == 1 or not (chosen or (prefer and len(jobs) > 1)):
             outcomes = (_run(work, job) for job in jobs)
-        else:
-            parallel = joblib.Parallel(n_jobs or -1, prefer=prefer, return_as="generator")
+        elif backend.supports_return_generator:
+            parallel = joblib.Parallel(n_jobs, prefer=prefer, return_as="generator")
             outcomes = parallel(joblib.delayed(_run)(work, job) for job in jobs)
+        else:  # Such a backend, "multiprocessing" for one, also cannot send a closure.
+            tasks = (partial(_run, work, job) for job in jobs)
+            sent = map(partial(joblib.wrap_non_picklable_objects, keep_wrapper=False), tasks)
+            outcomes = joblib.Parallel(n_jobs)((task, (), {}) for task in sent)
         if len(jobs) > 1 and os.isatty(2) | ("JPY_PARENT_PID" in os.environ):
             outcomes = tqdm(outcomes, desc=label, total=len(jobs), delay=2, leave=False)
         yield from outcomes

@@ -27,6 +27,8 @@ Check = tuple[str, str, str]
 
 def _variance(results: "Results") -> Check:
     p, robust = variance_pvalue(results.fit), results.cov_type != "model-based"
+    if np.isnan(p):
+        return "equal variance", "assumed", "There are too few rows to check it."
     if p >= PLAINLY:
         return "equal variance", formats.p_equals(p), "No clear departure."
     rest = (

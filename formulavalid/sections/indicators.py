@@ -37,6 +37,14 @@ def _names(index: pd.Index) -> str:
     return formats.series([*map(str, index[:_MOST_NAMED]), *rest])
 
 
+def _for_predicting_value(row: pd.Series) -> pd.Series:
+    """The odds ratio of the value that points to the outcome, which may be the absent one."""
+    ratios = row[["odds_ratio", "odds_ratio_lower", "odds_ratio_upper"]].astype(float)
+    if row["predicts"] == row["positive"]:
+        return ratios
+    return (1 / ratios.iloc[[0, 2, 1]]).set_axis(ratios.index)
+
+
 def verdict(results: "IndicatorResults") -> list[str]:
     table = results.table[results.table["pvalue"].notna()]
     event = f"{results.outcome} = {results.positive}"
@@ -44,7 +52,7 @@ def verdict(results: "IndicatorResults") -> list[str]:
         return [f"No indicator varies enough to be tested against {event}."]
     supported, best = table.index[table["supported"]], table.iloc[0]
     evidence = (
-        f"odds ratio {_interval(best, 'odds_ratio')}, adjusted "
+        f"odds ratio {_interval(_for_predicting_value(best), 'odds_ratio')}, adjusted "
         f"{formats.p_equals(best['pvalue_adjusted'])}, J "
         f"{'= ' * int(best['J'] <= 0.9999)}{_j(best['J'])}"
     )
@@ -59,7 +67,7 @@ def verdict(results: "IndicatorResults") -> list[str]:
         paragraphs = [
             f"The data support no indicator of {event}, which does not show that they are "
             "unrelated. "
-            f"The nearest is {best.name}: {evidence}."
+            f"The nearest is {best.name}, at its value {best['predicts']}: {evidence}."
         ]
     # Two unrelated variables agree in more than half the rows when both are lopsided.
     lean = (2 * table["prevalence"] - 1) * (2 * table["outcome_prevalence"] - 1)
@@ -102,11 +110,18 @@ def _tables(results: "IndicatorResults") -> list[Block]:
     tests = {
         "nobs": "rows",
         "missing": "missing",
-        "predicts": "predicts",
+        "predicts": "points to it",
         "pvalue": "p",
         "pvalue_adjusted": "adjusted p",
         "supported": "supported",
     }
+    with_values = [
+        name if value is None else f"{name} = {value}" for name, value in table["positive"].items()
+    ]
+    rows: dict[str, Format] = {"indicator": lambda values: with_values}
+    names = dict.fromkeys(
+        ("positive", "predicts"), each(lambda v: formats.ABSENT if v is None else str(v))
+    )
     scores = {
         "mismatches": "mismatches",
         "distance": "distance",
@@ -136,32 +151,31 @@ def _tables(results: "IndicatorResults") -> list[Block]:
             "Exact tests",
             table,
             tests,
-            {
-                "pvalue": from_logs("log10_pvalue"),
-                "predicts": each(lambda v: formats.ABSENT if v is None else str(v)),
-            },
+            {"pvalue": from_logs("log10_pvalue"), **names},
             notes,
         ),
         Table.of(
             "J scores",
             table,
             scores,
-            {"J": each(_j), "J_pvalue": from_logs("J_log10_pvalue"), **fixed},
-            ["Guessing means always naming the outcome's larger class."],
+            {"J": each(_j), "J_pvalue": from_logs("J_log10_pvalue"), **fixed, **rows},
+            [
+                "Accuracy is that of naming the positive outcome just where the indicator has "
+                "the value shown. Guessing means always naming the outcome's larger class."
+            ],
         ),
         Table.of(
             f"Ratios, with {level} intervals",
             table,
-            {"positive": "present", **ratios},
-            intervals(ratios)
-            | {"positive": each(lambda v: formats.ABSENT if v is None else str(v))},
+            {"positive": "present"} | ratios,
+            intervals(ratios) | names,
             ["The positive likelihood ratio is what Dronov and Fomenko call RR."],
         ),
         Table.of(
             f"As a diagnostic test, with exact {level} intervals",
             table,
             shares,
-            intervals(shares, 2),
+            intervals(shares, 2) | rows,
         ),
     ]
 

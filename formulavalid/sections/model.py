@@ -62,7 +62,7 @@ def _model_blocks(results: "Results", alpha: float) -> list[Block]:
     }
     notes = [
         f"Standard errors are {results.cov_type}."
-        if fit.df_resid
+        if fit.scale >= 0
         else "No degrees of freedom are left for standard errors."
     ]
     notes += [f"The first {_MOST_PARAMETERS} are shown."] * (len(results.params) > _MOST_PARAMETERS)

@@ -13,11 +13,10 @@ from formulavalid.sections.tests import pvalue_cells
 
 
 def _caption(found: PolynomialFindings, alpha: float) -> str:
-    return (
-        f"The polynomial of the chosen degree, {found.tests.degree(alpha)}, in "
-        f"{found.term.x.label}, "
-        f"with its {formats.percent(1 - alpha)} band."
-    )
+    chosen = found.tests.degree(alpha)
+    degree = f"degree {found.term.degree}" if chosen is None else f"the chosen degree, {chosen},"
+    level = formats.percent(1 - alpha)
+    return f"The polynomial of {degree} in {found.term.x.label}, with its {level} band."
 
 
 def _degrees(found: PolynomialFindings, alpha: float) -> Table:
@@ -34,10 +33,12 @@ def _degrees(found: PolynomialFindings, alpha: float) -> Table:
         "pvalue_robust": "robust p",
     }
     notes = [
-        f"The chosen degree is {chosen}. Each degree is tested in the fit of that degree.",
+        "No degree was chosen."
+        if chosen is None
+        else f"The chosen degree is {chosen}. Each degree is tested in the fit of that degree.",
         tests.reason,
     ]
-    if unadjusted != chosen:
+    if chosen is not None and unadjusted != chosen:
         notes.append(
             f"The highest F that is significant on its own is that of degree {unadjusted}. "
             "With many "
@@ -50,7 +51,7 @@ def _degrees(found: PolynomialFindings, alpha: float) -> Table:
     cells = dict.fromkeys(("coef", "sum_sq", "F"), each(formats.number))
     cells["pvalue_robust"] = pvalue_cells([tests.n_resamples] * len(tests.frame))
     caption = f"{'F-tests' if linear else 'Analysis of deviance'} for the orthogonal polynomials"
-    return Table.of(caption, tests.frame, labels, cells, notes, [chosen])
+    return Table.of(caption, tests.frame, labels, cells, notes, [] if chosen is None else [chosen])
 
 
 def _forecasts(found: PolynomialFindings) -> list[Block]:
@@ -93,9 +94,11 @@ def _blocks(found: PolynomialFindings, alpha: float) -> list[Block]:
 
 def _methods(found: PolynomialFindings) -> str:
     tests = found.tests
+    if tests.degree() is None:
+        return f"A polynomial of degree {found.term.degree} in {found.term.x.label} was fitted."
     kind = (
         "an F-test"
-        if not tests.reason
+        if np.array_equal(tests.deciding, tests.frame["pvalue"], equal_nan=True)
         else "a sign-flipping score test"
         if tests.n_resamples
         else "a robust (HC3) test (MacKinnon and White 1985)"

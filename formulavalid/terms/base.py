@@ -7,6 +7,7 @@ from typing import Any, ClassVar, Protocol
 import numpy as np
 
 from formulavalid.arrays import Array
+from formulavalid.errors import FormulaValidError
 from formulavalid.formula.covariates import Covariates
 from formulavalid.formula.scope import Scope
 from formulavalid.formula.variables import Factor, Number, Points
@@ -126,6 +127,10 @@ class Context:
 
     def number(self, code: str) -> tuple[Number, Array]:
         variable, values = Number.learn(code, self.scope)
+        if len(values) > 1 and values.min() == values.max():
+            raise FormulaValidError(
+                f"{variable.label!r} is constant in the rows used, so it has no slope or shape."
+            )
         self.keep(variable, values)
         return variable, values
 

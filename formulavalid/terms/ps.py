@@ -3,8 +3,10 @@
 from dataclasses import replace
 from typing import Any
 
+import pandas as pd
+
 from formulavalid import limits
-from formulavalid.errors import FormulaValidError, whole_number
+from formulavalid.errors import FormulaValidError, listing, whole_number
 from formulavalid.terms import ranef
 from formulavalid.terms.base import Context, Term
 from formulavalid.terms.margin import Margin
@@ -78,7 +80,7 @@ def build(
     margin = Margin.learn(label, values, **options)
     if by is None:
         return Smooth(label, (variable,), (margin,))
-    factor, _ = context.factor(by)
+    factor, codes = context.factor(by)
     smooth = Smooth(
         label, (variable,), (margin,), factor, bool(shared), context.claim_means(factor)
     )
@@ -86,5 +88,12 @@ def build(
         raise FormulaValidError(
             f"In {label}, by needs from 2 to {limits.COEFFICIENTS // margin.k:,} levels (the "
             f"limit), but {factor.label} has {smooth.levels:,}. For many subjects, use subject=."
+        )
+    distinct = pd.Series(values).groupby(codes).nunique()
+    if (poor := distinct.index[distinct < margin.mixed.fixed]).size:
+        raise FormulaValidError(
+            f"{label} needs {margin.mixed.fixed} distinct values of {variable.label} in each "
+            f"level, but {factor.label} = {listing(factor.levels[poor])} has {distinct.min()}. "
+            "Merge that level with another, or leave its rows out."
         )
     return smooth

@@ -130,7 +130,7 @@ def build(
         return BrokenLine(label, variable, axis, len(known), flat, known=True, breaks=known)
     # Each break costs two degrees of freedom, and one must be left.
     capacity = min(len(axis.packed(count)), max((len(values) - 3) // 2, 0))
-    if automatic and capacity:
+    if automatic:
         return BrokenLine(label, variable, axis, 0, flat, most=capacity)
     if capacity < count:
         raise FormulaValidError(

@@ -141,6 +141,3 @@ class Smooth(Spline):
         scale = np.where(place[fixed] == 1, self.margin.linear_slope, 1.0)
         matrix = np.eye(len(place))[fixed]
         return Parameters([f"{self.label}[{name}]" for name in names], matrix, scale=scale)
-
-    def owner(self, column: int) -> str:
-        return self.label + (f" at {self._name(self.layout[0][column])}" if self.by else "")

@@ -148,6 +148,8 @@ def _finding(fit: Fit, line: BrokenLine, result: TestResult, alpha: float) -> st
 
 
 def robust_line(fit: Fit, line: BrokenLine, settings: Settings) -> TestResult:
+    if line.most == 0:
+        raise Inapplicable("There is no room for a break.")
     if line.known:
         rho = serial_correlation(fit, line)
         null = NullModel(fit, [line], [straight_line(line)], line.x.key, rho)

@@ -19,9 +19,9 @@ def _adjusted(pvalue: float, table: DegreeTable) -> float:
 def degree(fit: Fit, term: Polynomial, settings: Settings) -> TestResult:
     """The p-value is below alpha just when the chosen degree is above 1 (above 0 for a line)."""
     table, x = degree_table(fit, term), term.x.label
-    if not table.testable:
-        raise Inapplicable("No degree has residual degrees of freedom left for a test.")
     chosen, lowest = table.degree(settings.alpha), min(table.testable, 2)
+    if chosen is None:
+        raise Inapplicable(table.reason)
     own = table.deciding
     best = lowest + int(np.nanargmin(own[lowest:]))
     pvalue = _adjusted(own[best], table)

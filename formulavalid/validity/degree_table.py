@@ -40,12 +40,14 @@ class DegreeTable:
     def testable(self) -> int:
         return int(np.sum(~np.isnan(self.deciding[1:])))
 
-    def unadjusted(self, alpha: float = 0.05) -> int:
-        return int(np.flatnonzero(self.frame["pvalue"] <= alpha).max(initial=0))
+    def unadjusted(self, alpha: float = 0.05) -> int | None:
+        pvalues = self.frame["pvalue"]
+        return int(np.flatnonzero(pvalues <= alpha).max(initial=0)) if pvalues[1:].count() else None
 
-    def degree(self, alpha: float = 0.05) -> int:
+    def degree(self, alpha: float = 0.05) -> int | None:
+        """None where no degree could be tested."""
         level = sidak_level(alpha, self.testable)
-        return int(np.flatnonzero(self.deciding <= level).max(initial=0))
+        return int(np.flatnonzero(self.deciding <= level).max(initial=0)) if self.testable else None
 
 
 class _Sequence:
@@ -99,16 +101,16 @@ class _Sequence:
         return own, below, resid
 
 
-def _resampled(fit: Fit, term: Polynomial, settings: Settings) -> Array:
-    """Each degree's score test against the one below."""
+def _resampled(fit: Fit, term: Polynomial, settings: Settings) -> tuple[Array, str]:
+    """Each degree's score test against the one below, and why any is missing."""
     powers, pvalues = fit.block(term).to_array(), np.full(term.degree, np.nan)
     for k in range(term.degree):
         null = NullModel(fit, [term], [powers[:, :k]], term.x.key)
         try:
             pvalues[k] = wild_test(null, [free_columns(null, powers[:, [k]])], "", settings).pvalue
-        except Inapplicable:
-            break
-    return pvalues
+        except Inapplicable as reason:
+            return pvalues, str(reason)
+    return pvalues, ""
 
 
 def _f_tests(
@@ -146,10 +148,15 @@ def _build(fit: Fit, term: Polynomial) -> DegreeTable:
         level = sidak_level(0.05, term.degree)
         count = Settings(0, alpha=level).resamples(len(problem.y) * term.degree)
         # The seed is fixed, so that a fit has one degree.
-        robust[1:] = _resampled(fit, term, Settings(0, count, stream="degree"))
+        robust[1:], obstacle = _resampled(fit, term, Settings(0, count, level, stream="degree"))
         kind = "not Gaussian" if independent_units(fit)[0] is None else "grouped"
         deciding = robust
         reason = f"The data are {kind}, so the degree follows the resampled score tests."
+        if obstacle and np.isnan(robust).all():
+            reason, count = obstacle, 0
+            if problem.is_mixed and problem.clusters is None:
+                deciding = pvalues
+                reason += " So the degree follows the F-tests, which trust the model of the errors."
     elif term.degree:
         squares, below, resid = sequence.robust_squares()
         certain = (rss <= fit.floor) | (dof < 1)
@@ -167,6 +174,12 @@ def _build(fit: Fit, term: Polynomial) -> DegreeTable:
             deciding = np.where(fragile, np.maximum(robust, 0.05), robust)
             if np.any(fragile & (robust <= sidak_level(0.05, term.degree))):
                 reason += " A degree whose significance rests on a few rows is passed over."
+    if np.isnan(deciding[1:]).all() and not reason:
+        reason = (
+            "No degree has residual degrees of freedom left for a test."
+            if term.degree
+            else "A constant has no degree to choose."
+        )
     columns = {
         "coef": coef / term.polynomials.monic_scale[degrees],
         "sum_sq": sum_sq,

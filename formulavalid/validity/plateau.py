@@ -21,7 +21,7 @@ def plateau(fit: Fit, line: BrokenLine, settings: Settings) -> TestResult:
         freed = replace(line if line.known else line.with_count(line.count), flat=None)
         fit = fit_with_breaks(fit.problem.replacing(freed))
     line = fit.problem.named(line)
-    if not line.count or not fit.df_resid:
+    if not line.count or fit.is_saturated:
         raise Inapplicable("It needs a break, and some residual degrees of freedom.")
     contrasts, spread = slope_contrasts(fit, line)[[0, -1]], uncertainty(fit, guarded=True)
     slopes, errors = fit.beyond_rounding(contrasts), spread.errors(contrasts)
