@@ -149,7 +149,7 @@ def read_delimited(content: bytes, options: ReadOptions) -> Sheet:
         with warnings.catch_warnings():
             warnings.simplefilter("error", pd.errors.ParserWarning)
             cells = pd.read_csv(
-                io.StringIO(body),
+                io.BytesIO(body.encode()),
                 sep=r"\s+" if sep == " " else sep,
                 header=None,
                 names=range(widest),

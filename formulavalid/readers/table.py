@@ -43,10 +43,15 @@ def _typed(sheet: Sheet, options: ReadOptions) -> pd.DataFrame:
     frame = pd.DataFrame(columns).dropna(how="all").reset_index(drop=True)
     if frame.empty:
         raise FormulaValidError("The file has a header, but no rows of data.")
-    for j, dtype in enumerate(frame.dtypes):
-        if dtype.kind == "f" and np.all(np.abs(frame[j]) < 2**53) and np.all(frame[j] % 1 == 0):
-            frame[j] = frame[j].astype(np.int64)
-        if options.needs(name := sheet.names[j]) and _looks_like_serial_dates(frame[j], name):
+    for j, name in enumerate(sheet.names):
+        if not options.needs(name):
+            continue
+        column = frame[j]
+        if column.dtype.kind == "f" and np.all(
+            (np.abs(column) < 2**53) & (column.round() == column)
+        ):
+            frame[j] = column.astype(np.int64)
+        if _looks_like_serial_dates(column, name):
             warn(f"{name!r} seems to hold a spreadsheet's day numbers. They are read as numbers.")
     return frame.infer_objects().set_axis(sheet.names, axis=1)
 
