@@ -10,16 +10,16 @@ from formulavalid.errors import FormulaValidError, FormulaValidWarning
 
 if TYPE_CHECKING:
     from formulavalid import datasets
-    from formulavalid.comparison import compare
-    from formulavalid.groups import GroupResults, fit_groups
-    from formulavalid.j_scores import cluster_distance, j_score
-    from formulavalid.model import Model, fit
-    from formulavalid.readers.table import read_table
+    from formulavalid.analyses.comparison import compare
+    from formulavalid.analyses.groups import GroupResults, fit_groups
+    from formulavalid.analyses.model import Model, fit
+    from formulavalid.analyses.results import Results
+    from formulavalid.data.readers.table import read_table
+    from formulavalid.inference.result import Validation
     from formulavalid.reporting.document import Report, report
-    from formulavalid.results import Results
-    from formulavalid.screening import IndicatorResults, indicators
+    from formulavalid.screening.indicators import IndicatorResults, indicators
+    from formulavalid.screening.j_scores import cluster_distance, j_score
     from formulavalid.terms.transforms import poly, ps, pwl
-    from formulavalid.validity.result import Validation
 
 __version__ = "0.2.0"
 __all__ = [
@@ -45,16 +45,16 @@ __all__ = [
     "report",
 ]
 _HOMES = {
-    "comparison": ["compare"],
-    "groups": ["GroupResults", "fit_groups"],
-    "j_scores": ["cluster_distance", "j_score"],
-    "model": ["Model", "fit"],
+    "analyses.comparison": ["compare"],
+    "analyses.groups": ["GroupResults", "fit_groups"],
+    "analyses.model": ["Model", "fit"],
+    "analyses.results": ["Results"],
+    "data.readers.table": ["read_table"],
+    "inference.result": ["Validation"],
     "reporting.document": ["Report", "report"],
-    "results": ["Results"],
-    "screening": ["IndicatorResults", "indicators"],
-    "readers.table": ["read_table"],
+    "screening.indicators": ["IndicatorResults", "indicators"],
+    "screening.j_scores": ["cluster_distance", "j_score"],
     "terms.transforms": ["poly", "ps", "pwl"],
-    "validity.result": ["Validation"],
 }
 
 

@@ -1,4 +1,4 @@
-from formulavalid.cli import main
+from formulavalid.cli.main import main
 
 if __name__ == "__main__":
     raise SystemExit(main())

@@ -7,7 +7,7 @@ import statsmodels.formula.api as smf
 from numpy.testing import assert_allclose
 
 import formulavalid as fv
-from formulavalid.fitting import break_search
+from formulavalid.terms.pwl import search as break_search
 
 from . import oracles
 

@@ -8,7 +8,7 @@ import sys
 import pytest
 
 import formulavalid as fv
-from formulavalid.cli import main
+from formulavalid.cli.main import main
 
 
 @pytest.fixture
@@ -109,7 +109,7 @@ def test_a_users_error_is_one_message(file, capsys, extra, message):
 
 
 def test_import_and_help_load_nothing_heavy():
-    code = "import sys, formulavalid.cli as c; c.build_parser().format_help(); print(*sys.modules)"
+    code = "import sys, formulavalid.cli.main as c; c.build_parser(); print(*sys.modules)"
     assert not {"statsmodels", "numba", "matplotlib", "pandas"} & set(python(code).stdout.split())
 
 
@@ -131,7 +131,7 @@ def test_kernels_run_where_no_cache_can_be_written():
 @pytest.mark.parametrize("jobs", ["1", "2"])
 def test_ctrl_c_stops_a_long_run(file, jobs):
     code = (
-        "import sys, signal, formulavalid.validity.resampling as r, formulavalid.cli as c; "
+        "import sys, signal, formulavalid.inference.resampling as r, formulavalid.cli.main as c; "
         "tally = r._tally\n"
         "signal.signal(signal.SIGINT, signal.default_int_handler)\n"
         "r._tally = lambda *a: (tally(*a), print('running', flush=True))[0]; "

@@ -7,8 +7,9 @@ from pathlib import Path
 
 import pytest
 
-from formulavalid import j_scores, model
-from formulavalid.cli import main
+from formulavalid.analyses import model
+from formulavalid.cli.main import main
+from formulavalid.screening import j_scores
 
 ROOT = Path(__file__).parents[1]
 PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]

@@ -13,7 +13,7 @@ from statsmodels.stats.multitest import multipletests
 from threadpoolctl import threadpool_info
 
 import formulavalid as fv
-from formulavalid.cli import main
+from formulavalid.cli.main import main
 from formulavalid.numerics.scheduling import run_jobs
 
 

@@ -12,7 +12,7 @@ from statsmodels.stats.multitest import multipletests
 from statsmodels.stats.proportion import confint_proportions_2indep
 
 import formulavalid as fv
-from formulavalid.numerics.partitions import j_scores
+from formulavalid.screening.partitions import j_scores
 
 
 def distance(a, b):

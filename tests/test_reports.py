@@ -12,8 +12,8 @@ import pandas as pd
 import pytest
 
 import formulavalid as fv
-from formulavalid import formats
-from formulavalid.demo import demo_report
+from formulavalid.cli.demo import demo_report
+from formulavalid.reporting import formats
 
 NASTY = r"<b>$x_1$ 5% | {{ 7*7 }} \bad & #[a](b) ~^ Жук λ 漢"
 CHROMIUM = shutil.which("chromium") or shutil.which("chromium-browser")

@@ -9,9 +9,9 @@ from numpy.testing import assert_allclose, assert_array_equal
 from scipy import stats
 
 import formulavalid as fv
+from formulavalid.inference import null_model
+from formulavalid.inference.resampling import Settings
 from formulavalid.numerics import draws
-from formulavalid.validity import null_model
-from formulavalid.validity.resampling import Settings
 
 from . import oracles
 

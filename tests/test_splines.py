@@ -12,7 +12,7 @@ from numpy.testing import assert_allclose
 from statsmodels.regression.mixed_linear_model import MixedLM, VCSpec
 
 import formulavalid as fv
-from formulavalid.fitting import variance_search
+from formulavalid.fitting.mixed import variance_search
 
 from . import oracles
 
@@ -256,7 +256,7 @@ def test_a_large_second_factor_is_sparse_and_right(rng, monkeypatch):
         "y": rng.normal(size=600)[inner] + rng.normal(size=200)[inner // 3] + rng.normal(size=1800),
     }
     sparse = fv.fit("y ~ ranef(a) + ranef(b)", data)
-    monkeypatch.setattr("formulavalid.fitting.mixedlm.compact", lambda between: between)
+    monkeypatch.setattr("formulavalid.fitting.mixed.model.compact", lambda between: between)
     dense = fv.fit("y ~ ranef(a) + ranef(b)", data)
     assert not isinstance(sparse.fit.solution.mixed.products.between, np.ndarray)
     assert_allclose(sparse.augment(), dense.augment(), atol=1e-8)

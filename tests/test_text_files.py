@@ -13,7 +13,7 @@ import pytest
 from numpy.testing import assert_allclose
 
 import formulavalid as fv
-from formulavalid.cli import main
+from formulavalid.cli.main import main
 
 from .test_tables import CLEAN, read
 

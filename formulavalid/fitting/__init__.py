@@ -1,1 +1,1 @@
-"""From terms and a response to coefficients and their covariance."""
+"""From terms and a response to coefficients."""

@@ -5,13 +5,13 @@ from dataclasses import replace
 
 import numpy as np
 
-from formulavalid.arrays import Array
-from formulavalid.fitting.design import Design
+from formulavalid.design.matrix import Design
 from formulavalid.fitting.identifiability import Separated, Unidentified
 from formulavalid.fitting.least_squares import least_squares
-from formulavalid.fitting.likelihood import Variances
+from formulavalid.fitting.mixed.likelihood import Variances
 from formulavalid.fitting.problem import Fit, Problem
 from formulavalid.fitting.solution import Solution
+from formulavalid.numerics.arrays import Array
 
 _ITERATIONS = 100
 # A row's variance once its mean has run to 0, or its probability to 1.
@@ -29,7 +29,7 @@ def solve_linear(
     """One weighted linear model. Variances start from those of `like`, or stay there."""
     if not problem.is_mixed:
         return least_squares(problem, design, y, weights)
-    from formulavalid.fitting.mixedlm import PenalizedMixedLM
+    from formulavalid.fitting.mixed.model import PenalizedMixedLM
 
     previous: Variances | None = like.mixed.variances if like and like.mixed else None
     return PenalizedMixedLM(problem, design, y, weights).solve(previous, search)

@@ -4,11 +4,11 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from formulavalid.arrays import Array
+from formulavalid.design.matrix import Design
+from formulavalid.design.term import Term
 from formulavalid.errors import FormulaValidError, listing
-from formulavalid.fitting.design import Design
+from formulavalid.numerics.arrays import Array
 from formulavalid.numerics.linalg import independent
-from formulavalid.terms.base import Term
 
 
 class Unidentified(FormulaValidError):

@@ -2,11 +2,11 @@
 
 import numpy as np
 
-from formulavalid.arrays import Array
-from formulavalid.fitting.design import Design
+from formulavalid.design.matrix import Design
 from formulavalid.fitting.identifiability import check_rank, check_rows
 from formulavalid.fitting.problem import Problem
 from formulavalid.fitting.solution import Solution
+from formulavalid.numerics.arrays import Array
 from formulavalid.numerics.linalg import COLLINEAR, invert_upper, triangle
 
 

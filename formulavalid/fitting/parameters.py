@@ -4,8 +4,8 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from formulavalid.arrays import Array
 from formulavalid.fitting.problem import Fit
+from formulavalid.numerics.arrays import Array
 
 
 @dataclass(frozen=True)

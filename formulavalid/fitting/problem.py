@@ -7,15 +7,16 @@ from typing import Any, TypeVar
 
 import numpy as np
 
-from formulavalid.arrays import Array
-from formulavalid.fitting.design import penalty_spans
-from formulavalid.fitting.families import Family
+from formulavalid.data.formula.variables import Points
+from formulavalid.design.blocks import Block
+from formulavalid.design.matrix import penalty_spans
+from formulavalid.design.ordinary import Ordinary
+from formulavalid.design.term import Term
+from formulavalid.families.family import Family
 from formulavalid.fitting.solution import Solution
-from formulavalid.formula.variables import Points
+from formulavalid.numerics.arrays import Array
 from formulavalid.numerics.linalg import rounding_floor
-from formulavalid.terms.base import Block, Term
-from formulavalid.terms.ordinary import Ordinary
-from formulavalid.terms.pwl import BrokenLine
+from formulavalid.terms.pwl.term import BrokenLine
 
 Kind = TypeVar("Kind", bound=Term)
 

@@ -6,14 +6,14 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from formulavalid.arrays import Array
-from formulavalid.fitting.design import Design
-from formulavalid.fitting.subjects import per_subject
+from formulavalid.design.blocks import Block
+from formulavalid.design.matrix import Design
+from formulavalid.numerics.arrays import Array
 from formulavalid.numerics.linalg import chunks, row_squares
-from formulavalid.terms.base import Block
+from formulavalid.numerics.subject_blocks import per_subject
 
 if TYPE_CHECKING:
-    from formulavalid.fitting.likelihood import Evaluation
+    from formulavalid.fitting.mixed.likelihood import Evaluation
 
 
 @dataclass(frozen=True, eq=False)

@@ -7,7 +7,7 @@ last axis, so that loops over them vectorise.
 
 import numpy as np
 
-from formulavalid.arrays import Array
+from formulavalid.numerics.arrays import Array
 from formulavalid.numerics.compiled import kernel
 from formulavalid.numerics.scheduling import OBSERVED
 

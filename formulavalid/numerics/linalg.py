@@ -6,7 +6,7 @@ from itertools import accumulate, pairwise
 import numpy as np
 from scipy.linalg import lapack
 
-from formulavalid.arrays import Array
+from formulavalid.numerics.arrays import Array
 
 # A column with less than this share of its length outside the earlier ones adds nothing.
 COLLINEAR = 1e-10

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from formulavalid.arrays import Array
+from formulavalid.numerics.arrays import Array
 from formulavalid.numerics.compiled import kernel
 
 

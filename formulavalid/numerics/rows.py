@@ -4,7 +4,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from formulavalid.arrays import Array
+from formulavalid.numerics.arrays import Array
 
 _NO_SHIFT = np.empty(0, np.int32)
 

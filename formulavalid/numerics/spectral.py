@@ -7,7 +7,7 @@ and finds the global optimum where an optimiser can stop at a local one.
 
 import numpy as np
 
-from formulavalid.arrays import Array
+from formulavalid.numerics.arrays import Array
 
 
 def directions(gram: Array, reference: float = 0.0) -> tuple[Array, Array]:

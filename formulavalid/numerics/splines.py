@@ -12,7 +12,7 @@ import numpy as np
 from scipy.interpolate import BSpline
 from scipy.linalg import null_space
 
-from formulavalid.arrays import Array
+from formulavalid.numerics.arrays import Array
 from formulavalid.numerics.rows import Rows
 
 

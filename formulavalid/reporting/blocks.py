@@ -6,8 +6,8 @@ from typing import Any, ClassVar, TypeAlias
 
 import pandas as pd
 
-from formulavalid import formats
-from formulavalid.figures.canvas import Drawing, export
+from formulavalid.reporting import formats
+from formulavalid.reporting.canvas import Drawing, export
 
 Format = Callable[[Sequence[Any]], list[str]]
 
@@ -38,7 +38,7 @@ class Note:
 
 
 @dataclass(frozen=True)
-class Column:
+class TableColumn:
     """`key` and `values` go to JSON, and `label` and `cells` to the page."""
 
     key: str
@@ -61,7 +61,7 @@ class Table:
 
     kind: ClassVar[str] = "table"
     caption: str
-    columns: list[Column]
+    columns: list[TableColumn]
     notes: list[str] = field(default_factory=list)
     marked: list[int] = field(default_factory=list)
 
@@ -89,7 +89,7 @@ class Table:
             standard = standard if position >= frame.index.nlevels else each(formats.label)
             numeric = series.dtype.kind in "iuf" and position >= frame.index.nlevels
             columns.append(
-                Column(
+                TableColumn(
                     str(key or "name"),
                     label,
                     values,
@@ -127,4 +127,4 @@ class Figure:
 
 
 HALF = (3.9, 2.9)
-Block: TypeAlias = Heading | Verdict | Note | Table | Figure
+Element: TypeAlias = Heading | Verdict | Note | Table | Figure

@@ -16,7 +16,7 @@ import jinja2
 
 from formulavalid.errors import FormulaValidError
 from formulavalid.reporting import escapes, layout
-from formulavalid.reporting.blocks import Block, Figure
+from formulavalid.reporting.blocks import Element, Figure
 from formulavalid.reporting.files import check_destination, write_whole
 from formulavalid.reporting.json_values import json_block, json_value
 
@@ -30,7 +30,7 @@ class Analysis:
     file that its data came from."""
 
     title: str
-    blocks: list[Block]
+    blocks: list[Element]
     record: dict[str, Any] = field(default_factory=dict)
     source: str | None = None
 
@@ -38,7 +38,7 @@ class Analysis:
         return Report([self], title, template_dir)
 
     @property
-    def runs(self) -> list[list[Block]]:
+    def runs(self) -> list[list[Element]]:
         """The blocks one by one, but with neighbouring small figures together."""
         groups = groupby(self.blocks, lambda block: isinstance(block, Figure) and block.small)
         return [

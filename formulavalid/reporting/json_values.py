@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from formulavalid.reporting.blocks import Block, Figure, Table
+from formulavalid.reporting.blocks import Element, Figure, Table
 
 
 def json_value(value: Any) -> Any:
@@ -25,7 +25,7 @@ def json_value(value: Any) -> Any:
     return value if isinstance(value, bool | int | float) else str(value)
 
 
-def json_block(block: Block) -> dict[str, Any]:
+def json_block(block: Element) -> dict[str, Any]:
     if isinstance(block, Table):
         columns = [{"key": c.key, "label": c.label, "values": c.values} for c in block.columns]
         return {

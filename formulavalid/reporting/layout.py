@@ -3,7 +3,7 @@
 import textwrap
 from dataclasses import replace
 
-from formulavalid.reporting.blocks import Column, Table
+from formulavalid.reporting.blocks import Table, TableColumn
 
 WIDTH = 80
 _GAP, _NARROWEST_PROSE, _WIDEST_NAME = 2, 24, 32
@@ -22,11 +22,11 @@ def wrap(text: str, indent: str = "", width: int = WIDTH) -> str:
     return "\n".join(lines).replace("\xa0", " ")
 
 
-def _widest(column: Column) -> int:
+def _widest(column: TableColumn) -> int:
     return max(map(len, [*column.cells, *column.label.split(), " "]))
 
 
-def _narrowest(column: Column, first: bool) -> int:
+def _narrowest(column: TableColumn, first: bool) -> int:
     return min(
         _widest(column), 40 if column.numeric else _WIDEST_NAME if first else _NARROWEST_PROSE
     )
@@ -36,7 +36,7 @@ def panels(table: Table, width: int = WIDTH) -> list[tuple[Table, list[int]]]:
     """The table cut into parts that each fit and repeat the first column; and their widths."""
     first, groups = table.columns[0], [[table.columns[0]]]
 
-    def least(columns: list[Column]) -> list[int]:
+    def least(columns: list[TableColumn]) -> list[int]:
         return [_narrowest(column, column is first) for column in columns]
 
     for column in table.columns[1:]:

@@ -7,16 +7,16 @@ from typing import Any, TypeVar
 import numpy as np
 import pandas as pd
 
-from formulavalid.arrays import Array
+from formulavalid.data.formula.columns import Column, clean
+from formulavalid.data.formula.scope import Expression
+from formulavalid.data.formula.source import as_series
+from formulavalid.data.formula.variables import Number
+from formulavalid.design.margin import Margin
 from formulavalid.errors import FormulaValidError, one_of
-from formulavalid.formula.columns import Column, clean
-from formulavalid.formula.scope import Expression
-from formulavalid.formula.source import as_series
-from formulavalid.formula.variables import Number
-from formulavalid.terms.margin import Margin
-from formulavalid.terms.poly import learn_polynomials
-from formulavalid.terms.pwl import check_positions, segment_columns
-from formulavalid.terms.smooth import Smooth
+from formulavalid.numerics.arrays import Array
+from formulavalid.terms.poly.term import learn_polynomials
+from formulavalid.terms.ps.smooth import Smooth
+from formulavalid.terms.pwl.term import check_positions, segment_columns
 
 Function = TypeVar("Function", bound=Callable[..., Any])
 

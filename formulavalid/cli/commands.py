@@ -1,0 +1,174 @@
+"""What each command does."""
+
+import re
+from argparse import Namespace
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+from typing import Any
+
+import pandas as pd
+
+import formulavalid as fv
+from formulavalid.data.formula.columns import clean
+from formulavalid.data.formula.dataset import COLUMN_OPTIONS
+from formulavalid.data.formula.names import mentioned
+from formulavalid.data.formula.syntax import compared_with_text
+from formulavalid.data.readers.header import fold
+from formulavalid.data.readers.sheet import ReadOptions
+from formulavalid.data.readers.table import read_columns
+from formulavalid.errors import FormulaValidError, suggestion
+from formulavalid.reporting.document import Report
+from formulavalid.reporting.files import check_destination
+
+
+def _for_query(data: pd.DataFrame, query: str) -> pd.DataFrame:
+    """With numbers that were kept as text made numbers, unless the query compares them to text."""
+    texts = compared_with_text(re.sub(r"`[^`]*`", lambda match: _plain_name(match[0]), query))
+    numbers = {}
+    for name in mentioned(query):
+        if name in data and _plain_name(name) not in texts:
+            column = clean(data[name], name)
+            if column.is_numerals:
+                numbers[name] = column.numbers(name, data.index)
+    return data.assign(**numbers)
+
+
+def _plain_name(name: str) -> str:
+    return re.sub(r"\W|^(?=\d)", "_", name.strip("`"))
+
+
+def _select(data: pd.DataFrame, query: str) -> pd.DataFrame:
+    try:
+        kept = _for_query(data, query).eval(query, engine="python", local_dict={}, global_dict={})
+    except Exception as error:
+        unknown = [name for name in mentioned(query) if name not in data]
+        advice = f" {suggestion(unknown[0], data)}" if unknown else ""
+        raise FormulaValidError(f"--query cannot be computed: {error}.{advice}") from None
+    if not isinstance(kept, pd.Series) or kept.dtype.kind != "b":
+        raise FormulaValidError("--query must be a condition on columns, such as \"sex == 'F'\".")
+    if not kept.any():
+        raise FormulaValidError(f"--query {query!r} keeps no rows.")
+    selected = data[kept]
+    selected.attrs["source"] = f"the {len(selected):,} of {len(data):,} rows where {query}."
+    return selected
+
+
+def _read(arguments: Namespace, *formulas: str) -> pd.DataFrame:
+    given = vars(arguments)
+    names = [name for text in (*formulas, arguments.query or "") for name in mentioned(text)]
+    names += [*filter(None, map(given.get, COLUMN_OPTIONS)), *(given.get("by") or [])]
+    options = ReadOptions(
+        wanted=names,
+        every_column=arguments.command == "indicators",
+        sep=arguments.sep,
+        decimal=arguments.decimal,
+        dayfirst=arguments.dayfirst,
+        encoding=arguments.encoding,
+        sheet=arguments.sheet,
+        na_values=arguments.na,
+        labels=given.get("by") or [],
+        summary_rows=arguments.summary_rows,
+    )
+    data = read_columns(arguments.file, options)
+    spelled = {fold(name): name for name in data}
+    for name in names:  # The formula and the query may spell one column differently.
+        if name not in data and fold(name) in spelled:
+            data[name] = data[spelled[fold(name)]]
+    if isinstance(data.index, pd.RangeIndex):
+        data.index += 1  # People count rows from 1.
+    return _select(data, arguments.query) if arguments.query else data
+
+
+@contextmanager
+def _cluster(address: str | None) -> Iterator[None]:
+    if address is None:
+        yield
+        return
+    import joblib
+
+    try:
+        from distributed import Client
+
+        client = Client(address, timeout=10)
+    except ImportError:
+        raise FormulaValidError(
+            "--scheduler needs Dask: install the 'dask' extra, formulavalid[dask]."
+        ) from None
+    except (OSError, ValueError) as error:
+        raise FormulaValidError(f"No Dask scheduler answers at {address!r} ({error}).") from None
+    with client, joblib.parallel_config(backend="dask"):
+        yield
+
+
+def _model_options(arguments: Namespace) -> dict[str, Any]:
+    names = (*COLUMN_OPTIONS, "family", "scale", "missing", "reml", "positive", "alpha")
+    return {name: getattr(arguments, name) for name in names}
+
+
+def _test_options(arguments: Namespace) -> dict[str, Any]:
+    from formulavalid.inference.resampling import Settings
+
+    settings = Settings.checked(
+        arguments.resamples, arguments.alpha, arguments.seed, arguments.jobs
+    )
+    return {
+        "tests": arguments.tests,
+        "n_resamples": settings.n_resamples,
+        "alpha": settings.alpha,
+        "rng": settings.seed,
+        "n_jobs": settings.n_jobs,
+    }
+
+
+def _fit(arguments: Namespace, look: dict[str, Any]) -> Report:
+    tests, data = _test_options(arguments), _read(arguments, arguments.formula)
+    with _cluster(arguments.scheduler):
+        if not arguments.by:
+            return fv.fit(arguments.formula, data, **_model_options(arguments)).summary(
+                **tests, **look
+            )
+        groups = fv.fit_groups(
+            arguments.formula, data, arguments.by, arguments.jobs, **_model_options(arguments)
+        )
+        if not groups:
+            raise FormulaValidError(
+                f"No group could be fitted. {next(iter(groups.failures.values()))}"
+            )
+        return groups.summary(**tests, method=arguments.method, **look)
+
+
+def _compare(arguments: Namespace, look: dict[str, Any]) -> Report:
+    options = _model_options(arguments) | _test_options(arguments)
+    formulas = (arguments.simple, arguments.complex)
+    data = _read(arguments, *formulas)
+    with _cluster(arguments.scheduler):
+        return fv.compare(*formulas, data, **options).summary(**look)
+
+
+def _indicators(arguments: Namespace, look: dict[str, Any]) -> Report:
+    data = _read(arguments, arguments.formula)
+    return fv.indicators(
+        arguments.formula, data, arguments.positive, arguments.alpha, arguments.method
+    ).summary(**look)
+
+
+def _demo(arguments: Namespace, look: dict[str, Any]) -> Report:
+    from formulavalid.cli.demo import demo_report
+
+    return demo_report(arguments.seed, **look)
+
+
+def run(arguments: Namespace) -> tuple[str, str | None]:
+    """The text report, and the file that was saved."""
+    output = arguments.output or ("report.html" if arguments.command == "demo" else None)
+    if output:
+        source = getattr(arguments, "file", "-")
+        check_destination(Path(output).expanduser(), ["/dev/stdin" if source == "-" else source])
+    command = {"fit": _fit, "compare": _compare, "indicators": _indicators, "demo": _demo}[
+        arguments.command
+    ]
+    report = command(arguments, {"title": arguments.title, "template_dir": arguments.templates})
+    if output:
+        report.save(output)
+    return report.as_text(), output

@@ -1,0 +1,1 @@
+"""From a file or a frame, and a formula, to clean columns."""

@@ -1,0 +1,1 @@
+"""The error model: a variance that changes, series, and clusters."""

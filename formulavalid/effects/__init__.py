@@ -1,0 +1,1 @@
+"""What any term's curve gives: marginal means, bands and predictions."""

@@ -1,0 +1,1 @@
+"""The response's distribution, a file for each. `registry` lists them."""

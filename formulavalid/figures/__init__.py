@@ -1,1 +1,0 @@
-"""Drawing on matplotlib axes. matplotlib itself loads only when something is drawn."""

@@ -1,0 +1,189 @@
+"""The (restricted) likelihood of a mixed model and its derivatives, from cross-products alone.
+
+Subjects are eliminated first, block by block, which leaves the Gram matrix Γ of [C y] under
+V = I + Z G Z′. The other random effects are then penalties P on C's coefficients. Columns are
+scaled by P^(−1/2), so that A = SΓS + I stays finite when a variance is zero. All variances are
+relative to σ², and the objective is −2 log likelihood up to a constant:
+
+    log|V| + log|A| + q/σ² + m log σ²,    q = the penalised residual sum of squares.
+"""
+
+from dataclasses import dataclass, field
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+from scipy.linalg import lapack
+
+from formulavalid.numerics.arrays import Array
+from formulavalid.numerics.linalg import invert_upper, row_squares
+from formulavalid.numerics.subject_blocks import own_forms, per_subject, square_root, to_dense
+
+
+@dataclass(frozen=True)
+class Variances:
+    """Each penalty's λ (inf for no variance), and the subjects' covariance G (q, q)."""
+
+    lam: Array
+    subject: Array = field(default_factory=lambda: np.empty((0, 0)))
+
+
+@dataclass(frozen=True)
+class CrossProducts:
+    """`gram` is that of [C y]; `within` (subjects, q, q) and `between` (subjects × q, c + 1) are
+    the subjects' columns against themselves and against [C y]."""
+
+    gram: Array
+    penalties: Array
+    nobs: int
+    reml: bool
+    scale_bounds: tuple[float, float]
+    within: Array | None = None
+    between: Any = None
+    correlated: int = 0
+
+    @cached_property
+    def penalised(self) -> Array:
+        return np.asarray(self.penalties.any(axis=0))
+
+    @cached_property
+    def dof(self) -> int:
+        return self.nobs - int(np.sum(~self.penalised)) * self.reml
+
+    def profiled(self, q: Any) -> tuple[Any, Any]:
+        """The best σ² for a penalised sum of squares q, and the objective's part that it sets."""
+        q = np.maximum(q, max(1e-15 * self.gram[-1, -1], 1e-290))
+        scale = np.clip(q / self.dof, *self.scale_bounds)
+        return scale, q / scale + self.dof * np.log(scale)
+
+
+class Evaluation:
+    """The likelihood at one set of variances. `objective` is inf where rounding defeats it."""
+
+    def __init__(
+        self, products: CrossProducts, variances: Variances, like: "Evaluation | None" = None
+    ) -> None:
+        self.products, self.variances = products, variances
+        self.gram: Array = products.gram
+        self.subject_log_det: float = 0.0
+        self.shrinkage: Array = np.empty((0, 0, 0))
+        if like is not None and like.variances.subject is variances.subject:
+            self.gram, self.subject_log_det = like.gram, like.subject_log_det
+            self.shrinkage = like.shrinkage
+        elif products.within is not None:
+            self._absorb(products.within)
+        penalised = products.penalised
+        self.shares = np.minimum(variances.lam, 1e150)[:, None] * products.penalties
+        precision = np.where(penalised, self.shares.sum(axis=0), 1.0)
+        self.shares /= precision
+        self.stretch = np.append(precision**-0.5, 1.0)
+        self.system = self.gram * self.stretch * self.stretch[:, None]
+        self.system[np.diag_indices(len(penalised))] += penalised
+        upper, failed = lapack.dpotrf(self.system[:-1, :-1])
+        self.objective = np.inf
+        if failed:
+            return
+        self.root = invert_upper(upper)
+        whitened = self.system[-1, :-1] @ self.root
+        self.scaled_coef = self.root @ whitened
+        self.q = float(self.system[-1, -1] - whitened @ whitened)
+        if not products.reml and penalised.any():
+            upper = lapack.dpotrf(self.system[:-1, :-1][np.ix_(penalised, penalised)])[0]
+        self._counted = upper if products.reml or penalised.any() else upper[:0, :0]
+        self.log_det = self.subject_log_det + 2 * float(np.log(np.diag(self._counted)).sum())
+        self.scale, misfit = map(float, products.profiled(self.q))
+        self.objective = self.log_det + misfit
+
+    def _absorb(self, within: Array) -> None:
+        half = square_root(self.variances.subject)
+        inner = half.T @ within @ half + np.eye(len(half))
+        if len(half) == 1:
+            inverse, self.subject_log_det = 1 / inner, float(np.log(inner).sum())
+        else:
+            inverse = np.linalg.inv(inner)
+            self.subject_log_det = float(np.linalg.slogdet(inner)[1].sum())
+        self.shrinkage = half @ inverse @ half.T
+        between = self.products.between
+        self.gram = self.gram - to_dense(between.T @ per_subject(self.shrinkage, between))
+
+    @property
+    def coef(self) -> Array:
+        return np.asarray(self.scaled_coef * self.stretch[:-1])
+
+    @property
+    def coef_root(self) -> Array:
+        return np.asarray(self.root * self.stretch[:-1, None])
+
+    @cached_property
+    def loadings(self) -> Any:
+        """How the subjects' effects respond to the other coefficients."""
+        return per_subject(self.shrinkage, self.products.between[:, :-1])
+
+    @property
+    def effects(self) -> Array:
+        """(subjects, q)."""
+        rest = self.products.between @ np.append(-self.coef, 1.0)
+        return np.asarray(per_subject(self.shrinkage, rest[:, None])).reshape(
+            len(self.shrinkage), -1
+        )
+
+    @cached_property
+    def column_edf(self) -> Array:
+        return np.asarray(1 - self.products.penalised * row_squares(self.root)).clip(0)
+
+    @cached_property
+    def subject_edf(self) -> float:
+        if self.products.within is None:
+            return 0.0
+        own, rest = self._under_v(self.products.within)
+        shared = own_forms(rest[:, :-1], self.coef_root @ self.coef_root.T, own.shape[1])
+        return float(np.sum(self.variances.subject * (own - shared).sum(axis=0)))
+
+    def _under_v(self, within: Array) -> tuple[Array, Any]:
+        """Z′V⁻¹Z and Z′V⁻¹[C y]."""
+        left = np.eye(within.shape[1]) - within @ self.shrinkage
+        return left @ within, per_subject(left, self.products.between)
+
+    def derivatives(self, directions: list[Array]) -> tuple[Array, Array, Array]:
+        """The gradient and Hessian in each log λ and along `directions` of G; and ∂/∂G."""
+        products, shares, width = self.products, self.shares, len(self.scaled_coef)
+        inverse = self.root @ self.root.T
+        counted = inverse  # What log|A| inverts: under ML, only the penalised part.
+        if not products.reml:
+            counted, root = np.zeros_like(inverse), invert_upper(self._counted)
+            counted[np.ix_(products.penalised, products.penalised)] = root @ root.T
+        k, size = len(shares), len(shares) + len(directions)
+        gradient, hessian = np.zeros(size), np.zeros((size, size))
+        pulls, q_slopes = np.zeros((size, width)), np.zeros(size)
+        pulls[:k] = shares * self.scaled_coef
+        q_slopes[:k] = pulls[:k] @ self.scaled_coef
+        gradient[:k] = shares @ (np.diag(counted) - 1) + q_slopes[:k] / self.scale
+        hessian[:k, :k] = np.diag(gradient[:k]) + shares @ (shares - shares @ counted**2).T
+        in_covariance = np.empty((0, 0))
+        if products.within is not None:
+            own, rest = self._under_v(products.within)
+            residual = np.append(self.scaled_coef, -1.0)
+            middle = np.pad(counted, (0, 1)) + np.outer(residual, residual) / self.scale
+            shared = own_forms(rest, middle * self.stretch * self.stretch[:, None], own.shape[1])
+            in_covariance = (own - shared).sum(axis=0)
+            q = own.shape[1]
+            pairs = (own.reshape(-1, q * q).T @ (2 * shared - own).reshape(-1, q * q)).reshape(
+                [q] * 4
+            )
+            falls: list[Array] = []
+            for i, direction in enumerate(directions, k):
+                moved = per_subject(np.broadcast_to(direction, own.shape), rest)
+                fall = to_dense(rest.T @ moved) * self.stretch * self.stretch[:, None]
+                pulls[i] = -(fall @ residual)[:-1]
+                q_slopes[i] = -residual @ fall @ residual
+                gradient[i] = np.sum(direction * in_covariance)
+                falls.append(counted @ fall[:-1, :-1])
+                hessian[i, :k] = hessian[:k, i] = shares @ np.einsum("ij,ij->i", falls[-1], counted)
+                by_other = np.einsum("abcd,ad->bc", pairs, direction)
+                for j, (other, earlier) in enumerate(zip(directions, falls, strict=False), k):
+                    value = np.sum(by_other * other) - np.einsum("ij,ji->", falls[-1], earlier)
+                    hessian[i, j] = hessian[j, i] = value
+        hessian -= 2 / self.scale * pulls @ inverse @ pulls.T
+        if products.scale_bounds[0] < self.scale < products.scale_bounds[1]:
+            hessian -= np.outer(q_slopes / self.scale, q_slopes / self.scale) / products.dof
+        return gradient, hessian, in_covariance

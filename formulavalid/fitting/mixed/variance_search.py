@@ -1,0 +1,234 @@
+"""The variances that maximise the likelihood.
+
+Newton's method on log variances finds a local optimum. The exact profile of each λ, with the
+others held, then shows whether a better one exists, on the boundary or elsewhere.
+"""
+
+import numpy as np
+from scipy.linalg import cho_solve, lapack
+
+from formulavalid.fitting.mixed.likelihood import CrossProducts, Evaluation, Variances
+from formulavalid.numerics import spectral
+from formulavalid.numerics.arrays import Array
+
+_ITERATIONS = 200
+_LONGEST_STEP = 4.0
+_LARGEST_PROFILED = 600
+
+
+class _Coordinates:
+    """Parameters of G round its present value: the logs of the correlated part's eigenvalues, a
+    shear that turns its main axis, and the log variance of the remaining columns.
+
+    Unlike fixed Cholesky factors, these stay regular when G is singular.
+    """
+
+    def __init__(self, covariance: Array, correlated: int) -> None:
+        self.size, self.correlated = len(covariance), correlated
+        self.values, self.axes = np.diag(covariance).copy(), np.eye(self.size)
+        if correlated == 2:
+            values, vectors = np.linalg.eigh(covariance[:2, :2])
+            self.values[:2] = np.maximum(values[::-1], 1e-14 * values[1])
+            self.axes[:2, :2] = vectors[:, ::-1]
+        self.groups = [slice(j, j + 1) for j in range(correlated)]
+        self.groups += [slice(correlated, None)] * (self.size > correlated)
+        self.variances = np.array([self.values[group][0] for group in self.groups])
+
+    def directions(self) -> list[Array]:
+        found = [(self.axes[:, g] * self.values[g]) @ self.axes[:, g].T for g in self.groups]
+        if self.correlated == 2:
+            turn = self.values[0] * np.outer(self.axes[:, 0], self.axes[:, 1])
+            found.append(turn + turn.T)
+        return found
+
+    def add_curvature(self, gradient: Array, hessian: Array, in_covariance: Array) -> None:
+        """Add what the parameters' own non-linearity contributes to the Hessian."""
+        logs = np.arange(len(self.groups))
+        hessian[logs, logs] += gradient[logs]
+        if self.correlated == 2:
+            minor = self.axes[:, 1]
+            hessian[-1, -1] += 2 * self.values[0] * minor @ in_covariance @ minor
+            hessian[0, -1] += gradient[-1]
+            hessian[-1, 0] += gradient[-1]
+
+    def covariance(self, variances: Array, shear: float = 0.0) -> Array:
+        values, axes = self.values.copy(), self.axes.copy()
+        for group, variance in zip(self.groups, variances, strict=True):
+            values[group] = variance
+        if self.correlated == 2:
+            axes[:, 0] += shear * axes[:, 1]
+        return np.asarray((axes * values) @ axes.T)
+
+
+def _descent(gradient: Array, hessian: Array, is_log: Array) -> Array:
+    """A Newton step that goes downhill, with no coordinate much past the longest step."""
+    diagonal = np.diag(hessian).copy()
+    # Near zero variance the objective is linear in the variance, so Newton's method would creep
+    # by 1 in its log. Dropping that curvature lets it go all the way.
+    creeping = is_log & (np.abs(diagonal - gradient) < 0.2 * np.abs(gradient))
+    hessian = hessian - np.diag(creeping * gradient)
+    unit = np.sqrt(np.abs(np.diag(hessian)) + np.abs(gradient) / _LONGEST_STEP + 1e-12)
+    values, vectors = np.linalg.eigh(hessian / unit / unit[:, None])
+    damping = np.diag(np.abs(gradient) / _LONGEST_STEP / unit**2 + 1e-10)
+    convex = (vectors * np.abs(values)) @ vectors.T + damping
+    step = -np.linalg.solve(convex, gradient / unit) / unit
+    return np.asarray(step / max(1.0, np.abs(step).max() / (2 * _LONGEST_STEP)))
+
+
+class VarianceSearch:
+    """`given` holds each λ that is fixed, and NaN for the others."""
+
+    def __init__(self, products: CrossProducts, given: Array) -> None:
+        self.products, self.given, self.free = products, given, np.isnan(given)
+        information = np.diag(products.gram)[:-1]
+        ratios = [information[row > 0] / row[row > 0] for row in products.penalties]
+        self.top = np.array([ratio.max() + 1e-200 for ratio in ratios])
+        self.typical = np.maximum([np.median(ratio) for ratio in ratios], 1e-12 * self.top)
+        self.subject_top = np.empty(0)
+        if products.within is not None:
+            own = np.einsum("sii->i", products.within) / len(products.within)
+            groups = _Coordinates(np.eye(len(own)), products.correlated).groups
+            self.subject_top = np.array([own[group].max() for group in groups])
+        self.overlapping = np.count_nonzero(products.penalties, axis=0) > 1
+
+    def start(self, size: float = 1.0) -> Variances:
+        """Moderate variances, or none for `size` 0."""
+        with np.errstate(divide="ignore"):
+            lam = np.where(self.free, 10 * self.typical / size, self.given)
+        q = 0 if self.products.within is None else self.products.within.shape[1]
+        coordinates = _Coordinates(np.eye(q), self.products.correlated)
+        subject = np.diag(
+            np.sort(np.diag(coordinates.covariance(3 * size / self.subject_top)))[::-1]
+        )
+        return Variances(np.maximum(lam, 1e-10 * self.typical), subject)
+
+    def _inside(self, lam: Array, coordinates: _Coordinates, step: Array) -> Variances:
+        """The variances after a step in log variance, kept off the boundary."""
+        k, logs = int(self.free.sum()), len(coordinates.groups)
+        lam = lam.copy()
+        moved = lam[self.free] * np.exp(-step[:k])
+        lam[self.free] = np.clip(moved, 1e-10 * self.typical[self.free], 1e10 * self.top[self.free])
+        variances = coordinates.variances * np.exp(step[k : k + logs])
+        variances = np.clip(variances, 1e-10 / self.subject_top, 1e13 / self.subject_top)
+        shear = step[-1] if coordinates.correlated == 2 else 0.0
+        return Variances(lam, coordinates.covariance(variances, shear))
+
+    def _noise(self, at: Evaluation) -> float:
+        """How far rounding can move the objective."""
+        return (
+            1e-10 + 4e-16 * float(self.products.gram[-1, -1]) / at.scale + 1e-15 * abs(at.objective)
+        )
+
+    def _newton(self, at: Evaluation, iterations: int) -> tuple[Evaluation, bool]:
+        k = int(self.free.sum())
+        for _ in range(iterations):
+            coordinates = _Coordinates(at.variances.subject, self.products.correlated)
+            directions = coordinates.directions()
+            gradient, hessian, in_covariance = at.derivatives(directions)
+            moving = np.append(self.free, np.ones(len(directions), bool))
+            # A rise in log λ is a fall in log variance.
+            signs = np.append(-np.ones(k), np.ones(len(directions)))
+            gradient = gradient[moving] * signs
+            hessian = hessian[np.ix_(moving, moving)] * signs * signs[:, None]
+            coordinates.add_curvature(gradient[k:], hessian[k:, k:], in_covariance)
+            sizes = np.append(
+                (self.top / at.variances.lam)[self.free], coordinates.variances * self.subject_top
+            )
+            is_log = np.arange(len(gradient)) < len(sizes)
+            active = np.ones(len(gradient), bool)
+            active[is_log] = (sizes > 2e-10) | (gradient[is_log] < -1e-13)
+            unpenalised = at.variances.lam[self.free] <= 2e-10 * self.typical[self.free]
+            active[:k] &= ~(unpenalised & (gradient[:k] < 0))
+            if not active.any():
+                return at, True
+            step = np.zeros(len(gradient))
+            step[active] = _descent(
+                gradient[active], hessian[np.ix_(active, active)], is_log[active]
+            )
+            expected, noise = -gradient @ step, self._noise(at)
+            rising = np.any(
+                (step > 1)[is_log] & (sizes < 1e-2) & (gradient[is_log] < -1e-4 * sizes)
+            )
+            if expected < noise and not rising:
+                return at, True
+            for _ in range(20):
+                trial = Evaluation(self.products, self._inside(at.variances.lam, coordinates, step))
+                if trial.objective < at.objective + noise * rising:
+                    break
+                step /= 3
+            else:
+                return at, bool(expected < 1e-3 + 1e4 * noise)
+            at = trial
+        return at, False
+
+    def _profile(self, at: Evaluation, j: int) -> float:
+        """The best λⱼ on a fine grid, with everything else held."""
+        products, own = self.products, np.append(self.products.penalties[j] > 0, False)
+        stretch = at.stretch.copy()
+        stretch[own] = products.penalties[j][own[:-1]] ** -0.5
+        system = at.gram * stretch * stretch[:, None]
+        system[np.diag_indices(len(own) - 1)] += products.penalised & ~own[:-1]
+        kept = np.append(np.flatnonzero(own), len(own) - 1)
+
+        def without(others: Array) -> Array:
+            rest, cross = system[np.ix_(kept, kept)], system[np.ix_(others, kept)]
+            if len(others):
+                upper = lapack.dpotrf(system[np.ix_(others, others)])[0]
+                rest = rest - cross.T @ cho_solve((upper, False), cross, check_finite=False)
+            return np.asarray(rest)
+
+        reduced = without(np.flatnonzero(~own[:-1]))
+        values, vectors = spectral.directions(reduced[:-1, :-1], float(self.top[j]))
+        ratios = spectral.ratio_grid(values)
+        shares, log_dets = spectral.profile(values, ratios)
+        if not products.reml:
+            among_random = without(np.flatnonzero(products.penalised & ~own[:-1]))[:-1, :-1]
+            log_dets = spectral.profile(spectral.directions(among_random)[0], ratios)[1]
+        squares = (reduced[-1, :-1] @ vectors) ** 2 / values
+        best = ratios[
+            np.argmin(log_dets + products.profiled(reduced[-1, -1] - shares @ squares)[1])
+        ]
+        return float(1 / best) if best else 1e10 * float(self.top[j])
+
+    def _sweep(self, at: Evaluation) -> Evaluation:
+        for j in np.flatnonzero(self.free):
+            own = self.products.penalties[j] > 0
+            if own.sum() <= _LARGEST_PROFILED and not self.overlapping[own].any():
+                lam = at.variances.lam.copy()
+                lam[j] = max(self._profile(at, int(j)), 1e-10 * self.typical[j])
+                trial = Evaluation(self.products, Variances(lam, at.variances.subject), at)
+                at = trial if trial.objective < at.objective - self._noise(at) else at
+        return at
+
+    def _settled(self, at: Evaluation) -> Evaluation:
+        """With every negligible variance set to zero."""
+        coordinates = _Coordinates(at.variances.subject, self.products.correlated)
+        no_curve = self.free & (self.top / at.variances.lam < 1e-6)
+        no_spread = coordinates.variances * self.subject_top < 1e-6
+        if not (no_curve.any() or no_spread.any()):
+            return at
+        subject = coordinates.covariance(coordinates.variances * ~no_spread)
+        return Evaluation(
+            self.products, Variances(np.where(no_curve, np.inf, at.variances.lam), subject)
+        )
+
+    def run(self, previous: Variances | None = None) -> tuple[Evaluation, bool]:
+        """The optimum, and whether the search converged. `previous` is a nearby optimum."""
+        start = self.start()
+        if previous is not None:
+            coordinates = _Coordinates(previous.subject, self.products.correlated)
+            still = np.zeros(len(self.given) + len(coordinates.groups) + 1)
+            start = self._inside(previous.lam, coordinates, still)
+        at = Evaluation(self.products, start)
+        if np.isinf(at.objective) or not (self.free.any() or len(self.subject_top)):
+            return at, bool(np.isfinite(at.objective))
+        alone = self.free.sum() == 1 and not len(self.subject_top)
+        if previous is None or alone:
+            at = self._sweep(at)
+        for _ in range(10):
+            at, converged = self._newton(at, _ITERATIONS)
+            better = at if alone else self._sweep(at)
+            if better is at:
+                break
+            at = better
+        return self._settled(at), converged

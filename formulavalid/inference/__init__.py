@@ -1,0 +1,1 @@
+"""Wald intervals, null models, resampling, and the results of tests."""

@@ -1,0 +1,50 @@
+"""Block algebra for subjects. `between` matrices are (subjects × q, columns), dense or sparse."""
+
+from typing import Any
+
+import numpy as np
+from scipy import sparse
+
+from formulavalid.numerics.arrays import Array
+from formulavalid.numerics.linalg import chunks
+
+
+def compact(between: Array) -> Any:
+    """Sparse, where each subject meets few columns, as with a second random factor."""
+    is_sparse = between.shape[1] > 150 and np.count_nonzero(between) < 0.15 * between.size
+    return sparse.csr_array(between) if is_sparse else between
+
+
+def to_dense(matrix: Any) -> Array:
+    return np.asarray(matrix.toarray() if sparse.issparse(matrix) else matrix)
+
+
+def per_subject(blocks: Array, between: Any) -> Any:
+    """Each subject's rows multiplied by its own (q, q) block."""
+    count, q, _ = blocks.shape
+    if sparse.issparse(between):
+        diagonal = sparse.bsr_array((blocks, np.arange(count), np.arange(count + 1)))
+        return diagonal.tocsr() @ between
+    if q == 1:
+        return blocks[:, 0] * between
+    return (blocks @ between.reshape(count, q, -1)).reshape(count * q, -1)
+
+
+def own_forms(between: Any, middle: Array, q: int) -> Array:
+    """(subjects, q, q): W middle W′ for each subject's rows W."""
+    width = between.shape[1]
+    forms = np.empty((between.shape[0] // q, q, q))
+    for subjects in chunks(len(forms), q * width, 1 << 19):
+        part = between[subjects.start * q : subjects.stop * q]
+        left, right = (part @ middle).reshape(-1, q, width), to_dense(part).reshape(-1, q, width)
+        if q == 1:
+            forms[subjects] = np.einsum("sac,sbc->sab", left, right)
+        else:
+            forms[subjects] = left @ right.transpose(0, 2, 1)
+    return forms
+
+
+def square_root(covariance: Array) -> Array:
+    """L with L L′ = covariance, which may be singular."""
+    values, vectors = np.linalg.eigh(covariance)
+    return np.asarray(vectors * np.sqrt(np.maximum(values, 0)))

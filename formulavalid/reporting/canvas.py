@@ -1,0 +1,137 @@
+"""The look that all figures share, and their export."""
+
+import io
+import threading
+import warnings
+from collections.abc import Callable
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+
+from formulavalid.numerics.arrays import Array
+
+if TYPE_CHECKING:
+    from matplotlib.axes import Axes
+
+Drawing = Callable[["Axes"], None]
+
+# Okabe and Ito's colours, which stay distinct under colour blindness; dashes differ as well.
+COLOURS = ("#0072B2", "#D55E00", "#009E73", "#CC79A7", "#E69F00", "#56B4E9", "#000000")
+DASHES = ("-", "--", "-.", ":")
+BLUE, RED, GREY = COLOURS[0], COLOURS[1], "#6b7480"
+_STYLE: Any = {
+    "font.size": 10,
+    "font.family": ["DejaVu Sans", "sans-serif"],
+    "axes.spines.top": False,
+    "axes.spines.right": False,
+    "axes.edgecolor": GREY,
+    "axes.formatter.useoffset": False,
+    "axes.formatter.limits": (-4, 7),
+    "date.converter": "concise",
+    "text.usetex": False,
+    "svg.hashsalt": "formulavalid",
+    "pdf.fonttype": 42,
+}
+_MOST_MARKERS, _MOST_VECTORS = 20_000, 600
+_lock = threading.Lock()
+
+
+def plain(text: Any, longest: int = 60) -> str:
+    """Text that matplotlib will not read as mathematics."""
+    line = " ".join(str(text).split())
+    return (line if len(line) <= longest else line[: longest - 1] + "…").replace("$", r"\$")
+
+
+def style(index: int) -> dict[str, Any]:
+    return {"color": COLOURS[index % len(COLOURS)], "linestyle": DASHES[index % len(DASHES)]}
+
+
+def axis_values(variable: Any, values: Any) -> Any:
+    """Dates as dates; durations stay in days."""
+    return variable.to_user(values) if variable.kind == "date" else values
+
+
+def label_axes(ax: "Axes", x: Any, y: Any) -> None:
+    ax.set_xlabel(plain(x))
+    ax.set_ylabel(plain(y, 42))
+
+
+def legend(
+    ax: "Axes",
+    handles: list[Any],
+    labels: list[Any],
+    title: str | None = None,
+    outside: bool = False,
+) -> None:
+    if len(handles) <= 12:
+        # The space keeps matplotlib from hiding a label that starts with an underscore.
+        texts = [" " + plain(label, 30) for label in labels]
+        place: dict[str, Any] = (
+            {"loc": "center left", "bbox_to_anchor": (1, 0.5)} if outside else {}
+        )
+        ax.legend(
+            handles,
+            texts,
+            title=title and plain(title),
+            frameon=False,
+            fontsize=9,
+            title_fontsize=9,
+            **place,
+        )
+
+
+def scatter(ax: "Axes", x: Array, y: Array, colour: str = GREY) -> None:
+    """Every point. In a large cloud, points that share a pixel are drawn once."""
+    if len(x) > _MOST_MARKERS:
+        cells = np.zeros(len(x), np.int64)
+        for values in (x.astype(float), y):
+            low = values.min()
+            cells = cells * 200 + (
+                (values - low) * (199.9 / max(values.max() - low, 1e-300))
+            ).astype(np.int64)
+        last = np.full(200 * 200, -1)
+        last[cells] = np.arange(len(x))
+        x, y = x[last[last >= 0]], y[last[last >= 0]]
+    size = np.interp(np.log10(len(x)), [1, 2, 4], [6, 4, 2])
+    opacity = np.interp(np.log10(len(x)), [1, 2, 4], [0.9, 0.55, 0.2])
+    ax.plot(
+        x,
+        y,
+        "o",
+        ms=size,
+        mew=0,
+        color=colour,
+        alpha=opacity,
+        zorder=1,
+        rasterized=len(x) > _MOST_VECTORS,
+    )
+
+
+def on_axes(ax: "Axes | None", draw: Drawing) -> "Axes":
+    """Draw on `ax`, or on a new pyplot figure."""
+    if ax is None:
+        from matplotlib import pyplot
+
+        ax = pyplot.subplots(layout="constrained")[1]
+    draw(ax)
+    return ax
+
+
+def export(draw: Drawing, size: tuple[float, float], kind: str) -> bytes:
+    """A drawing as the bytes of an "svg", "png" or "pdf" file, without touching pyplot."""
+    import matplotlib
+    from matplotlib.figure import Figure
+
+    buffer = io.BytesIO()
+    # The caller's own style must not reach a report. Setting the backend would load pyplot.
+    look: Any = {k: v for k, v in matplotlib.rcParamsDefault.items() if k != "backend"} | _STYLE
+    with _lock, matplotlib.rc_context(look), warnings.catch_warnings():
+        warnings.filterwarnings("ignore", "Glyph .* missing")
+        figure = Figure(figsize=size, layout="tight")
+        draw(figure.subplots())
+        undated = {
+            "svg": {"Date": None, "Creator": None, "Format": None, "Type": None},
+            "pdf": {"CreationDate": None},
+        }
+        figure.savefig(buffer, format=kind, dpi=150, metadata=undated.get(kind))
+    return buffer.getvalue()

@@ -1,0 +1,1 @@
+"""Binary indicators: J scores, exact tests, and their report."""

@@ -1,0 +1,171 @@
+"""Screening binary indicators against a binary outcome."""
+
+import os
+import re
+from collections.abc import Mapping
+from dataclasses import dataclass, replace
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+import pandas as pd
+
+from formulavalid.data.formula.columns import Column, clean
+from formulavalid.data.formula.dataset import Dataset
+from formulavalid.data.formula.scope import Expression, complete_rows
+from formulavalid.data.formula.source import Source
+from formulavalid.errors import FormulaValidError, probability, suggestion
+from formulavalid.screening.j_scores import (
+    read_outcome,
+    refuse_many_values,
+    tabulate,
+    tabulate_columns,
+)
+from formulavalid.screening.table import indicator_table
+
+if TYPE_CHECKING:
+    from matplotlib.axes import Axes
+
+    from formulavalid.reporting.document import Report
+
+_DOT = re.compile(r"(?<=[~+])\s*\.\s*(?=[+-]|$)")
+
+
+@dataclass(frozen=True, eq=False)
+class IndicatorResults:
+    """Binary indicators of one outcome, ranked by Fisher's exact test.
+
+    Attributes
+    ----------
+    table : DataFrame
+        A row per indicator. `supported` follows `pvalue_adjusted`, never J.
+    positive : label
+        The outcome's value that counts as positive.
+    skipped : list of str
+        The columns that ``~ .`` passed over because they are not two-valued.
+    """
+
+    formula: str
+    outcome: str
+    positive: Any
+    table: pd.DataFrame
+    alpha: float
+    method: str
+    skipped: list[str]
+    rows: str
+    attrs: dict[str, Any]
+
+    @property
+    def verdict(self) -> str:
+        """Which indicators the data support, in plain sentences."""
+        from formulavalid.screening.section import verdict
+
+        return "\n\n".join(verdict(self))
+
+    def summary(
+        self, *, title: str | None = None, template_dir: str | os.PathLike[str] | None = None
+    ) -> "Report":
+        """The report, under `title`, with any templates in `template_dir` overriding ours."""
+        from formulavalid.screening.section import indicator_analysis
+
+        return indicator_analysis(self).to_report(title, template_dir)
+
+    def plot(self, ax: "Axes | None" = None) -> "Axes":
+        """Draw a forest plot of the odds ratios, and return the matplotlib axes."""
+        from formulavalid.reporting.canvas import on_axes
+        from formulavalid.screening.figure import draw_forest
+
+        return on_axes(ax, lambda own: draw_forest(own, self.table, self.alpha))
+
+    def __repr__(self) -> str:
+        return self.summary().as_text()
+
+    def _repr_html_(self) -> str:
+        return self.summary()._repr_html_()
+
+
+def _evaluate(data: Dataset, code: str) -> Column:
+    """A column or an expression on all rows, missing where its inputs are."""
+    inputs = {name: data.columns[name] for name in data.scope.columns_in(code)}
+    if (label := data.scope.label(code)) in inputs:
+        return inputs[label]
+    kept = complete_rows(inputs, data.index)[0]
+    part = replace(data, columns=inputs).take(kept)
+    labels, codes = part.scope.column(Expression(code)).labels(), np.full(len(kept), -1)
+    codes[kept] = labels.codes
+    return Column(pd.Categorical.from_codes(codes, labels.categories), "label")
+
+
+def indicators(
+    formula: str, data: Any, positive: Any = None, alpha: float = 0.05, method: str = "holm"
+) -> IndicatorResults:
+    """Rank binary indicators of a binary outcome, with J scores and exact tests.
+
+    Parameters
+    ----------
+    formula : str
+        Such as ``"ill ~ fever + I(age > 65)"``. A dot takes every other two-valued column.
+    data : DataFrame or dict
+        Columns may be 0/1, bool or two labels. Missing values are dropped per indicator.
+    positive : label or dict, optional
+        The outcome's positive value, or a dict of them by outcome and indicator. By default it is
+        True, the larger number, or a word such as "yes". Failing that, it is the outcome's last
+        label, and an indicator's label that goes with it.
+    alpha : float
+        The overall error rate of `supported`, and the level of the intervals.
+    method : str
+        Any method of statsmodels' `multipletests`.
+
+    Returns
+    -------
+    IndicatorResults
+    """
+    alpha, source = probability("alpha", alpha), Source(data)
+    explicit, dots = _DOT.subn(" 1 ", formula) if isinstance(formula, str) else (formula, 0)
+    dataset = Dataset.read(explicit, source, {}, {})
+    syntax, label = dataset.syntax, dataset.scope.label
+    if len(syntax.left) > 1 or any(len(term) > 1 for term in syntax.terms):
+        raise FormulaValidError(
+            "Name one outcome, and join indicators with '+'. For both at once, write I(a & b)."
+        )
+    name, codes = label(syntax.left[0]), [term[0] for term in syntax.terms if term]
+    chosen = dict(positive) if isinstance(positive, Mapping) else {name: positive}
+    seen, outcome, event = read_outcome(
+        _evaluate(dataset, syntax.left[0]), name, chosen.pop(name, None)
+    )
+    # A column that is named outside every term was subtracted.
+    in_terms = {
+        column
+        for code in codes
+        if label(code) not in dataset.columns
+        for column in dataset.scope.columns_in(code)
+    }
+    taken = (set(dataset.columns) - in_terms) | set(dataset.scope.columns_in(syntax.left[0]))
+    others = (
+        [column for column in dict.fromkeys(source.columns) if column not in taken] if dots else []
+    )
+    tables = tabulate_columns(source, others, seen, outcome)
+    skipped = [
+        k
+        for k, t in tables.items()
+        if t.cells is None or (len(t.levels) < 2 and not set(t.levels) <= {0, 1})
+    ]
+    for key in skipped:
+        del tables[key]
+    columns = {label(code): _evaluate(dataset, code) for code in codes}
+    columns |= {k: clean(source.column(k), k) for k in chosen if k in tables}
+    for key, column in columns.items():
+        tables[key] = tabulate(column, key, seen, outcome, chosen.pop(key, None))
+        if tables[key].cells is None:
+            refuse_many_values(column, key)
+    for key in chosen:
+        raise FormulaValidError(
+            f"positive names {key!r}, which is no indicator. "
+            f"{suggestion(str(key), [name, *tables])}"
+        )
+    if not tables:
+        raise FormulaValidError(f"There is no two-valued indicator to test against {name!r}.")
+    rows = replace(dataset, columns={}).without(~seen, f"{name} missing").describe_rows()
+    table = indicator_table(tables, int(seen.sum()), alpha, method)
+    return IndicatorResults(
+        " ".join(formula.split()), name, event, table, alpha, method, skipped, rows, dataset.attrs
+    )

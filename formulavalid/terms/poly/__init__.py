@@ -1,0 +1,1 @@
+"""poly(x, degree): a polynomial, and the choice of its degree."""

@@ -1,0 +1,52 @@
+"""`degree`: is more than a straight line needed, and how much more?"""
+
+import math
+
+import numpy as np
+
+from formulavalid.fitting.problem import Fit
+from formulavalid.inference.resampling import Settings
+from formulavalid.inference.result import Inapplicable, TestResult
+from formulavalid.reporting import formats
+from formulavalid.terms.poly.degree_table import DegreeTable, degree_table
+from formulavalid.terms.poly.term import Polynomial
+
+
+def _adjusted(pvalue: float, table: DegreeTable) -> float:
+    return 1.0 if pvalue >= 1 else -math.expm1(table.testable * math.log1p(-pvalue))
+
+
+def degree(fit: Fit, term: Polynomial, settings: Settings) -> TestResult:
+    """The p-value is below alpha just when the chosen degree is above 1 (above 0 for a line)."""
+    table, x = degree_table(fit, term), term.x.label
+    chosen, lowest = table.degree(settings.alpha), min(table.testable, 2)
+    if chosen is None:
+        raise Inapplicable(table.reason)
+    own = table.deciding
+    best = lowest + int(np.nanargmin(own[lowest:]))
+    pvalue = _adjusted(own[best], table)
+    shape = {0: "a constant", 1: "a straight line", 2: "a parabola"}.get(chosen)
+    higher = f"; no higher degree, up to {table.testable}, is significant" * (
+        chosen < table.testable
+    )
+    evidence = formats.p_equals(own[chosen], table.n_resamples)
+    if table.testable > 1:
+        adjusted = formats.p_equals(_adjusted(own[chosen], table))
+        bound = adjusted.replace("=", "≤") if "≤" in evidence else adjusted
+        evidence += f"; adjusted for {table.testable} degrees, {bound}"
+    finding = (
+        f"The data support a polynomial of degree {chosen} in {x}{f', {shape}' if shape else ''} "
+        f"({evidence}){higher}."
+        if chosen
+        else f"The data show no polynomial trend in {x} (degree 0){higher}."
+    )
+    if chosen == term.degree > 1:
+        finding += " That is the highest degree tried, so a higher one may be needed."
+    return TestResult(
+        f"{'a straight line' if lowest == 2 else 'a constant'} in {x} is enough",
+        float(table.frame["F"][best]),
+        pvalue,
+        note=f"Šidák's adjustment over {formats.plural(table.testable, 'degree')}.",
+        finding=f"{finding} {table.reason}".strip(),
+        details={"degree": chosen},
+    )

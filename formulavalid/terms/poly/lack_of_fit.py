@@ -1,0 +1,64 @@
+"""`lack_of_fit`: the polynomial against a free mean at each x."""
+
+from dataclasses import replace
+
+import numpy as np
+from scipy import special
+
+from formulavalid.fitting.nuisance import nuisance_columns
+from formulavalid.fitting.problem import Fit
+from formulavalid.inference.null_model import independent_units
+from formulavalid.inference.resampling import Settings
+from formulavalid.inference.result import Inapplicable, TestResult
+from formulavalid.numerics.linalg import orthonormalise
+from formulavalid.numerics.rows import Rows
+from formulavalid.terms.poly.term import Polynomial
+
+
+def lack_of_fit(fit: Fit, term: Polynomial, settings: Settings) -> TestResult:
+    problem, solution, x = fit.problem, fit.solution, term.x.label
+    words = f"a polynomial of degree {term.degree} in {x} is adequate"
+    if problem.is_mixed or independent_units(fit)[0] is not None:
+        raise Inapplicable("Pure error needs independent rows and no penalised terms.")
+    levels, codes = np.unique(problem.points[term.x.key], return_inverse=True)
+    if len(levels) == len(codes):
+        return TestResult(
+            words,
+            note=f"No value of {x} repeats, so there is no pure error.",
+            finding=f"No value of {x} repeats, so the polynomial's adequacy cannot be tested.",
+        )
+    if not problem.family.is_linear:
+        raise Inapplicable("The test against pure error is for the Gaussian family.")
+    indicators, weights = Rows.indicators(codes, len(levels)), solution.weights
+    columns = np.hstack([*nuisance_columns(fit, [term]), solution.resid[:, None]])
+    means = indicators.cross(Rows.dense(columns), weights) / np.bincount(codes, weights)[:, None]
+    within = (columns - means[codes]) * np.sqrt(weights)[:, None]
+    varies = np.sum(within**2, axis=0) > 1e-18 * (weights @ columns**2)
+    basis = (
+        orthonormalise(within[:, :-1][:, varies[:-1]])[0] if varies[:-1].any() else within[:, :0]
+    )
+    pure = float(np.sum((within[:, -1] - basis @ (within[:, -1] @ basis)) ** 2))
+    pure_dof = len(codes) - len(levels) - basis.shape[1]
+    dof, lack = fit.df_resid - pure_dof, solution.rss - pure
+    if min(dof, pure_dof) < 1:
+        raise Inapplicable(f"The model leaves no freedom between or within the values of {x}.")
+    ratio = (
+        0.0
+        if lack <= fit.floor
+        else np.inf
+        if pure <= fit.floor
+        else lack / dof / (pure / pure_dof)
+    )
+    result = TestResult(
+        words,
+        ratio,
+        float(special.fdtrc(dof, pure_dof, ratio)),
+        note=f"F on {dof:,.0f} and {pure_dof:,} degrees of freedom; assumes equal variance.",
+        details={"df_lack": int(dof), "df_pure": pure_dof, "pure_error": pure},
+    )
+    verb = "shows" if result.pvalue <= settings.alpha else "shows no"
+    finding = (
+        f"Against repeated values of {x}, degree {term.degree} {verb} lack of fit "
+        f"({result.p_text})."
+    )
+    return replace(result, finding=finding)

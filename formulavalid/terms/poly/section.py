@@ -1,0 +1,114 @@
+"""The report of a `poly` term."""
+
+from functools import partial
+
+import numpy as np
+
+from formulavalid.effects.figure import draw_degrees, draw_polynomial
+from formulavalid.inference.section import pvalue_cells
+from formulavalid.reporting import formats
+from formulavalid.reporting.analysis import Section
+from formulavalid.reporting.blocks import Element, Figure, Note, Table, each
+from formulavalid.terms.poly.findings import PolynomialFindings
+
+
+def _caption(found: PolynomialFindings, alpha: float) -> str:
+    chosen = found.tests.degree(alpha)
+    degree = f"degree {found.term.degree}" if chosen is None else f"the chosen degree, {chosen},"
+    level = formats.percent(1 - alpha)
+    return f"The polynomial of {degree} in {found.term.x.label}, with its {level} band."
+
+
+def _degrees(found: PolynomialFindings, alpha: float) -> Table:
+    tests, linear = found.tests, found.fit.problem.family.is_linear
+    chosen, unadjusted = tests.degree(alpha), tests.unadjusted(alpha)
+    labels = {
+        "coef": "coefficient",
+        "sum_sq": "sum of squares" if linear else "fall in deviance",
+        "deviance": "deviance",
+        "F": "F",
+        "df_resid": "df",
+        "F_critical": "F at 5%",
+        "pvalue": "p",
+        "pvalue_robust": "robust p",
+    }
+    notes = [
+        "No degree was chosen."
+        if chosen is None
+        else f"The chosen degree is {chosen}. Each degree is tested in the fit of that degree.",
+        tests.reason,
+    ]
+    if chosen is not None and unadjusted != chosen:
+        notes.append(
+            f"The highest F that is significant on its own is that of degree {unadjusted}. "
+            "With many "
+            "degrees tried, that rule often picks too high a one."
+        )
+    if tests.frame["df_resid"].iloc[-1] < 1:
+        notes.append(
+            f"Degree {found.term.degree} passes through every point, so it cannot be tested."
+        )
+    cells = dict.fromkeys(("coef", "sum_sq", "F"), each(formats.number))
+    cells["pvalue_robust"] = pvalue_cells([tests.n_resamples] * len(tests.frame))
+    caption = f"{'F-tests' if linear else 'Analysis of deviance'} for the orthogonal polynomials"
+    return Table.of(caption, tests.frame, labels, cells, notes, [] if chosen is None else [chosen])
+
+
+def _forecasts(found: PolynomialFindings) -> list[Element]:
+    table = found.forecast_table()
+    if len(table.columns) < 2:
+        return []
+    notes = ["Degrees that agree within the data can part wildly outside them."]
+    if found.fit.problem.y.min() > 0 and found.results.model.response.log_unit is None:
+        for degree in table.columns[table.min() <= 0]:
+            at = formats.position(
+                table.index[np.argmax(table[degree] <= 0)], float(np.ptp(found.grid(size=2)))
+            )
+            notes.append(
+                f"Degree {degree} has {found.results.model.endog_names} vanish by "
+                f"{found.term.x.label} = {at}."
+            )
+    labels = {degree: f"degree {degree}" for degree in table}
+    alt = (
+        f"Polynomials of degree {formats.series(list(map(str, table)))} over the data and beyond "
+        "it."
+    )
+    return [
+        Table.of("Forecasts by degree", table, labels, notes=notes),
+        Figure(
+            "Each degree's course past the data (shaded).", alt, partial(draw_degrees, found=found)
+        ),
+    ]
+
+
+def _blocks(found: PolynomialFindings, alpha: float) -> list[Element]:
+    chosen = found.lowered(found.tests.degree(alpha))
+    blocks: list[Element] = [_degrees(found, alpha)]
+    if found.term.x.kind == "number":
+        blocks += [
+            Note(f"The fit of degree {chosen.term.degree} is"),
+            Note(chosen.equation, "code"),
+        ]
+    return blocks + _forecasts(found)
+
+
+def _methods(found: PolynomialFindings) -> str:
+    tests = found.tests
+    if tests.degree() is None:
+        return f"A polynomial of degree {found.term.degree} in {found.term.x.label} was fitted."
+    kind = (
+        "an F-test"
+        if np.array_equal(tests.deciding, tests.frame["pvalue"], equal_nan=True)
+        else "a sign-flipping score test"
+        if tests.n_resamples
+        else "a robust (HC3) test (MacKinnon and White 1985)"
+    )
+    return (
+        f"Polynomials in {found.term.x.label} up to degree {found.term.degree} were made "
+        "orthogonal "
+        f"on the data. Each degree was tested by {kind}, and the highest one significant at "
+        "Šidák's adjusted level was chosen."
+    )
+
+
+POLYNOMIAL_SECTION = Section(draw_polynomial, _caption, _blocks, _methods)

@@ -1,0 +1,1 @@
+"""ps(x) and ps(x, z): penalised curves and surfaces."""

@@ -1,0 +1,99 @@
+"""ps(...): reads the options, and picks a curve, a surface or a curve per subject."""
+
+from dataclasses import replace
+from typing import Any
+
+import pandas as pd
+
+from formulavalid import limits
+from formulavalid.design.margin import Margin
+from formulavalid.design.term import Context, Term
+from formulavalid.errors import FormulaValidError, listing, whole_number
+from formulavalid.terms.ps.smooth import Smooth
+from formulavalid.terms.ps.surface import Surface
+from formulavalid.terms.ranef.term import build_random_effect
+
+
+def _surface(context: Context, label: str, codes: list[str], options: dict[str, Any]) -> Surface:
+    pairs = {k: v if isinstance(v, tuple | list) else (v, v) for k, v in options.items()}
+    for name, pair in pairs.items():
+        if len(pair) != 2:
+            raise FormulaValidError(f"{name} in {label} must be one value, or one per direction.")
+    variables, values = zip(*map(context.number, codes), strict=True)
+    most = min(int((len(values[0]) / 8) ** 0.5), 15)
+    margins = tuple(
+        Margin.learn(label, x, **{name: pair[i] for name, pair in pairs.items()}, most=max(most, 5))
+        for i, x in enumerate(values)
+    )
+    surface = Surface(label, variables, margins)
+    whole_number(f"The number of basis functions in {label}", surface.size, 1, limits.SURFACE_SIZE)
+    return surface
+
+
+def _subject_curves(
+    context: Context, label: str, x: str, subject: str, options: dict[str, Any]
+) -> Term:
+    if options["lam"] is not None or options["order"] != 2 or options["basis"] == "truncated":
+        raise FormulaValidError(
+            f"In {label}, subjects' curves have an estimated second-order penalty: leave out "
+            "lam, order and basis='truncated'."
+        )
+    k = 8 if options["k"] is None else options["k"]
+    options["k"] = whole_number(f"k in {label}", k, 3, limits.SUBJECT_BASIS_SIZE)
+    lines = build_random_effect(context, label, subject, slope=x)
+    return replace(lines, margin=Margin.learn(label, context.number(x)[1], **options))
+
+
+def build_spline(
+    context: Context,
+    label: str,
+    x: str,
+    z: str | None = None,
+    *,
+    k: Any = None,
+    degree: Any = 3,
+    order: Any = 2,
+    basis: Any = "bspline",
+    lam: Any = None,
+    period: Any = None,
+    by: str | None = None,
+    shared: Any = False,
+    subject: str | None = None,
+) -> Term:
+    options = {
+        "k": k,
+        "degree": degree,
+        "order": order,
+        "basis": basis,
+        "lam": lam,
+        "period": period,
+    }
+    if z is not None and z.isdigit() and k is None:  # ps(x, 20)
+        options["k"], z = int(z), None
+    if sum(code is not None for code in (z, by, subject)) > 1:
+        raise FormulaValidError(f"{label} can take only one of a second variable, by and subject.")
+    if z is not None:
+        return _surface(context, label, [x, z], options)
+    if subject is not None:
+        return _subject_curves(context, label, x, subject, options)
+    variable, values = context.number(x)
+    margin = Margin.learn(label, values, **options)
+    if by is None:
+        return Smooth(label, (variable,), (margin,))
+    factor, codes = context.factor(by)
+    smooth = Smooth(
+        label, (variable,), (margin,), factor, bool(shared), context.claim_means(factor)
+    )
+    if smooth.levels < 2 or smooth.size > limits.COEFFICIENTS:
+        raise FormulaValidError(
+            f"In {label}, by needs from 2 to {limits.COEFFICIENTS // margin.k:,} levels (the "
+            f"limit), but {factor.label} has {smooth.levels:,}. For many subjects, use subject=."
+        )
+    distinct = pd.Series(values).groupby(codes).nunique()
+    if (poor := distinct.index[distinct < margin.mixed.fixed]).size:
+        raise FormulaValidError(
+            f"{label} needs {margin.mixed.fixed} distinct values of {variable.label} in each "
+            f"level, but {factor.label} = {listing(factor.levels[poor])} has {distinct.min()}. "
+            "Merge that level with another, or leave its rows out."
+        )
+    return smooth

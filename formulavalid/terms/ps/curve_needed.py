@@ -1,0 +1,97 @@
+"""`rlrt` and `robust_line` for a P-spline: is it just a line?"""
+
+from dataclasses import replace
+from functools import partial
+
+import numpy as np
+
+from formulavalid.dependence.series import serial_correlation
+from formulavalid.design.blocks import Block
+from formulavalid.design.margin import Margin
+from formulavalid.fitting.problem import Fit
+from formulavalid.inference.alternatives import random_columns
+from formulavalid.inference.null_model import Directions, NullModel, block_columns
+from formulavalid.inference.resampling import Settings, monte_carlo
+from formulavalid.inference.result import Inapplicable, TestResult
+from formulavalid.inference.wild import nothing_left, wild_test
+from formulavalid.numerics import spectral
+from formulavalid.numerics.arrays import Array
+from formulavalid.reporting import formats
+from formulavalid.terms.ps.smooth import Smooth
+
+
+def _polynomial_null(
+    fit: Fit, term: Smooth, margin: Margin, rho: float
+) -> tuple[NullModel, Block, str]:
+    """The margin's unpenalised part as the null, its Z, and the null in words."""
+    points, fixed = fit.problem.points, margin.mixed.fixed
+    penalised = margin.penalised_basis(points[term.x.key])
+    polynomials = term.each_level(Block(penalised.rows, margin.standardised[:, :fixed]), points)
+    null = NullModel(fit, [term], [polynomials.to_array()], term.x.key, rho)
+    shape = {1: "a constant", 2: "a straight line"}.get(
+        fixed, f"a polynomial of degree {fixed - 1}"
+    )
+    each = f" for each {term.by.label}" if term.by else ""
+    return null, term.each_level(penalised, points), f"{shape} in {term.x.label}{each}"
+
+
+def _simulate(values: Array, dof: int, key: int, start: int, count: int) -> Array:
+    generator = np.random.default_rng([key, start])
+    squares = generator.standard_normal((count, len(values))) ** 2
+    total = squares.sum(axis=1) + 2 * generator.standard_gamma((dof - len(values)) / 2, count)
+    profile = spectral.profile(values, spectral.ratio_grid(values))
+    return np.asarray(spectral.likelihood_ratio(squares, total, dof, *profile).max(axis=1))
+
+
+def rlrt(fit: Fit, term: Smooth, settings: Settings) -> TestResult:
+    """Crainiceanu and Ruppert's (2004) exact null; other variances are held at their estimates."""
+    if not fit.problem.family.is_linear:
+        raise Inapplicable("Its null distribution holds for the Gaussian family only.")
+    null, penalised, shape = _polynomial_null(fit, term, term.margin, 0.0)
+    if exact := nothing_left(null, f"{shape} is enough"):
+        return exact
+    if fit.solution.design.subject is not None:
+        # The exact null fails unless the subjects' covariance is modelled just right.
+        found = wild_test(
+            null,
+            [random_columns(null, penalised)],
+            f"{shape} is enough",
+            settings,
+            studentised=False,
+        )
+        return replace(found, method="")
+    directions = Directions(null, block_columns(penalised), penalised.width)
+    values = directions.diagonalise()[: null.dof]
+    if not len(values):
+        raise Inapplicable("The other terms leave no room for a curve.")
+    squares = directions.against(null.resid)[None, : len(values)] ** 2
+    profile = spectral.profile(values, spectral.ratio_grid(values, 0.005))
+    observed = float(spectral.likelihood_ratio(squares, null.rss, null.dof, *profile).max())
+    draw = partial(_simulate, values, null.dof)
+    found = monte_carlo(
+        f"{shape} is enough", observed, draw, settings, 1, 2e3 + 60 * len(values), 1_000
+    )
+    method = "The restricted likelihood ratio test followed Crainiceanu and Ruppert (2004)."
+    return replace(found, note="Assumes normal errors of equal variance.", method=method)
+
+
+def robust_line(fit: Fit, term: Smooth, settings: Settings) -> TestResult:
+    margin = term.margin
+    if not margin.cyclic:  # Whatever the penalty's order, the question is about a line.
+        margin = replace(margin, k=max(margin.k, 5), degree=3, order=2, basis="bspline")
+    null, penalised, shape = _polynomial_null(fit, term, margin, serial_correlation(fit, term))
+    result = wild_test(null, [random_columns(null, penalised)], f"{shape} is enough", settings)
+    edf = formats.number(float(fit.solution.column_edf[fit.span(term)].sum()), 3)
+    if not result.n_resamples:
+        finding = f"The data lie exactly on {shape}."
+    elif result.pvalue <= settings.alpha:
+        finding = (
+            f"The data support a curve in {term.x.label}, with {edf} effective degrees of freedom: "
+            f"{shape} is rejected ({result.p_text})."
+        )
+    else:
+        finding = (
+            f"The data do not support a curve: {shape} is not rejected ({result.p_text}), though "
+            "a slight bend cannot be ruled out."
+        )
+    return replace(result, finding=finding)

@@ -1,0 +1,1 @@
+"""pwl(x): a broken line."""

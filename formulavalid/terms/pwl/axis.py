@@ -1,0 +1,110 @@
+"""Where breaks may lie: every segment holds `min_size` rows and two distinct x."""
+
+from dataclasses import dataclass
+from functools import cached_property
+
+import numpy as np
+
+from formulavalid.numerics.arrays import Array
+
+
+@dataclass(frozen=True, eq=False)
+class BreakAxis:
+    """The training x of one broken line. A row on a break counts on both sides."""
+
+    x: Array
+    min_size: int
+    grid: str | None
+
+    @cached_property
+    def mean(self) -> float:
+        return float(self.x.mean())
+
+    @cached_property
+    def order(self) -> Array:
+        return np.argsort(self.x)
+
+    @cached_property
+    def rank(self) -> Array:
+        rank = np.empty(len(self.x), np.int64)
+        rank[self.order] = np.arange(len(self.x))
+        return rank
+
+    @cached_property
+    def sorted(self) -> Array:
+        return np.asarray(self.x[self.order])
+
+    @cached_property
+    def distinct(self) -> Array:
+        changes = np.append(True, self.sorted[1:] != self.sorted[:-1])
+        return self.sorted if changes.all() else np.asarray(self.sorted[changes])
+
+    @cached_property
+    def knots(self) -> Array:
+        """The grid's positions. With no grid, breaks may also lie between these."""
+        if self.grid == "midpoints":
+            return np.asarray(self.distinct[:-1] + np.diff(self.distinct) / 2)
+        return self.distinct
+
+    def reach(self, start: Array) -> Array:
+        """The first x at which a segment that begins at `start` may end; inf if there is none."""
+        last = len(self.sorted) - 1
+        first = np.searchsorted(self.sorted, start)
+        second = np.searchsorted(self.sorted, self.sorted[np.minimum(first, last)], "right")
+        end = np.maximum(first + self.min_size - 1, second)
+        return np.where(end <= last, self.sorted[np.minimum(end, last)], np.inf)
+
+    def reach_back(self, end: Array) -> Array:
+        """The last x at which a segment that stops at `end` may begin."""
+        last = np.searchsorted(self.sorted, end, "right") - 1
+        second = np.searchsorted(self.sorted, self.sorted[np.maximum(last, 0)]) - 1
+        start = np.minimum(last - self.min_size + 1, second)
+        return np.where(start >= 0, self.sorted[np.maximum(start, 0)], -np.inf)
+
+    def room(self, held: Array) -> tuple[Array, Array]:
+        """The lowest and highest place for one more break in each segment between `held` ones."""
+        edges = np.concatenate([self.sorted[:1], np.sort(held), self.sorted[-1:]])
+        return self.reach(edges[:-1]), self.reach_back(edges[1:])
+
+    def admits(self, positions: Array, held: Array) -> Array:
+        """Which of the sorted `positions` could be added to the `held` breaks."""
+        admitted = np.zeros(len(positions), bool)
+        for low, high in zip(*self.room(held), strict=True):
+            admitted[
+                np.searchsorted(positions, low) : np.searchsorted(positions, high, "right")
+            ] = 1
+        return admitted
+
+    def packed(self, most: int) -> Array:
+        """As many breaks as fit, up to `most`, each as far left as it may go."""
+        breaks: list[float] = []
+        limit = self.reach_back(self.sorted[-1:])[0]
+        while len(breaks) < most:
+            low = self.reach(np.array(breaks[-1:] or self.sorted[:1]))[0]
+            knot = np.searchsorted(self.knots, low)
+            if knot == len(self.knots) or self.knots[knot] > limit:
+                break
+            breaks.append(self.knots[knot])
+        return np.array(breaks)
+
+    def spread(self, count: int, phase: float = 0.0) -> Array:
+        """About `count` knots, by rank and by distance, and closer together at the ends."""
+        if len(self.knots) <= count:
+            return self.knots
+        low, high = (edge[0] for edge in self.room(np.empty(0)))
+        first = np.searchsorted(self.knots, low)
+        last = np.searchsorted(self.knots, high, "right") - 1
+        half = max(count // 2, 2)
+        steps = (np.arange(half) + (phase + 0.25) % 1) / half
+        by_rank = first + np.round((last - first) * (1 - np.cos(np.pi * steps)) / 2).astype(int)
+        steps = (np.arange(half) + (phase + 0.618) % 1) / half
+        by_distance = np.searchsorted(self.knots, low + steps * (high - low))
+        chosen = np.concatenate([[first, last], by_rank, by_distance])
+        return np.asarray(self.knots[np.unique(np.clip(chosen, first, last))])
+
+    def around(self, positions: Array, span: float, growth: float = 1.7) -> Array:
+        """The knots next to `positions`, and ever sparser ones out to `span` knots away."""
+        count = int(np.log(max(span, 2)) / np.log(growth)) + 2
+        offsets = np.unique(np.round(growth ** np.arange(count)).astype(int))
+        nearby = np.searchsorted(self.knots, positions)[:, None] + np.r_[0, offsets, -offsets]
+        return np.asarray(self.knots[np.unique(np.clip(nearby, 0, len(self.knots) - 1))])

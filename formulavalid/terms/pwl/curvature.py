@@ -1,0 +1,51 @@
+"""`curvature`: does a smooth curve fit better than the kink?"""
+
+from dataclasses import replace
+
+import numpy as np
+
+from formulavalid.dependence.series import serial_correlation
+from formulavalid.design.margin import Margin
+from formulavalid.fitting.coefficients import fit_coefficients
+from formulavalid.fitting.nuisance import effective_columns
+from formulavalid.fitting.problem import Fit
+from formulavalid.inference.alternatives import random_columns
+from formulavalid.inference.null_model import NullModel
+from formulavalid.inference.permutation import straight_line
+from formulavalid.inference.resampling import Settings
+from formulavalid.inference.result import Inapplicable, TestResult
+from formulavalid.inference.wild import wild_test
+from formulavalid.terms.ps.smooth import Smooth
+from formulavalid.terms.pwl.term import BrokenLine
+
+
+def _smooth_is_better(fit: Fit, line: BrokenLine, margin: Margin) -> bool:
+    """By AIC."""
+    smooth = fit_coefficients(fit.problem.replacing(Smooth(line.label, (line.x,), (margin,))))
+    scale = max(float(np.fmin(smooth.scale, fit.scale)), fit.floor, 1e-290)
+    return smooth.deviance / scale + 2 * smooth.edf < fit.deviance / scale + 2 * fit.edf
+
+
+def curvature(fit: Fit, line: BrokenLine, settings: Settings) -> TestResult:
+    """The broken line is the null, and the alternative adds a P-spline to it."""
+    if not line.count or len(line.axis.distinct) < 2 * line.count + 4:
+        raise Inapplicable("It needs a break, and more distinct x than the line has parameters.")
+    margin = Margin.learn(line.label, line.axis.x, most=20)
+    columns = [straight_line(line), effective_columns(fit, line)]
+    null = NullModel(fit, [line], columns, line.x.key, serial_correlation(fit, line))
+    alternative = random_columns(null, margin.penalised_basis(line.axis.x))
+    result = wild_test(
+        null, [alternative], "the segments are straight, with a sharp kink", settings
+    )
+    if result.pvalue > settings.alpha:
+        return result
+    better = _smooth_is_better(fit, line, margin)
+    finding = (
+        f"However, a smooth curve fits better than a kink ({result.p_text}), so the break is "
+        "not evidence "
+        f"of a threshold; consider ps({line.x.label})."
+        if better
+        else f"The segments are not straight ({result.p_text}), though a smooth curve does not "
+        "fit better; another break may be needed."
+    )
+    return replace(result, finding=finding, details={"smooth_is_better": better})

@@ -1,0 +1,117 @@
+"""Fitting a model whose breaks are still to be found."""
+
+import numpy as np
+
+from formulavalid.fitting.coefficients import fit_coefficients, solve_linear
+from formulavalid.fitting.identifiability import Unidentified
+from formulavalid.fitting.problem import Fit, Problem
+from formulavalid.terms.pwl.hinge_pool import Break
+from formulavalid.terms.pwl.search import BreakSearch, placed
+from formulavalid.terms.pwl.term import BrokenLine
+
+
+class _Placement:
+    """Alternates between the breaks and the working weights or variances that depend on them."""
+
+    def __init__(self, straight: Fit, lines: list[BrokenLine]) -> None:
+        self.straight, self.lines = straight, lines
+        self.failure: Unidentified | None = None
+
+    def search(self, fit: Fit) -> BreakSearch:
+        """The search in the working linear model of `fit`."""
+        problem, at = self.straight.problem, fit.solution
+        design = self.straight.solution.design
+        return BreakSearch(solve_linear(problem, design, at.y, at.weights, at, False), self.lines)
+
+    def fit(self, breaks: list[Break], like: Fit, certified: bool = False) -> Fit | None:
+        if not breaks:
+            return None
+        try:
+            lines = placed(self.lines, breaks, certified)
+            fit = fit_coefficients(self.straight.problem.replacing(*lines), like)
+            if fit.df_resid < 1:
+                labels = ", ".join(line.label for line in lines)
+                raise Unidentified(
+                    f"There are too few rows to estimate {labels} beside the other terms."
+                )
+            return fit
+        except Unidentified as error:
+            self.failure = error
+            return None
+
+    def breaks(self, fit: Fit) -> list[Break]:
+        lines = map(fit.problem.named, self.lines)
+        return [(i, float(at)) for i, line in enumerate(lines) for at in line.breaks]
+
+    def settle(self, fit: Fit) -> Fit:
+        """A mixed model: iterate to the breaks that are best under their own variances."""
+        for _ in range(10):
+            before, after = self.breaks(fit), self.search(fit).run()[0]
+            fit = self.fit(after, fit) or fit
+            pairs = zip(before, after, strict=False)
+            if all(abs(a - b) < 1e-6 * np.ptp(self.lines[i].axis.x) for (i, a), (_, b) in pairs):
+                break
+        return fit
+
+    def descend(self, fit: Fit) -> Fit:
+        """A generalised model: accept only moves that lower the true deviance, and shorten them
+        where the working model proves a poor guide."""
+        for _ in range(50):
+            search, current = self.search(fit), self.breaks(fit)
+            span = float(max(len(line.axis.knots) for line in self.lines))
+            proposal, tried = search.run()[0], [current]
+            while True:
+                trial = None if proposal in tried else self.fit(proposal, fit)
+                if trial and trial.deviance < fit.deviance * (1 - 1e-11):
+                    fit = trial
+                    break
+                if span <= 1 or (trial and trial.deviance < fit.deviance * (1 + 1e-11)):
+                    return fit
+                tried.append(proposal)
+                span /= 6
+                proposal = search.nearby(current, span)
+        return fit
+
+    def other_starts(self) -> list[Fit]:
+        """The best of some evenly spread sets of breaks, by true deviance."""
+        fits = []
+        for shift in np.linspace(0.08, 0.92, 12 if len(self.straight.problem.y) < 1e5 else 3):
+            breaks: list[Break] = []
+            for i, line in enumerate(self.lines):
+                own: list[float] = []
+                for share in (np.arange(line.count) + shift) / line.count:
+                    knots, rank = line.axis.knots, int(share * len(line.axis.x))
+                    at = knots[
+                        [min(np.searchsorted(knots, line.axis.sorted[rank]), len(knots) - 1)]
+                    ]
+                    own += list(at[line.axis.admits(at, np.array(own))])
+                breaks += [(i, at) for at in own]
+            complete = len(breaks) == sum(line.count for line in self.lines)
+            fits.append(self.fit(breaks, self.straight) if complete else None)
+        return sorted(filter(None, fits), key=lambda fit: fit.deviance)[:2]
+
+
+def fit_with_breaks(problem: Problem) -> Fit:
+    """Fit the model, finding any breaks that are not yet placed."""
+    straight = fit_coefficients(problem)
+    lines = [line for line in problem.each(BrokenLine) if line.unplaced]
+    if not lines:
+        return straight
+    if straight.is_exact:  # Any break would be fitted to rounding error.
+        return Fit(problem.replacing(*(line.with_count(0) for line in lines)), straight.solution)
+    placement = _Placement(straight, lines)
+    breaks, certified = BreakSearch(straight.solution, lines).run()
+    first = placement.fit(breaks, straight, certified and problem.is_least_squares)
+    fits = [first] if first else []
+    if not problem.family.is_linear and not (problem.is_mixed and first):
+        fits += placement.other_starts()
+    if not fits:
+        raise placement.failure or Unidentified(
+            f"No break in {', '.join(line.label for line in lines)} can be estimated: at every "
+            "allowed position it is collinear with the other terms."
+        )
+    if problem.is_mixed:
+        return placement.settle(fits[0])
+    if problem.family.is_linear:
+        return fits[0]
+    return min(map(placement.descend, fits), key=lambda fit: fit.deviance)

@@ -1,0 +1,144 @@
+"""The profile Q(B) of each break, and the interval that follows from it."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from formulavalid.design.matrix import Design
+from formulavalid.fitting.coefficients import solve_linear
+from formulavalid.fitting.problem import Fit
+from formulavalid.inference.wald import Uncertainty, uncertainty
+from formulavalid.numerics.arrays import Array
+from formulavalid.terms.pwl.hinge_pool import Break, HingePool
+from formulavalid.terms.pwl.term import BrokenLine
+
+# About the 95th percentile of the largest squared t that a straight line yields by chance.
+_CHANCE = 7.5
+
+
+@dataclass(frozen=True)
+class BreakProfile:
+    """One break. `excess` is the rise in Q at `positions` with the other breaks held, and `limit`
+    the rise at which the interval ends."""
+
+    estimate: float
+    lower: float
+    upper: float
+    identified: bool
+    on_bound: bool
+    rivals: Array
+    positions: Array
+    excess: Array
+    limit: float
+
+
+def slope_contrasts(fit: Fit, line: BrokenLine) -> Array:
+    """Rows that pick each segment's slope out of the coefficients; zero for a flat one."""
+    contrasts = np.zeros((len(line.breaks) + 1, len(fit.solution.coef)))
+    contrasts[list(line.sloped), fit.span(line)] = np.eye(len(line.sloped))
+    return contrasts
+
+
+def _pool(fit: Fit, lines: list[BrokenLine]) -> HingePool:
+    straight = fit.problem.replacing(*(line.with_count(line.count) for line in lines))
+    design, at = Design.at(straight.terms, straight.points), fit.solution
+    base = solve_linear(straight, design, at.y, at.weights, at, search=False)
+    knots = []
+    for line in lines:
+        axis, count = line.axis, 300 // len(lines)
+        nearby = axis.around(line.breaks, len(axis.knots) / 8, 1.25 if line.count < 4 else 1.8)
+        between = np.linspace(axis.sorted[0], axis.sorted[-1], 0 if axis.grid else count // 2)
+        ends = [edge for j in range(line.count) for edge in axis.room(np.delete(line.breaks, j))]
+        ends = (
+            [] if axis.grid else [np.clip(edge, axis.sorted[0], axis.sorted[-1]) for edge in ends]
+        )
+        knots.append(np.concatenate([axis.spread(count), nearby, between, line.breaks, *ends]))
+    return HingePool.against(base, lines, knots)
+
+
+def _inflation(spread: Uncertainty, contrast: Array) -> float:
+    """The robust variance of a combination over the model's own."""
+    robust, plain = (
+        np.sum((contrast @ r[: len(contrast)]) ** 2) for r in (spread.root, spread.model_root)
+    )
+    return float(robust / plain) if plain > 0 else 1.0
+
+
+def _crossing(positions: Array, roots: Array, inside: int, outside: int, level: float) -> float:
+    if not 0 <= outside < len(positions):
+        return float(positions[inside])
+    return float(np.interp(level, roots[[inside, outside]], positions[[inside, outside]]))
+
+
+def _rivals(positions: Array, excess: Array, best: int, limit: float) -> Array:
+    """Other minima within the limit, each with a real ridge between it and the next."""
+    found = []
+    for side in (np.arange(best, len(excess)), np.arange(best, -1, -1)):
+        ridge, valley = 0.0, None
+        for i in side:
+            if valley is not None and excess[i] > excess[valley] + limit / 2:
+                found.append(valley)
+                ridge, valley = 0.0, None
+            ridge = max(ridge, excess[i])
+            deep = excess[i] < limit and (ridge > limit or ridge - excess[i] > limit / 2)
+            if deep and (valley is None or excess[i] < excess[valley]):
+                valley = i
+        found += [] if valley is None else [valley]
+    return np.asarray(positions[sorted(found)])
+
+
+def _profile(fit: Fit, pool: HingePool, index: int, j: int, alpha: float) -> BreakProfile:
+    line, spread = pool.lines[index], uncertainty(fit)
+    every = [(i, float(at)) for i, own in enumerate(pool.lines) for at in own.breaks]
+    place = every.index((index, float(line.breaks[j])))
+    others, estimate = every[:place] + every[place + 1 :], every[place][1]
+    # A held break keeps its freedom to move a little, through the hinges at the x beside it.
+    loose: list[Break] = []
+    for owner, at in others:
+        knots = pool.lines[owner].axis.knots
+        after = min(int(np.searchsorted(knots, at, "right")), len(knots) - 1)
+        loose += [(owner, float(knot)) for knot in knots[after - 1 : after + 1]]
+    own = slice(pool.starts[index], pool.starts[index + 1])
+    low, high = (edges[j] for edges in line.axis.room(np.delete(line.breaks, j)))
+    kept = (low <= pool.nodes[own]) & (pool.nodes[own] <= high)
+    positions, gains = pool.nodes[own][kept], pool.single_gains(others)[own][kept]
+    best = int(np.searchsorted(positions, estimate))
+    freed = pool.single_gains(loose)[own][kept] if others else gains
+    excess = np.maximum(freed[best] - freed, 0.0)
+    tangent = np.eye(len(spread.root))[len(fit.solution.coef) + place]
+    change = np.diff(slope_contrasts(fit, line), axis=0)[j]
+    noise = 1e-10 * float(pool.single_gains(()).max())
+    scale = fit.scale if fit.df_resid and not fit.is_exact else 0.0
+    limit = max(scale * _inflation(spread, tangent) * spread.critical(alpha) ** 2, noise)
+    identified = gains[best] > max(_CHANCE * scale * _inflation(spread, change), noise)
+    lower, upper, rivals = low, high, np.empty(0)
+    if identified:
+        inside, roots = np.flatnonzero(excess <= limit), np.sqrt(excess)
+        lower = _crossing(positions, roots, inside[0], inside[0] - 1, np.sqrt(limit))
+        upper = _crossing(positions, roots, inside[-1], inside[-1] + 1, np.sqrt(limit))
+        rivals = _rivals(positions, excess, best, limit)
+    on_bound = best in (0, len(positions) - 1)
+    shown = np.maximum(gains[best] - gains, 0.0)
+    return BreakProfile(
+        estimate, lower, upper, bool(identified), on_bound, rivals, positions, shown, limit
+    )
+
+
+def break_profiles(fit: Fit, line: BrokenLine, alpha: float = 0.05) -> list[BreakProfile]:
+    """A profile for each estimated break of `line`.
+
+    The interval holds every B whose Q is within t²σ² of the minimum, with σ² rescaled by the
+    ratio of the break's robust variance to its classical one.
+    """
+    if not line.estimated:
+        return []
+    key = ("profiles", line.label, alpha)
+    if key not in fit.cache:
+        lines = [own for own in fit.problem.each(BrokenLine) if own.estimated]
+        if "pool" not in fit.cache:
+            fit.cache["pool"] = _pool(fit, lines)
+        index = [own.label for own in lines].index(line.label)
+        fit.cache[key] = [
+            _profile(fit, fit.cache["pool"], index, j, alpha) for j in range(line.count)
+        ]
+    return list(fit.cache[key])

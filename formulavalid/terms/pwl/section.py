@@ -1,0 +1,169 @@
+"""The report of a `pwl` term."""
+
+from functools import partial
+
+import numpy as np
+
+from formulavalid.effects.figure import draw_broken_line, draw_profile
+from formulavalid.inference.section import pvalue_cells
+from formulavalid.inference.wald import uncertainty
+from formulavalid.reporting import formats
+from formulavalid.reporting.analysis import Section
+from formulavalid.reporting.blocks import HALF, Element, Figure, Format, Table, each
+from formulavalid.terms.pwl.findings import BrokenLineFindings
+
+
+def _places(found: BrokenLineFindings) -> Format:
+    return each(partial(formats.position, span=float(np.ptp(found.term.axis.x))))
+
+
+def _caption(found: BrokenLineFindings, alpha: float) -> str:
+    breaks = " Dashed lines mark the breaks" * bool(found.term.count)
+    shading = ", and shading their intervals" * found.term.estimated
+    level = formats.percent(1 - alpha)
+    return (
+        f"The broken line in {found.term.x.label}, with its {level} "
+        f"band.{breaks}{shading}{'.' * bool(breaks)}"
+    )
+
+
+def _breaks(found: BrokenLineFindings, alpha: float) -> Table:
+    table, places, notes = found.breakpoint_table(alpha), _places(found), []
+    for number, row in table.iterrows():
+        if not row["identified"]:
+            notes.append(
+                f"Break {number} is not identified: it fits no better than chance, and could "
+                "lie anywhere in its interval."
+            )
+        if row["on_bound"]:
+            notes.append(
+                f"Break {number} lies on the bound that min_size = {found.term.axis.min_size} sets."
+            )
+        if row["rivals"]:
+            notes.append(
+                f"Break {number} has a rival minimum at "
+                f"{formats.series(places(row['rivals']))}, which fits about as well."
+            )
+    notes.append(
+        "The search is certified: no other breaks give a smaller residual sum of squares."
+        if found.certified
+        else "The search is not certified: these are the best breaks found, but not proven the "
+        "best."
+    )
+    columns = {name: name for name in ("estimate", "lower", "upper")}
+    return Table.of(
+        f"Breaks, with {formats.percent(1 - alpha)} intervals",
+        table,
+        columns,
+        dict.fromkeys(columns, places),
+        notes,
+    )
+
+
+def _selection(found: BrokenLineFindings) -> list[Element]:
+    if (table := found.selection) is None:
+        return []
+    labels = {
+        "rss": "RSS" if found.fit.problem.family.is_linear else "deviance",
+        "bic": "BIC",
+        "pvalue": "p against more",
+        "threshold": "threshold",
+        "chosen": "chosen",
+    }
+    note = "Each count is tested against more breaks, and the first that is not rejected is chosen."
+    cells = {"pvalue": pvalue_cells(table["n_resamples"])}
+    return [
+        Table.of("Number of breaks", table, labels, cells, [note], np.flatnonzero(table["chosen"]))
+    ]
+
+
+def _trends(found: BrokenLineFindings, alpha: float) -> list[Element]:
+    if found.results.model.response.log_unit is None:
+        return []
+    line, average = found.term, found.average_percent_change(alpha=alpha)
+    values = [formats.number(average[name], 3) for name in ("aapc", "lower", "upper")]
+    note = f"Over the whole range, the average (AAPC) is {values[0]}% ({values[1]} to {values[2]})."
+    caption = f"Percent change (APC) per {line.x.unit if line.x.kind == 'number' else 'year'}"
+    labels = {"start": "from", "end": "to", "apc": "APC, %", "lower": "lower", "upper": "upper"}
+    cells = dict.fromkeys(("start", "end"), _places(found))
+    return [Table.of(caption, found.percent_change(alpha), labels, cells, [note])]
+
+
+def _blocks(found: BrokenLineFindings, alpha: float) -> list[Element]:
+    line, level = found.term, formats.percent(1 - alpha)
+    labels = {
+        "start": "from",
+        "end": "to",
+        "nobs": "rows",
+        "slope": "slope",
+        "se": "s.e.",
+        "lower": "lower",
+        "upper": "upper",
+        "pvalue": "p",
+        "correlation": "r",
+    }
+    allowance = " and allow for the breaks having been estimated" * line.estimated
+    notes = [
+        f"Slopes are per {line.x.unit}. p tests a segment's own slope against zero, and r is its "
+        "correlation. Standard errors are "
+        f"{uncertainty(found.fit, guarded=True).description}{allowance}."
+    ]
+    cells = dict.fromkeys(("start", "end"), _places(found)) | {
+        "correlation": each(lambda r: f"{r:.2f}" if r == r else formats.ABSENT)
+    }
+    blocks: list[Element] = [
+        *_selection(found),
+        *([_breaks(found, alpha)] if line.estimated else []),
+    ]
+    blocks.append(
+        Table.of(
+            f"Segments, with {level} intervals",
+            found.segment_table(alpha).rename_axis("no."),
+            labels,
+            cells,
+            notes,
+        )
+    )
+    if line.known:
+        labels = {
+            "change": "change",
+            "se": "s.e.",
+            "lower": "lower",
+            "upper": "upper",
+            "pvalue": "p",
+        }
+        blocks.append(
+            Table.of("Change of slope at each known break", found.slope_changes(alpha), labels)
+        )
+    blocks += _trends(found, alpha)
+    if line.estimated:
+        caption = f"The profile Q(B). Breaks below the dotted line form the {level} interval."
+        alt = (
+            "The residual sum of squares against the position of the break, with its minimum "
+            "marked."
+        )
+        blocks.append(Figure(caption, alt, partial(draw_profile, found=found, alpha=alpha), HALF))
+    return blocks
+
+
+def _methods(found: BrokenLineFindings) -> str:
+    line = found.term
+    start = f"The response was modelled as a continuous broken line in {line.x.label}"
+    start += f", level on the {line.flat}" * bool(line.flat)
+    if line.known:
+        return f"{start}, with breaks fixed in advance."
+    where = {
+        None: "all real positions (Hudson 1966)",
+        "midpoints": "midpoints between neighbouring values",
+        "observed": "the observed values",
+    }
+    counted = " Their number was chosen by testing in sequence." * bool(line.most)
+    return (
+        f"{start}. Breaks were sought over {where[line.axis.grid]}, with at least "
+        f"{line.axis.min_size} rows in each segment.{counted} Their intervals came from the "
+        "profile "
+        "of the residual sum of squares."
+    )
+
+
+LINE_SECTION = Section(draw_broken_line, _caption, _blocks, _methods)

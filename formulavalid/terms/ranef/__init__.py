@@ -1,0 +1,1 @@
+"""ranef(g): a random intercept, line or curve for each subject."""

@@ -1,0 +1,114 @@
+"""`subject_curves`: does each subject need more than a line of its own?"""
+
+from dataclasses import replace
+
+import numpy as np
+
+from formulavalid.fitting.nuisance import nuisance_columns
+from formulavalid.fitting.problem import Fit
+from formulavalid.inference.null_model import canonical_order, independent_units
+from formulavalid.inference.resampling import Settings, monte_carlo
+from formulavalid.inference.result import Inapplicable, TestResult
+from formulavalid.numerics.arrays import Array
+from formulavalid.numerics.linalg import orthonormalise, row_squares
+from formulavalid.numerics.rows import Rows
+from formulavalid.terms.ranef.term import RandomEffect
+
+
+class _WithinSubjects:
+    """Residuals from the population's terms, and from each subject's first `held` columns.
+
+    They are free of those columns' covariance. Each subject's score is divided by
+    its own residual variance, so the null holds when some subjects are noisier than others.
+    """
+
+    def __init__(self, fit: Fit, term: RandomEffect, held: int) -> None:
+        subject, order = fit.solution.design.subject, canonical_order(fit, "")
+        assert subject is not None
+        self.codes = subject.codes[order]
+        self.count = subject.levels
+        self.ones = np.ones(len(order))
+        root_w = np.sqrt(fit.solution.weights[order])[:, None]
+        values = subject.values[order] * root_w
+        self.subjects = Rows.indicators(self.codes, self.count)
+        self.lines, sizes = self._whitened(values[:, : max(held, 1)] * bool(held), 0.0)
+        self.dof = np.bincount(self.codes) - np.sum(sizes > 1e-12 * sizes[:, -1:], axis=1)
+        if not np.any(self.dof >= 2):
+            raise Inapplicable(f"It needs subjects with at least {held + 2} rows.")
+        curves = self._off_lines(values[:, held:])
+        typical = float(np.sum(curves**2)) / np.sum(self.dof > 0)
+        self.curves = self._whitened(curves, typical)[0]
+        others = (
+            np.hstack(
+                nuisance_columns(fit, [term, *independent_units(fit)[1]] if held else [term])
+            )[order]
+            * root_w
+        )
+        rest = self._off_lines(others)
+        varies = np.sum(rest**2, axis=0) > 1e-14 * np.sum(others**2, axis=0)
+        self.basis = orthonormalise(rest[:, varies], 1e-7)[0] if varies.any() else rest[:, :0]
+        self.y = fit.solution.y[order, None] * root_w
+        resid = self.residuals(self.y)[:, 0]
+        totals = np.bincount(self.codes, resid**2)
+        # Each subject's variance, drawn a little towards the common one.
+        self.sizes = np.sqrt((totals + totals.sum() / self.dof.sum()) / (self.dof + 1))[self.codes]
+        room = 1 - row_squares(self.lines.values)
+        self.pool = (resid / np.sqrt(np.maximum(room, 0.3)) / np.maximum(self.sizes, 1e-150))[
+            room > 0.3
+        ]
+
+    def _whitened(self, values: Array, ridge: float) -> tuple[Rows, Array]:
+        """Each subject's columns times (their Gram matrix + ridge)^(−1/2), and its eigenvalues."""
+        q, dense = values.shape[1], Rows.dense(values)
+        grams = dense.by_level(self.codes, self.count).cross(dense, self.ones).reshape(-1, q, q)
+        sizes, axes = np.linalg.eigh(grams)
+        usable = sizes > 1e-12 * sizes[:, -1:]
+        roots = axes * (usable / np.sqrt(np.where(usable, sizes + ridge, 1.0)))[:, None]
+        scaled = dense.by_level(self.codes, self.count).dot(roots.reshape(-1, q))
+        return Rows.dense(scaled).by_level(self.codes, self.count), sizes
+
+    def _off_lines(self, values: Array) -> Array:
+        return np.asarray(values - self.lines.dot(self.lines.cross(Rows.dense(values), self.ones)))
+
+    def residuals(self, samples: Array) -> Array:
+        samples = self._off_lines(samples)
+        samples -= self.basis @ (self.basis.T @ samples)
+        return samples
+
+    def statistics(self, samples: Array) -> Array:
+        resids = self.residuals(samples)
+        scores = self.curves.cross(Rows.dense(resids), self.ones) ** 2
+        totals = self.subjects.cross(Rows.dense(resids * resids), self.ones)
+        explained = scores.reshape(self.count, -1, samples.shape[1]).sum(axis=1)
+        return np.asarray((self.dof * (self.dof >= 2)) @ (explained / np.maximum(totals, 1e-290)))
+
+    def errors(self, generator: np.random.Generator, count: int) -> Array:
+        """Draws from the standardised residuals, at each subject's own size."""
+        picks = generator.integers(len(self.pool), size=(len(self.y), count), dtype=np.int32)
+        return np.asarray(self.pool[picks] * self.sizes[:, None])
+
+    def draw(self, key: int, start: int, count: int) -> Array:
+        return self.statistics(self.errors(np.random.default_rng([key, start]), count))
+
+
+def subject_parts(fit: Fit, term: RandomEffect, held: int, settings: Settings) -> TestResult:
+    """Test whether the subjects' columns after the first `held` have any variance."""
+    within = _WithinSubjects(fit, term, held)
+    words = f"each {term.group.label} departs from the population's curve by a straight line"
+    if np.sum(within.residuals(within.y) ** 2) <= fit.floor:
+        return TestResult.exact_fit(words)
+    n, observed = len(within.y), float(within.statistics(within.y)[0])
+    batch = int(np.clip(2**19 // n, 8, 64))
+    result = monte_carlo(words, observed, within.draw, settings, 2 * n, 150.0 * n, batch)
+    method = "The subjects' own terms were tested by a score statistic with a simulated null."
+    return replace(result, method=method)
+
+
+def subject_curves(fit: Fit, term: RandomEffect, settings: Settings) -> TestResult:
+    result, group = subject_parts(fit, term, 2, settings), term.group.label
+    finding = (
+        f"Each {group} needs its own curve: its own intercept and slope are not enough"
+        if result.pvalue <= settings.alpha
+        else f"The data do not show that each {group} needs its own curve, beyond a line"
+    )
+    return replace(result, finding=f"{finding} ({result.p_text}).")

@@ -1,0 +1,109 @@
+"""ranef(g) and ps(x, subject=s): a random intercept, line or curve for each subject."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from functools import cached_property
+from typing import ClassVar
+
+import numpy as np
+import pandas as pd
+
+from formulavalid.data.formula.variables import NEW_LEVEL, NO_LEVEL, Factor, Number, Points
+from formulavalid.design.blocks import Block, Penalty, SubjectBlock
+from formulavalid.design.margin import Margin
+from formulavalid.design.term import Context, Term
+from formulavalid.errors import FormulaValidError
+from formulavalid.numerics.arrays import Array
+from formulavalid.numerics.rows import Rows
+from formulavalid.numerics.splines import continuation
+
+
+@dataclass(frozen=True, eq=False)
+class RandomEffect(Term):
+    """The subjects of `group`, or its combinations with `within` that the data hold (`pairs`).
+
+    A slope is on (x − centre)/spread. The model's largest random term is `absorbed`: it is
+    eliminated subject by subject, and has no columns in the main design.
+    """
+
+    is_random: ClassVar[bool] = True
+
+    group: Factor
+    within: Factor | None = None
+    pairs: Array | None = None
+    x: Number | None = None
+    centre: float = 0.0
+    spread: float = 1.0
+    margin: Margin | None = None
+    absorbed: bool = False
+
+    @property
+    def levels(self) -> pd.Index:
+        if self.within is None or self.pairs is None:
+            return self.group.levels.rename(self.group.label)
+        outer, inner = np.divmod(self.pairs, len(self.group.levels))
+        arrays = [self.within.levels[outer], self.group.levels[inner]]
+        return pd.MultiIndex.from_arrays(arrays, names=[self.within.label, self.group.label])
+
+    @cached_property
+    def count(self) -> int:
+        return len(self.levels)
+
+    def codes(self, points: Points) -> Array:
+        codes = points[self.group.key]
+        if self.within is None or self.pairs is None:
+            return codes
+        outer = points[self.within.key]
+        found = pd.Index(self.pairs).get_indexer(outer * len(self.group.levels) + codes)
+        return np.where(np.minimum(codes, outer) < 0, np.minimum(codes, outer), found)
+
+    @cached_property
+    def penalties(self) -> list[Penalty]:
+        return [] if self.absorbed else [Penalty(self.label, np.ones(self.count))]
+
+    def block(self, points: Points, lam: Sequence[float] = ()) -> Block:
+        codes = self.codes(points)
+        if self.absorbed:
+            return Block.dense(np.empty((len(codes), 0)))
+        variance = 1 / lam[0] if len(lam) else 0.0
+        rows = Rows.indicators(codes, self.count)
+        return Block(rows, None, variance * (codes == NEW_LEVEL), variance * (codes == NO_LEVEL))
+
+    def subject_block(self, points: Points) -> SubjectBlock:
+        codes = self.codes(points)
+        columns = [np.ones((len(codes), 1))]
+        if self.x is not None:
+            columns.append(((points[self.x.key] - self.centre) / self.spread)[:, None])
+        if self.x is not None and self.margin is not None:
+            rows, known = self.margin.rows(points[self.x.key])
+            vectors = self.margin.standardised[:, self.margin.mixed.fixed :]
+            if not known.all():
+                vectors = continuation(self.margin.root_penalty(len(known)), known)[0] @ vectors
+            columns.append(rows.dot(vectors))
+        return SubjectBlock(codes, self.count, np.hstack(columns), min(len(columns), 2))
+
+
+def build_random_effect(
+    context: Context, label: str, g: str, slope: str | None = None, within: str | None = None
+) -> RandomEffect:
+    group, codes = context.factor(g, open_ended=True)
+    outer = pairs = None
+    if within is not None:
+        outer, outer_codes = context.factor(within, open_ended=True)
+        pairs = np.unique(outer_codes * len(group.levels) + codes)
+    count = len(group.levels if pairs is None else pairs)
+    if not 1 < count < len(codes):
+        raise FormulaValidError(
+            f"{label} needs at least two subjects, and some with more than one row, but "
+            f"{group.label} has {count:,} level{'s' * (count != 1)} in {len(codes):,} rows."
+        )
+    if slope is None:
+        return RandomEffect(label, group, outer, pairs)
+    x, values = context.number(slope)
+    example = np.empty(len(group.levels))
+    example[codes] = values
+    if pairs is None and np.all(values == example[codes]):
+        raise FormulaValidError(
+            f"In {label}, {x.label} does not vary within any subject, so it has no slope there."
+        )
+    return RandomEffect(label, group, outer, pairs, x, float(values.mean()), float(values.std()))
