@@ -89,7 +89,7 @@ def test_a_known_break_against_glm(response, ours, theirs):
     )
     for name in ("params", "bse", "fittedvalues", "deviance", "scale"):
         assert_allclose(getattr(result, name), getattr(glm, name), rtol=1e-5)
-    if result.fit.problem.family.name != "gaussian":
+    if not isinstance(theirs["family"], sm.families.Gaussian):
         assert_allclose([result.llf, result.aic], [glm.llf, glm.aic], rtol=1e-7)
 
 

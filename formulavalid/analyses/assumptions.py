@@ -89,7 +89,8 @@ def _dispersion(fit: Fit) -> Check:
     if not fit.problem.scale_is_known:
         meaning = f"The dispersion is estimated as {formats.number(fit.scale, 3)}"
         meaning += (
-            " (never below 1)" * fit.problem.family.is_count + ", and the intervals allow for it."
+            " (never below 1)" * fit.problem.family.is_discrete
+            + ", and the intervals allow for it."
         )
     else:
         meaning = f"The dispersion is fixed at {fit.scale:g}."
@@ -106,7 +107,7 @@ def assumption_blocks(results: "Results") -> list[Element]:
             heading,
             Note("The fit leaves too little residual variation to check its assumptions."),
         ]
-    linear = fit.problem.family.name == "gaussian"
+    linear = fit.problem.family.is_normal
     checks = [
         *([_variance(results), _normality(fit)] if linear else [_dispersion(fit)]),
         _independence(fit),
@@ -115,7 +116,7 @@ def assumption_blocks(results: "Results") -> list[Element]:
         "assumption"
     )
     blocks: list[Element] = [heading, Table.of("Checks of the residuals", frame)]
-    if fit.problem.family.name == "binomial" and np.all(fit.problem.y % 1 == 0):
+    if fit.problem.family.is_binary(fit.problem.y):
         return blocks  # Residuals of 0 and 1 only trace two curves.
     alt = "Scatter plot of the residuals against the fitted values."
     blocks.append(

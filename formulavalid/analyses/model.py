@@ -16,8 +16,9 @@ from formulavalid.design.matrix import absorbed_term
 from formulavalid.design.ordinary import Ordinary
 from formulavalid.design.term import Context, Readable, Term
 from formulavalid.errors import FormulaValidError, one_of, probability, suggestion, warn
-from formulavalid.families.family import Family
-from formulavalid.families.response import Response, informative_rows, read_response
+from formulavalid.families.base import Family
+from formulavalid.families.registry import family_of
+from formulavalid.families.response import informative_rows, read_response
 from formulavalid.fitting.identifiability import Separated
 from formulavalid.fitting.problem import Problem
 from formulavalid.inference.null_model import is_nested
@@ -55,7 +56,7 @@ def read_request(formula: str, source: Source, options: dict[str, Any]) -> tuple
     if isinstance(formula, str) and formula.replace(" ", "").endswith("~."):
         raise FormulaValidError("'~ .' is for indicators(). Here, name the terms.")
     given = {name: value for name, value in options.items() if name not in COLUMN_OPTIONS}
-    settings = Options(Family.named(given.pop("family", None)), **given)
+    settings = Options(family_of(given.pop("family", None)), **given)
     one_of("missing", settings.missing, ("drop", "raise"))
     probability("alpha", settings.alpha)
     if settings.scale is not None and not (
@@ -125,18 +126,6 @@ def _clusters(data: Dataset, terms: list[Term], context: Context) -> Array | Non
     return codes
 
 
-def _scale_bounds(options: Options, response: Response) -> tuple[float, float]:
-    if options.scale is not None:
-        return float(options.scale), float(options.scale)
-    if (
-        options.family.name == "binomial"
-        and np.all(response.y % 1 == 0)
-        and (np.max(response.trials) <= 1)
-    ):
-        return 1.0, 1.0  # Single trials cannot be overdispersed.
-    return (1.0 if options.family.is_count else 0.0), np.inf
-
-
 class Model:
     """A formula bound to its data. Make one with `from_formula`.
 
@@ -164,7 +153,7 @@ class Model:
             context.points,
             options.family,
             response.offset,
-            _scale_bounds(options, response),
+            response.scale_bounds if options.scale is None else (float(options.scale),) * 2,
             _clusters(data, terms, context),
             bool(options.reml),
             response.trials,

@@ -71,13 +71,13 @@ def _model_blocks(results: "Results", alpha: float) -> list[Element]:
     blocks.append(
         Table.of(caption, results.tidy(alpha).head(_MOST_PARAMETERS), labels, cells, notes)
     )
-    linear = fit.problem.family.is_linear
+    words = fit.problem.family.words
     labels = {
         "edf": "edf",
         "df_resid": "residual df",
-        "scale": "σ²" if linear else "dispersion",
-        "deviance": "RSS" if linear else "deviance",
-        "rsquared": "R²" if linear else "share explained",
+        "scale": words.scale,
+        "deviance": words.deviance,
+        "rsquared": words.explained,
     }
     labels |= {} if fit.is_exact else {"aic": "AIC", "bic": "BIC"}
     glance = results.glance().set_index("nobs").rename_axis("rows")
@@ -99,10 +99,7 @@ def _estimation(results: "Results") -> list[str]:
     if family.is_linear:
         how = f"by {criterion}" if problem.is_mixed else "by least squares"
     else:
-        how = (
-            f"with the {family.name.replace('poisson', 'Poisson')} family and {family.link_name} "
-            "link, by "
-        )
+        how = f"with the {family.title} family and {family.link.name} link, by "
         how += (
             f"iterating a working linear mixed model under {criterion}"
             if problem.is_mixed

@@ -19,12 +19,7 @@ def draw_residuals(ax: "Axes", results: "Results") -> None:
     fit = results.fit
     scatter(ax, fit.solution.predictor, fit.pearson)
     ax.axhline(0, color=BLUE, lw=1)
-    linear = fit.problem.family.is_linear
-    label_axes(
-        ax,
-        "fitted value" if linear else "linear predictor",
-        "residual" if linear else "Pearson residual",
-    )
+    label_axes(ax, fit.problem.family.words.predictor, fit.problem.family.words.residual)
 
 
 def draw_quantiles(ax: "Axes", results: "Results") -> None:

@@ -169,7 +169,9 @@ class Results:
     def llf(self) -> float:
         """The log likelihood given the fitted curves and effects. `mixedlm.llf` is the REML one."""
         unbounded = self.fit.is_exact or self.fit.is_saturated
-        if unbounded and not (self.fit.problem.family.is_count or self.fit.problem.scale_is_known):
+        if unbounded and not (
+            self.fit.problem.family.is_discrete or self.fit.problem.scale_is_known
+        ):
             return math.nan
         return self.fit.problem.loglike(self.fit.mean, self.scale)
 

@@ -46,10 +46,10 @@ def band(ax: "Axes", x: Array, frame: pd.DataFrame, index: int = 0, prefix: str 
 
 def response_label(found: Findings) -> str:
     model = found.results.model
-    name, link = model.endog_names, found.fit.problem.family.link_name
+    name = model.endog_names
     if "exposure" in model.data.options:
         name = f"{name} / {model.data.options['exposure'].rstrip('=')}"
-    return name if link == "identity" else f"{link}({name})"
+    return found.fit.problem.family.link.applied_to(name)
 
 
 def _frame_x(found: Findings, frame: pd.DataFrame) -> Array:
@@ -60,7 +60,7 @@ def _frame_x(found: Findings, frame: pd.DataFrame) -> Array:
 
 def is_sparse(fit: Fit) -> bool:
     """Small counts say little one by one, so figures average them in bins."""
-    return fit.problem.family.is_count and bool(np.median(fit.solution.weights) < 5)
+    return fit.problem.family.is_sparse(fit.solution.weights)
 
 
 def _data(

@@ -45,7 +45,7 @@ class Prediction:
                     f"Predictions have no option {name!r}. {suggestion(name, _OPTIONS)} Give "
                     "alpha to summary_frame."
                 )
-            if name == "exposure" and value is not None and problem.family.link_name != "log":
+            if name == "exposure" and value is not None and not problem.family.link.is_log:
                 raise FormulaValidError("exposure needs a log link, as with family='poisson'.")
         if new is None and not options:
             self.index, self._kept = model.data.index, np.ones(len(problem.y), bool)
@@ -185,12 +185,12 @@ class Prediction:
     @property
     def predicted_mean(self) -> Array:
         """The expected response."""
-        return self._full(self._fit.problem.family.mean(self._predictor))
+        return self._full(self._fit.problem.family.link.mean(self._predictor))
 
     @property
     def se_mean(self) -> Array:
         """Its standard error."""
-        slope = self._fit.problem.family.slope(self._predictor)
+        slope = self._fit.problem.family.link.slope(self._predictor)
         return self._full(np.abs(slope) * np.sqrt(self._variances[0]))
 
     def conf_int(self, obs: bool = False, alpha: float = 0.05) -> Array:
@@ -207,7 +207,7 @@ class Prediction:
                 "use a typical value."
             )
         half = critical * np.sqrt(own + subjects * obs)
-        ends = fit.problem.family.mean_limits(self._predictor, half)
+        ends = fit.problem.family.link.limits(self._predictor, half)
         with np.errstate(invalid="ignore"):
             unfounded = unfounded_upper(
                 fit, self._predictor - self._offset, critical * np.sqrt(own)

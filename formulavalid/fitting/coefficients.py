@@ -37,9 +37,9 @@ def solve_linear(
 
 def _deviance(problem: Problem, predictor: Array) -> float:
     family = problem.family
-    if family.is_power_link and predictor.min() <= 0:
+    if family.link.needs_positive and predictor.min() <= 0:
         return np.inf
-    return family.deviance(problem.y, family.mean(predictor), problem.weights)
+    return family.deviance(problem.y, family.link.mean(predictor), problem.weights)
 
 
 def iterate(
@@ -53,7 +53,7 @@ def iterate(
     Returns it with "converged", "separated" (it runs to infinity at no cost) or "failed".
     """
     family, y, weights = problem.family, problem.y, problem.weights
-    has_units = family.link_has_units
+    has_units = family.link.has_units
     # The start is no fit of the model, so its deviance is no bar for the first step.
     deviance = np.inf
     predictor = family.start(y, weights) if predictor is None else predictor
@@ -64,13 +64,13 @@ def iterate(
         proposal = solve(working - problem.offset, working_weights) + problem.offset
         if not turn and not np.isfinite(_deviance(problem, proposal)):
             # A constant is a valid fit, from which steps can be shortened.
-            predictor = family.link(np.full(len(y), np.average(y, weights=weights)))
+            predictor = family.link.predictor(np.full(len(y), np.average(y, weights=weights)))
             continue
         step = proposal - predictor
         moved = float(np.abs(step).max() / (np.abs(predictor).max() if has_units else 1.0))
         # A penalised fit may rightly give up some deviance as λ changes.
         allowed = deviance * (2 if penalised else 1 + 1e-9)
-        if family.is_count:
+        if family.is_discrete:
             allowed += len(y) if penalised else 1e-9
         else:  # Rounding error, in the deviance's own units.
             allowed += 1e-14 * float(working_weights @ (working**2 + (not has_units)))
@@ -82,9 +82,14 @@ def iterate(
         predictor, change, deviance = predictor + step, abs(deviance - trial), trial
         if moved < (1e-5 if penalised else 1e-7):
             return predictor, "converged"
-        if family.is_count and not has_units and moved > 0.2 and change < 1e-8 + 1e-13 * deviance:
+        if (
+            family.is_discrete
+            and not has_units
+            and moved > 0.2
+            and change < 1e-8 + 1e-13 * deviance
+        ):
             return predictor, "separated"
-    return predictor, "separated" if family.is_count and deviance < 1e-3 else "failed"
+    return predictor, "separated" if family.is_discrete and deviance < 1e-3 else "failed"
 
 
 def _separation(problem: Problem, solution: Solution) -> Separated:
@@ -96,7 +101,7 @@ def _separation(problem: Problem, solution: Solution) -> Separated:
         for j in range(block.width)
     ]
     size, owner = max(sizes)
-    mean = problem.family.mean(solution.predictor + problem.offset)
+    mean = problem.family.link.mean(solution.predictor + problem.offset)
     return Separated(
         owner if size > 1 else "The model", np.asarray(problem.family.variance(mean)) < _VANISHED
     )
@@ -104,7 +109,7 @@ def _separation(problem: Problem, solution: Solution) -> Separated:
 
 def _at_edge(problem: Problem) -> Unidentified:
     return Unidentified(
-        f"Under the {problem.family.link_name} link, the fit runs into means that the "
+        f"Under the {problem.family.link.name} link, the fit runs into means that the "
         f"{problem.family.name} family cannot have. Use a link without that edge, such as the "
         "log, or the logit for proportions."
     )
@@ -127,14 +132,14 @@ def fit_coefficients(problem: Problem, like: Fit | None = None) -> Fit:
             if not solutions:
                 raise
             # The weights have vanished, or grown without bound.
-            separable = problem.family.is_count and not problem.family.link_has_units
+            separable = problem.family.is_discrete and not problem.family.link.has_units
             raise _separation(problem, solutions[0]) if separable else _at_edge(problem) from None
         return solutions[0].predictor
 
     start = like.solution.predictor + problem.offset if like else None
     _, outcome = iterate(problem, solve, start, problem.is_mixed)
     if not solutions:
-        raise Unidentified(f"The {problem.family.link_name} link does not suit these responses.")
+        raise Unidentified(f"The {problem.family.link.name} link does not suit these responses.")
     if outcome == "separated":
         raise _separation(problem, solutions[0])
     fit = Fit(problem, solutions[0])
@@ -148,4 +153,4 @@ def null_deviance(problem: Problem) -> float:
     predictor, _ = iterate(
         problem, lambda y, weights: np.full(len(y), np.average(y, weights=weights))
     )
-    return problem.family.deviance(problem.y, problem.family.mean(predictor), problem.weights)
+    return problem.family.deviance(problem.y, problem.family.link.mean(predictor), problem.weights)

@@ -12,7 +12,8 @@ from formulavalid.design.blocks import Block
 from formulavalid.design.matrix import penalty_spans
 from formulavalid.design.ordinary import Ordinary
 from formulavalid.design.term import Term
-from formulavalid.families.family import Family
+from formulavalid.families.base import Family
+from formulavalid.families.gaussian import LEAST_SQUARES
 from formulavalid.fitting.solution import Solution
 from formulavalid.numerics.arrays import Array
 from formulavalid.numerics.linalg import rounding_floor
@@ -32,7 +33,7 @@ class Problem:
     weights: Array
     terms: tuple[Term, ...]
     points: Points
-    family: Family = field(default_factory=Family)
+    family: Family = LEAST_SQUARES
     offset: Array | float = 0.0
     scale_bounds: tuple[float, float] = (0.0, np.inf)
     clusters: Array | None = None
@@ -82,7 +83,7 @@ class Fit:
 
     @cached_property
     def mean(self) -> Array:
-        return self.problem.family.mean(self.solution.predictor + self.problem.offset)
+        return self.problem.family.link.mean(self.solution.predictor + self.problem.offset)
 
     @cached_property
     def deviance(self) -> float:

@@ -57,7 +57,7 @@ class _Scores:
             scores += resids.T @ columns
             resids *= resids
             variances += resids.T @ (columns * columns)
-        if self.null.fit.problem.family.is_count:
+        if self.null.fit.problem.family.is_discrete:
             variances += _MODEL_SHARE * (self.null.rss / self.null.nobs - variances)
         return scores, variances
 

@@ -71,6 +71,10 @@ class Dataset:
     def text(self) -> str:
         return " ".join(self.formula.restore(self.formula.code).split())
 
+    @property
+    def response_label(self) -> str:
+        return self.scope.label(self.syntax.left[0])
+
     @cached_property
     def scope(self) -> Scope:
         return Scope(self.formula, self.namespace, self.columns, self.index)

@@ -101,7 +101,7 @@ class PolynomialFindings(Findings):
     def _written(self, variable: str, coefs: list[str]) -> str:
         powers = ["", f"*{variable}", *(f"*{variable}**{k}" for k in range(2, len(coefs)))]
         right = " + ".join(c + p for c, p in zip(coefs, powers, strict=False)).replace("+ -", "- ")
-        left, link = self.results.model.endog_names, self.fit.problem.family.link_name
+        left, link = self.results.model.endog_names, self.fit.problem.family.link.name
         others = " + other terms" * (
             len(self.fit.solution.coef) > len(coefs) or np.ndim(self.fit.problem.offset) > 0
         )
@@ -186,7 +186,7 @@ class PolynomialFindings(Findings):
         columns = {}
         for degree in self.compared_degrees if degrees is None else degrees:
             own = self.lowered(degree)
-            columns[degree] = self.fit.problem.family.mean(
+            columns[degree] = self.fit.problem.family.link.mean(
                 own.estimate(own.contrasts({self.term.x.key: x}))
             )
         index = pd.Index(self.term.x.to_user(x), name=self.term.x.label)

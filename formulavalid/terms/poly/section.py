@@ -20,11 +20,11 @@ def _caption(found: PolynomialFindings, alpha: float) -> str:
 
 
 def _degrees(found: PolynomialFindings, alpha: float) -> Table:
-    tests, linear = found.tests, found.fit.problem.family.is_linear
+    tests, words = found.tests, found.fit.problem.family.words
     chosen, unadjusted = tests.degree(alpha), tests.unadjusted(alpha)
     labels = {
         "coef": "coefficient",
-        "sum_sq": "sum of squares" if linear else "fall in deviance",
+        "sum_sq": words.gain,
         "deviance": "deviance",
         "F": "F",
         "df_resid": "df",
@@ -50,7 +50,7 @@ def _degrees(found: PolynomialFindings, alpha: float) -> Table:
         )
     cells = dict.fromkeys(("coef", "sum_sq", "F"), each(formats.number))
     cells["pvalue_robust"] = pvalue_cells([tests.n_resamples] * len(tests.frame))
-    caption = f"{'F-tests' if linear else 'Analysis of deviance'} for the orthogonal polynomials"
+    caption = f"{words.sequential_tests} for the orthogonal polynomials"
     return Table.of(caption, tests.frame, labels, cells, notes, [] if chosen is None else [chosen])
 
 

@@ -58,7 +58,7 @@ def against_more(
         base = NullModel(simple, [line], straight, line.x.key, rho, refit=False) if count else null
         with suppress(Inapplicable):
             return ratio_test(base, null, line, ahead, words, settings)
-    if extra == 1 and not rho and null.starts is None and not simple.problem.family.is_count:
+    if extra == 1 and not rho and null.starts is None and not simple.problem.family.is_discrete:
         scan = HingeScan.prepare(line.axis, null.root_w, null.basis, line.breaks)
         return wild_scan(null, scan, words, settings)
     return wild_test(null, [more_breaks(null, line, line.breaks, extra)], words, settings)

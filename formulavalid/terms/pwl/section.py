@@ -64,7 +64,7 @@ def _selection(found: BrokenLineFindings) -> list[Element]:
     if (table := found.selection) is None:
         return []
     labels = {
-        "rss": "RSS" if found.fit.problem.family.is_linear else "deviance",
+        "rss": found.fit.problem.family.words.deviance,
         "bic": "BIC",
         "pvalue": "p against more",
         "threshold": "threshold",

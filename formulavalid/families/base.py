@@ -1,0 +1,134 @@
+"""What a family owns: its response, dispersion, likelihood, working model and noise."""
+
+from dataclasses import dataclass
+from typing import TYPE_CHECKING, ClassVar, NamedTuple
+
+import numpy as np
+
+from formulavalid.data.formula.dataset import Dataset
+from formulavalid.errors import FormulaValidError
+from formulavalid.families.link import Link
+from formulavalid.families.outcome import Outcome, first_response
+from formulavalid.numerics.arrays import Array
+
+if TYPE_CHECKING:
+    from statsmodels.genmod.families import Family as StockFamily
+
+SIDES = np.array([[-1.0], [1.0]])
+
+
+class Words(NamedTuple):
+    """What a report calls the family's quantities."""
+
+    deviance: str = "deviance"
+    scale: str = "dispersion"
+    explained: str = "share explained"
+    gain: str = "fall in deviance"
+    sequential_tests: str = "Analysis of deviance"
+    predictor: str = "linear predictor"
+    residual: str = "Pearson residual"
+
+
+@dataclass(frozen=True)
+class Family:
+    """A generalised linear model on statsmodels' family `stock`. By default the response is
+    continuous, its mean positive, and its dispersion free."""
+
+    name: str
+    link: Link
+    stock: "StockFamily"
+
+    words: ClassVar[Words] = Words()
+    # The model is linear in y itself, so it needs no iteration, and residuals can be permuted.
+    is_linear: ClassVar[bool] = False
+    # The variance does not depend on the mean, and the errors are taken for normal.
+    is_normal: ClassVar[bool] = False
+    # y is a number of events: the deviance has no units, and a mean can run to zero at no cost.
+    is_discrete: ClassVar[bool] = False
+    mean_range: ClassVar[tuple[float, float]] = (0.0, np.inf)
+
+    @property
+    def title(self) -> str:
+        return self.name
+
+    def check_request(self, data: Dataset) -> None:
+        """Refuse a left side or an option that the family has no use for."""
+        if len(data.syntax.left) > 1:
+            raise FormulaValidError(
+                "The formula needs one response. For a sum, write I(a + b) ~ ..."
+            )
+        if "trials" in data.options:
+            raise FormulaValidError("trials needs family='binomial' and one column of successes.")
+
+    def without_empty(self, data: Dataset) -> Dataset:
+        """Without the rows whose response holds no information."""
+        return data
+
+    def read(self, data: Dataset, positive: object) -> Outcome:
+        return first_response(data, positive)
+
+    def scale_bounds(self, outcome: Outcome) -> tuple[float, float]:
+        """Between which values the dispersion is estimated."""
+        return 0.0, np.inf
+
+    def variance(self, mean: Array) -> Array | float:
+        return np.asarray(self.stock.variance(mean))
+
+    def start(self, y: Array, weights: Array) -> Array:
+        """A predictor near the data from which to iterate."""
+        if np.all(y > 0):
+            return self.link.predictor(y)
+        return self.link.predictor(np.maximum(self.stock.starting_mu(y), np.abs(y).mean() / 10))
+
+    def working(self, y: Array, weights: Array, predictor: Array) -> tuple[Array, Array]:
+        """The response and weights of the linear model that approximates this one.
+
+        Their product with the working residual is each row's score contribution.
+        """
+        with np.errstate(all="ignore"):
+            mean, stretch = self._linearised(predictor)
+            return predictor + (y - mean) * stretch, weights / (stretch**2 * self.variance(mean))
+
+    def _linearised(self, predictor: Array) -> tuple[Array, Array | float]:
+        """The mean, and d predictor / d mean."""
+        return self.link.mean(predictor), 1 / self.link.slope(predictor)
+
+    def deviance(self, y: Array, mean: Array, weights: Array) -> float:
+        """Infinite where a mean is not one that the family can have."""
+        low, high = self.mean_range
+        with np.errstate(all="ignore"):
+            valid = np.all(np.isfinite(mean)) and low <= mean.min() and mean.max() <= high
+            return float(self.stock.deviance(y, mean, weights)) if valid else np.inf
+
+    def loglike(
+        self, y: Array, mean: Array, weights: Array, trials: Array | float, scale: float
+    ) -> float:
+        return float(self.stock.loglike(y, mean, weights, scale=max(scale, 1e-30)))
+
+    def noise_limits(
+        self, mean: Array, weights: Array, scale: float, alpha: float, critical: float
+    ) -> Array:
+        """(2, rows): how far an observation may lie from a known mean, by a law with the family's
+        two moments. `critical` is the t quantile that goes with `alpha`."""
+        from scipy import stats
+
+        shapes = (mean**2 / (scale * self.variance(mean) / weights)).astype(np.float32)
+        shapes, which = np.unique(shapes, return_inverse=True)
+        return np.asarray(mean * (stats.gamma.ppf(tails(alpha), shapes) / shapes)[:, which] - mean)
+
+    def unfounded_upper(self, predictor: Array, half: Array, scale: float) -> Array:
+        """Where the limit `predictor` + `half`, for a row of weight 1, is one that the data
+        themselves rule out."""
+        return np.zeros(len(predictor), bool)
+
+    def is_sparse(self, working_weights: Array) -> bool:
+        """Whether single rows say so little that figures should average them in bins."""
+        return False
+
+    def is_binary(self, y: Array) -> bool:
+        return False
+
+
+def tails(alpha: float) -> Array:
+    """(2, 1): the probabilities at the ends of an interval."""
+    return np.asarray(0.5 + SIDES * (0.5 - alpha / 2))

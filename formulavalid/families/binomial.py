@@ -1,0 +1,79 @@
+"""Yes/no outcomes, and successes among trials."""
+
+import copy
+
+import numpy as np
+
+from formulavalid.data.formula.dataset import Dataset
+from formulavalid.errors import FormulaValidError
+from formulavalid.families.base import tails
+from formulavalid.families.counts import Counts
+from formulavalid.families.outcome import Outcome, first_response, numbers_of, refuse_rows
+from formulavalid.numerics.arrays import Array
+
+# Below this dispersion, the binomial's own quantiles are used for a new observation.
+_NEARLY_BINOMIAL = 1.1
+
+
+class Binomial(Counts):
+    """y is a proportion, and its trials are a factor of the weights."""
+
+    mean_range = (0.0, 1.0)
+
+    def check_request(self, data: Dataset) -> None:
+        if len(data.syntax.left) > 2:
+            super().check_request(data)
+        if "trials" in data.options and len(data.syntax.left) > 1:
+            raise FormulaValidError("trials needs family='binomial' and one column of successes.")
+
+    def without_empty(self, data: Dataset) -> Dataset:
+        if len(data.syntax.left) == 1:
+            return data
+        successes, failures = (numbers_of(data, code) for code in data.syntax.left)
+        return data.without((successes == 0) & (failures == 0), "zero trials")
+
+    def read(self, data: Dataset, positive: object) -> Outcome:
+        y, event, _ = first_response(data, positive, two_valued=True)
+        label, left, trials = data.response_label, data.syntax.left, data.numbers("trials")
+        if len(left) == 2:
+            failures = numbers_of(data, left[1])
+            refuse_rows(data, failures < 0, data.scope.label(left[1]), "negative")
+            trials = y + failures
+        if trials is None:
+            remedy = "For counts, give trials=. For two other codes, name the event with positive=."
+            refuse_rows(data, y > 1, label, "above 1", remedy)
+            return self._checked(data, Outcome(y, event))
+        refuse_rows(data, y < 0, label, "negative", "Counts must be zero or more.")
+        refuse_rows(data, y > trials, label, "more than the number of trials")
+        return self._checked(data, Outcome(y / trials, event, trials))
+
+    def scale_bounds(self, outcome: Outcome) -> tuple[float, float]:
+        if self.is_binary(outcome.y) and np.max(outcome.trials) <= 1:
+            return 1.0, 1.0  # Single trials cannot be overdispersed.
+        return super().scale_bounds(outcome)
+
+    def start(self, y: Array, weights: Array) -> Array:
+        return self.link.predictor((weights * y + 0.5) / (weights + 1))
+
+    def loglike(
+        self, y: Array, mean: Array, weights: Array, trials: Array | float, scale: float
+    ) -> float:
+        stock = copy.copy(self.stock)
+        stock.n = trials
+        return float(stock.loglike(y, mean, weights / trials))
+
+    def noise_limits(
+        self, mean: Array, weights: Array, scale: float, alpha: float, critical: float
+    ) -> Array:
+        from scipy import stats
+
+        trials, ends = np.maximum(np.round(weights), 1), tails(alpha)
+        size = mean * (1 - mean) / (scale * self.variance(mean) / weights) - 1
+        counted = stats.binom.ppf(ends, trials, mean) / trials
+        dispersed = stats.beta.ppf(ends, mean * size, (1 - mean) * size)
+        return np.asarray(
+            np.where((scale < _NEARLY_BINOMIAL) | ~(size > 0), counted, dispersed) - mean
+        )
+
+    def is_binary(self, y: Array) -> bool:
+        return bool(np.all(y % 1 == 0))

@@ -1,0 +1,85 @@
+"""Counts: the Poisson and negative binomial families."""
+
+import numpy as np
+
+from formulavalid.data.formula.dataset import Dataset
+from formulavalid.errors import FormulaValidError
+from formulavalid.families.base import Family, tails
+from formulavalid.families.outcome import Outcome, refuse_rows
+from formulavalid.numerics.arrays import Array
+
+# From this expected count on, a Poisson count is as good as log-normal.
+_LARGE_COUNT = 100
+# The usual rule for when an expected count is large enough to be read on its own.
+_READABLE_COUNT = 5
+# A Poisson mean of this size gives a zero one time in forty.
+_RULED_OUT = -np.log(0.025)
+# An interval of a hundredfold each way, beyond which the normal approximation is not trusted.
+_WIDE = np.log(100)
+
+
+class Counts(Family):
+    """The dispersion is estimated, but never below 1."""
+
+    is_discrete = True
+
+    @property
+    def title(self) -> str:
+        return self.name.replace("poisson", "Poisson")
+
+    def read(self, data: Dataset, positive: object) -> Outcome:
+        return self._checked(data, super().read(data, positive))
+
+    def _checked(self, data: Dataset, outcome: Outcome) -> Outcome:
+        label, y = data.response_label, outcome.y
+        refuse_rows(data, y < 0, label, "negative", "Counts must be zero or more.")
+        if y.max() == self.mean_range[0] or y.min() == self.mean_range[1]:
+            raise FormulaValidError(
+                f"{label!r} has the same outcome in every row, so nothing can be fitted."
+            )
+        return outcome
+
+    def scale_bounds(self, outcome: Outcome) -> tuple[float, float]:
+        return 1.0, np.inf
+
+    def start(self, y: Array, weights: Array) -> Array:
+        return self.link.predictor(y + 0.1 * min(float(y.mean()), 1.0))
+
+    def _linearised(self, predictor: Array) -> tuple[Array, Array]:
+        mean = np.maximum(self.link.mean(predictor), 1e-15)  # Where statsmodels' links clip.
+        return mean, self.stock.link.deriv(mean)
+
+    def loglike(
+        self, y: Array, mean: Array, weights: Array, trials: Array | float, scale: float
+    ) -> float:
+        return float(self.stock.loglike(y, mean, weights))
+
+    def noise_limits(
+        self, mean: Array, weights: Array, scale: float, alpha: float, critical: float
+    ) -> Array:
+        from scipy import stats
+
+        noise, ends = scale * self.variance(mean) / weights, tails(alpha)
+        limits = np.where(
+            mean > 0, mean * np.exp(stats.norm.ppf(ends) * np.sqrt(noise) / mean), 0.0
+        )
+        # A rate with weights is a count over its weight.
+        small = np.flatnonzero((mean > 0) & (mean * weights < _LARGE_COUNT * scale))
+        counts, share = (
+            (mean * weights)[small],
+            np.minimum(mean / (noise * weights), 1 - 1e-9)[small],
+        )
+        limits[:, small] = (
+            stats.nbinom.ppf(ends, counts * share / (1 - share), share) / weights[small]
+        )
+        return np.asarray(limits - mean)
+
+    def unfounded_upper(self, predictor: Array, half: Array, scale: float) -> Array:
+        """Among rows without events, the likelihood is flat below the estimate and falls steeply
+        above it. A symmetric interval then reaches counts that one empty row would rule out."""
+        expected = predictor - np.log(scale)
+        absurd = (expected < 0) & (half > _WIDE) & (expected + half > np.log(_RULED_OUT))
+        return np.asarray(absurd & self.link.is_log)
+
+    def is_sparse(self, working_weights: Array) -> bool:
+        return bool(np.median(working_weights) < _READABLE_COUNT)
