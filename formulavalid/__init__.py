@@ -7,21 +7,22 @@ import importlib
 from typing import TYPE_CHECKING, Any
 
 from formulavalid.errors import FormulaValidError, FormulaValidWarning
+from formulavalid.version import __version__ as __version__
 
 if TYPE_CHECKING:
     from formulavalid import datasets
     from formulavalid.analyses.comparison import compare
     from formulavalid.analyses.groups import GroupResults, fit_groups
     from formulavalid.analyses.model import Model, fit
-    from formulavalid.analyses.results import Results
     from formulavalid.data.readers.table import read_table
-    from formulavalid.inference.result import Validation
+    from formulavalid.inference.validation import Validation
     from formulavalid.reporting.document import Report, report
     from formulavalid.screening.indicators import IndicatorResults, indicators
     from formulavalid.screening.j_scores import cluster_distance, j_score
-    from formulavalid.terms.transforms import poly, ps, pwl
+    from formulavalid.terms.poly.transform import poly
+    from formulavalid.terms.ps.transform import ps
+    from formulavalid.terms.pwl.transform import pwl
 
-__version__ = "0.2.0"
 __all__ = [
     "FormulaValidError",
     "FormulaValidWarning",
@@ -50,11 +51,13 @@ _HOMES = {
     "analyses.model": ["Model", "fit"],
     "analyses.results": ["Results"],
     "data.readers.table": ["read_table"],
-    "inference.result": ["Validation"],
+    "inference.validation": ["Validation"],
     "reporting.document": ["Report", "report"],
     "screening.indicators": ["IndicatorResults", "indicators"],
     "screening.j_scores": ["cluster_distance", "j_score"],
-    "terms.transforms": ["poly", "ps", "pwl"],
+    "terms.poly.transform": ["poly"],
+    "terms.ps.transform": ["ps"],
+    "terms.pwl.transform": ["pwl"],
 }
 
 

@@ -1,7 +1,5 @@
 """Built-in examples. A frame's ``attrs["source"]`` gives its origin, which reports repeat."""
 
-from typing import Any
-
 import numpy as np
 import pandas as pd
 
@@ -17,7 +15,7 @@ __all__ = [
 ]
 
 
-def _sourced(columns: Any, source: str) -> pd.DataFrame:
+def _sourced(columns: object, source: str) -> pd.DataFrame:
     frame = pd.DataFrame(columns)
     frame.attrs["source"] = source
     return frame

@@ -8,7 +8,10 @@ from collections.abc import Iterable
 from itertools import islice
 from numbers import Real
 from types import FrameType
-from typing import Any
+from typing import TypeVar
+
+PACKAGE_FOLDER = os.path.dirname(__file__)
+Choice = TypeVar("Choice", bound=str | None)
 
 
 class FormulaValidError(ValueError):
@@ -22,13 +25,13 @@ class FormulaValidWarning(UserWarning):
 def warn(message: str) -> None:
     """Warn, pointing at the caller's line rather than at this package."""
     frame: FrameType | None = sys._getframe()
-    level, package = 1, os.path.dirname(__file__)
-    while frame is not None and frame.f_code.co_filename.startswith(package):
+    level = 1
+    while frame is not None and frame.f_code.co_filename.startswith(PACKAGE_FOLDER):
         frame, level = frame.f_back, level + 1
     warnings.warn(message, FormulaValidWarning, stacklevel=level)
 
 
-def listing(items: Iterable[Any], limit: int = 5) -> str:
+def listing(items: Iterable[object], limit: int = 5) -> str:
     """The first few items, for a message."""
     shown = [
         repr(str(item)) if isinstance(item, str) else str(item) for item in islice(items, limit + 1)
@@ -36,7 +39,7 @@ def listing(items: Iterable[Any], limit: int = 5) -> str:
     return ", ".join(shown[:limit]) + (", ..." if len(shown) > limit else "")
 
 
-def suggestion(name: str, choices: Iterable[Any]) -> str:
+def suggestion(name: str, choices: Iterable[object]) -> str:
     """A sentence that offers the nearest of `choices`, or lists them."""
     by_folded = {str(choice).casefold(): str(choice) for choice in choices}
     nearest = difflib.get_close_matches(name.casefold(), by_folded, n=1)
@@ -45,26 +48,26 @@ def suggestion(name: str, choices: Iterable[Any]) -> str:
     return f"Choose from: {listing(by_folded.values(), 15)}."
 
 
-def one_of(name: str, value: Any, choices: Iterable[Any]) -> Any:
+def one_of(name: str, value: object, choices: Iterable[Choice]) -> Choice:
     """`value`, if it is one of `choices`."""
     allowed = list(choices)
     if not isinstance(value, str | None) or value not in allowed:
         raise FormulaValidError(f"{name} must be one of {listing(allowed, 20)}, not {value!r}.")
-    return value
+    return next(choice for choice in allowed if choice == value)
 
 
-def whole_number(name: str, value: Any, low: int, high: int) -> int:
+def whole_number(name: str, value: object, low: int, high: int) -> int:
     """`value` as an int, if it is a whole number within its limits."""
     number = value if isinstance(value, Real) and not isinstance(value, bool) else None
-    if number is None or not low <= value <= high or value != int(value):
-        shown = value if number is not None else listing([value])[:40]
-        raise FormulaValidError(
-            f"{name} must be a whole number from {low:,} to {high:,} (the limit), not {shown}."
-        )
-    return int(value)
+    if number is not None and not number < low and number <= high and number % 1 == 0:
+        return int(float(number))
+    shown = number if number is not None else listing([value])[:40]
+    raise FormulaValidError(
+        f"{name} must be a whole number from {low:,} to {high:,} (the limit), not {shown}."
+    )
 
 
-def probability(name: str, value: Any) -> float:
+def probability(name: str, value: object) -> float:
     """`value`, if it lies strictly between 0 and 1."""
     if not isinstance(value, Real) or not 0 < float(value) < 1:
         raise FormulaValidError(f"{name} must lie between 0 and 1, not {value!r}.")

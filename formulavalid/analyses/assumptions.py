@@ -1,32 +1,24 @@
 """Checks of a model's assumptions, each with what follows from it."""
 
 from functools import partial
-from typing import TYPE_CHECKING
 
 import numpy as np
 import pandas as pd
 
 from formulavalid.analyses.residual_figures import draw_quantiles, draw_residuals
-from formulavalid.dependence.series import (
-    lag_correlation,
-    serial_correlation,
-    series_order,
-    term_series,
-)
-from formulavalid.dependence.variance import PLAINLY, variance_pvalue
-from formulavalid.fitting.problem import Fit
-from formulavalid.inference.null_model import independent_units
+from formulavalid.dependence.error_model import PLAIN_Z, ErrorModel
+from formulavalid.dependence.series import lag_correlation, series_order
+from formulavalid.dependence.variance import PLAINLY
+from formulavalid.effects.fitted_model import FittedModel
+from formulavalid.fitting.fit import Fit
 from formulavalid.reporting import formats
 from formulavalid.reporting.blocks import HALF, Element, Figure, Heading, Note, Table
-
-if TYPE_CHECKING:
-    from formulavalid.analyses.results import Results
 
 Check = tuple[str, str, str]
 
 
-def _variance(results: "Results") -> Check:
-    p, robust = variance_pvalue(results.fit), results.cov_type != "model-based"
+def _variance(model: FittedModel) -> Check:
+    p, robust = model.errors.variance_pvalue, model.covariance.method is not None
     if np.isnan(p):
         return "equal variance", "assumed", "There are too few rows to check it."
     if p >= PLAINLY:
@@ -57,19 +49,22 @@ def _normality(fit: Fit) -> Check:
     return "normal errors", f"skewness {skew:.2f}, excess kurtosis {kurtosis - 3:.2f}", meaning
 
 
-def _independence(fit: Fit) -> Check:
-    if (units := independent_units(fit)[0]) is not None:
+def _independence(errors: ErrorModel) -> Check:
+    fit = errors.fit
+    if (units := errors.units) is not None:
         return (
             "independence",
             f"{units.max() + 1:,} clusters",
             "Rows may be dependent within a cluster; clusters must be independent.",
         )
     for term in (term for term in fit.problem.terms if len(term.axes) == 1):
-        if term_series(fit, term) is not None:
+        if errors.series(term) is not None:
             meaning = "The rows form a series. The deciding test allows for correlation."
-            rho = serial_correlation(fit, term)
-            meaning += " The curve and its band do not, and may follow the noise." * (
-                rho > 0.25 and bool(term.penalties)
+            rho = errors.correlation(term)
+            meaning += (
+                " The curve and its band do not, and may follow the noise."
+                if rho > 0.25 and bool(term.penalties)
+                else ""
             )
             return "independence", f"lag-1 correlation {rho:.2f}", meaning
         if (order := series_order(fit.problem.points[term.axes[0].key])) is not None:
@@ -77,7 +72,7 @@ def _independence(fit: Fit) -> Check:
             rho = lag_correlation(resid)
             meaning = (
                 "The errors are correlated, so the p-values are too small."
-                if rho > 2.3 / np.sqrt(len(resid))
+                if rho > PLAIN_Z / np.sqrt(len(resid))
                 else "No clear departure."
             )
             return "independence", f"lag-1 correlation {rho:.2f}", meaning
@@ -89,19 +84,21 @@ def _dispersion(fit: Fit) -> Check:
     if not fit.problem.scale_is_known:
         meaning = f"The dispersion is estimated as {formats.number(fit.scale, 3)}"
         meaning += (
-            " (never below 1)" * fit.problem.family.is_discrete
-            + ", and the intervals allow for it."
-        )
+            " (never below 1)" if fit.problem.family.is_discrete else ""
+        ) + ", and the intervals allow for it."
     else:
         meaning = f"The dispersion is fixed at {fit.scale:g}."
-        meaning += " The data vary more than that, so the intervals are too narrow." * bool(
-            pearson > 1.2 * fit.scale and np.any(fit.problem.y % 1 != 0) | (fit.problem.y.max() > 1)
+        meaning += (
+            " The data vary more than that, so the intervals are too narrow."
+            if pearson > 1.2 * fit.scale
+            and np.any(fit.problem.y % 1 != 0) | (fit.problem.y.max() > 1)
+            else ""
         )
     return "dispersion", f"Pearson χ²/df = {formats.number(pearson, 3)}", meaning
 
 
-def assumption_blocks(results: "Results") -> list[Element]:
-    fit, heading = results.fit, Heading("Assumptions")
+def assumption_blocks(model: FittedModel) -> list[Element]:
+    fit, heading = model.fit, Heading("Assumptions")
     if fit.is_exact or fit.df_resid < 3:
         return [
             heading,
@@ -109,8 +106,8 @@ def assumption_blocks(results: "Results") -> list[Element]:
         ]
     linear = fit.problem.family.is_normal
     checks = [
-        *([_variance(results), _normality(fit)] if linear else [_dispersion(fit)]),
-        _independence(fit),
+        *([_variance(model), _normality(fit)] if linear else [_dispersion(fit)]),
+        _independence(model.errors),
     ]
     frame = pd.DataFrame(checks, columns=["assumption", "finding", "meaning"]).set_index(
         "assumption"
@@ -119,16 +116,14 @@ def assumption_blocks(results: "Results") -> list[Element]:
     if fit.problem.family.is_binary(fit.problem.y):
         return blocks  # Residuals of 0 and 1 only trace two curves.
     alt = "Scatter plot of the residuals against the fitted values."
-    blocks.append(
-        Figure("Residuals against the fit.", alt, partial(draw_residuals, results=results), HALF)
-    )
+    blocks.append(Figure("Residuals against the fit.", alt, partial(draw_residuals, fit=fit), HALF))
     if linear:
         alt = "Normal quantile plot of the residuals."
         blocks.append(
             Figure(
                 "Residuals against normal quantiles.",
                 alt,
-                partial(draw_quantiles, results=results),
+                partial(draw_quantiles, fit=fit),
                 HALF,
             )
         )

@@ -1,52 +1,54 @@
 """Senko's method for any nested pair of models."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from dataclasses import replace
-from typing import Any
+from typing import Unpack
 
 import numpy as np
 
-from formulavalid.analyses.model import Model, read_request
-from formulavalid.analyses.nesting import Extension, NotNested, extension
-from formulavalid.analyses.pair import Pair
-from formulavalid.data.formula.source import Source
+from formulavalid.analyses.model import solve_and_warn
+from formulavalid.analyses.pair import PAIR_TESTS, Pair
+from formulavalid.analyses.request import FitOptions, read_request, specify
+from formulavalid.data.formula.source import Data, Source
+from formulavalid.effects.fitted_model import FittedModel
 from formulavalid.errors import FormulaValidError
-from formulavalid.fitting.problem import Fit
 from formulavalid.inference.resampling import Settings
-from formulavalid.inference.result import TestResult, Validation
-from formulavalid.inference.running import outcome, selected
-from formulavalid.numerics.scheduling import single_threaded_blas
+from formulavalid.inference.running import selected
+from formulavalid.inference.validation import Validation
+from formulavalid.numerics.scheduling import Seed, single_threaded_blas
+from formulavalid.terms.nesting import NotNested
 
 
-def _extension(simple: Fit, complex_: Fit, names: tuple[str, str]) -> Extension:
+def _nested_pair(simple: FittedModel, complex_: FittedModel) -> Pair:
+    first, second = simple.specification.formula, complex_.specification.formula
     try:
-        added = extension(simple, complex_)
+        pair = Pair(simple, complex_)
     except NotNested as reason:
         try:
-            extension(complex_, simple)
+            Pair(complex_, simple)
             advice = " The reverse holds: give the simple model first."
         except NotNested:
             advice = ""
         raise FormulaValidError(
-            f"{names[0]!r} is not nested in {names[1]!r}: {reason}.{advice}"
+            f"{first!r} is not nested in {second!r}: {reason}.{advice}"
         ) from None
-    if not (added.changes_mean or added.subjects):
+    if not pair.adds_anything:
         raise FormulaValidError(
-            f"{names[1]!r} adds nothing to {names[0]!r}, so the pair is not strictly nested."
+            f"{second!r} adds nothing to {first!r}, so the pair is not strictly nested."
         )
-    return added
+    return pair
 
 
 def compare(
     simple_formula: str,
     complex_formula: str,
-    data: Any,
+    data: Data,
     tests: Sequence[str] | None = None,
     n_resamples: int | None = None,
     alpha: float = 0.05,
-    rng: Any = None,
+    rng: Seed = None,
     n_jobs: int | None = None,
-    **options: Any,
+    **options: Unpack[FitOptions],
 ) -> Validation:
     """Test a simple model against a complex one that contains it.
 
@@ -72,35 +74,26 @@ def compare(
         read_request(formula, source, options) for formula in (simple_formula, complex_formula)
     ]
     columns = requests[0][0].columns | requests[1][0].columns
-    simple, complex_ = (Model(replace(own, columns=columns), chosen) for own, chosen in requests)
+    simple, complex_ = (specify(replace(own, columns=columns), chosen) for own, chosen in requests)
     if not np.array_equal(simple.response.y, complex_.response.y):
         raise FormulaValidError(
-            f"The models are not nested: their responses differ ({simple.endog_names} and "
-            f"{complex_.endog_names})."
+            f"The models are not nested: their responses differ ({simple.response.label} and "
+            f"{complex_.response.label})."
         )
-    names = (simple.formula, complex_.formula)
-    fitted = [model.fit().fit for model in (simple, complex_)]
+    fitted = [solve_and_warn(own)._fitted for own in (simple, complex_)]
     with single_threaded_blas():
-        pair = Pair(fitted[0], fitted[1], _extension(fitted[0], fitted[1], names), names)
-        runs: list[Callable[[Settings], TestResult]] = [
-            pair.independence,
-            pair.least_squares_line,
-            pair.closest_line,
-            pair.robust_line,
-        ]
-        chosen = selected(tests, [run.__name__ for run in runs])
+        pair = _nested_pair(*fitted)
+        chosen = selected(tests, [test.name for test in PAIR_TESTS])
         results = tuple(
-            outcome(
-                run, settings.named(run.__name__), run.__name__, names[1], run == pair.robust_line
-            )
-            for run in runs
-            if run.__name__ in chosen
+            test.outcome(pair, complex_.formula, settings.named(test.name))
+            for test in PAIR_TESTS
+            if test.name in chosen
         )
     return Validation(
         results,
         settings.seed,
         settings.alpha,
-        " against ".join(names),
+        " against ".join(pair.names),
         {},
         complex_.data.describe_rows(),
         complex_.data.attrs,

@@ -1,39 +1,40 @@
 """One formula fitted to each of many groups."""
 
 import os
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Hashable, Iterator, Mapping, Sequence
 from dataclasses import replace
 from functools import cached_property, partial
-from typing import TYPE_CHECKING, Any
+from typing import Any, Unpack
 
 import numpy as np
 import pandas as pd
 
-from formulavalid.analyses.group_validation import GroupValidation, validate_group
-from formulavalid.analyses.model import Model, Options, read_request
+from formulavalid.analyses.group_report import group_analysis
+from formulavalid.analyses.group_validation import GroupValidation, assemble, validate_group
+from formulavalid.analyses.model import publish, solve
+from formulavalid.analyses.request import FitOptions, Options, read_request, specify
 from formulavalid.analyses.results import Results
 from formulavalid.data.formula.columns import clean
 from formulavalid.data.formula.dataset import Dataset
-from formulavalid.data.formula.source import Source
+from formulavalid.data.formula.source import Data, Source
 from formulavalid.errors import FormulaValidError, suggestion
-from formulavalid.inference.multiplicity import adjusted, method_name
+from formulavalid.inference.multiplicity import method_name
 from formulavalid.inference.resampling import Settings
-from formulavalid.inference.running import TESTS, selected
-from formulavalid.numerics.scheduling import check_jobs, run_jobs, seed_from, stream_key
-
-if TYPE_CHECKING:
-    from formulavalid.reporting.document import Report
+from formulavalid.inference.running import selected
+from formulavalid.numerics.scheduling import Seed, check_jobs, run_jobs, seed_from, stream_key
+from formulavalid.reporting import formats
+from formulavalid.reporting.document import Report
+from formulavalid.terms.testing import test_names
 
 
 def _fit_group(options: Options, data: Dataset) -> Results | str:
     try:
-        model = Model(data, options)
-        return model.solve(model.problem)
+        return publish(solve(specify(data, options)))
     except FormulaValidError as error:
         return str(error)
 
 
-class GroupResults(Mapping[Any, Results]):
+class GroupResults(Mapping[Hashable, Results]):
     """The fits of `fit_groups`, as a mapping from each fitted group to its `Results`.
 
     Attributes
@@ -48,16 +49,16 @@ class GroupResults(Mapping[Any, Results]):
         self,
         data: Dataset,
         by: list[str],
-        fits: dict[Any, Results | str],
+        fits: dict[Hashable, Results | str],
         seed: int,
         n_jobs: int | None,
     ) -> None:
-        self.formula, self.by, self.seed, self.attrs = data.text, by, seed, data.attrs
-        self.total, self.unassigned = data.total, data.total - len(data.index)
+        self.formula, self.by, self.seed, self._attrs = data.text, by, seed, data.attrs
+        self._total, self._unassigned = data.total, data.total - len(data.index)
         self._fits, self._n_jobs = fits, n_jobs
         self.failures = {key: fit for key, fit in fits.items() if isinstance(fit, str)}
 
-    def __getitem__(self, key: Any) -> Results:
+    def __getitem__(self, key: Hashable) -> Results:
         if key not in self._fits:
             raise KeyError(f"There is no group {key!r}. {suggestion(str(key), self._fits)}")
         fit = self._fits[key]
@@ -68,7 +69,7 @@ class GroupResults(Mapping[Any, Results]):
     def __contains__(self, key: object) -> bool:
         return key in self._fits and key not in self.failures
 
-    def __iter__(self) -> Iterator[Any]:
+    def __iter__(self) -> Iterator[Hashable]:
         return (key for key in self._fits if key not in self.failures)
 
     def __len__(self) -> int:
@@ -84,7 +85,7 @@ class GroupResults(Mapping[Any, Results]):
         tests: Sequence[str] | None = None,
         n_resamples: int | None = None,
         alpha: float = 0.05,
-        rng: Any = None,
+        rng: Seed = None,
         n_jobs: int | None = None,
         method: str = "holm",
     ) -> GroupValidation:
@@ -120,38 +121,10 @@ class GroupResults(Mapping[Any, Results]):
             )
             for key, fit in self.items()
         ]
-        extra = None if tests is None else selected(tests, [test.name for test in TESTS])
-        done = dict(
-            zip(
-                self,
-                run_jobs(partial(validate_group, extra), jobs, settings.n_jobs, "groups"),
-                strict=True,
-            )
-        )
-        pairs = [
-            (key, row)
-            for key in self._fits
-            for row in (done[key][1] if key in done else [{"note": self.failures[key]}])
-        ]
-        keys = [key for key, _ in pairs]
-        index = (
-            pd.MultiIndex.from_tuples(keys, names=self.by)
-            if len(self.by) > 1
-            else pd.Index(keys, name=self.by[0])
-        )
-        table = pd.DataFrame([row for _, row in pairs], index)
-        last = ["pvalue", "pvalue_adjusted", "supported", "n_resamples", "note"]
-        table = table.reindex(
-            columns=[*dict.fromkeys(["term", "nobs", *(c for c in table if c not in last)]), *last]
-        )
-        table["pvalue_adjusted"] = adjusted(table["pvalue"].to_numpy(float), method, settings.alpha)
-        table["supported"] = table["pvalue_adjusted"] <= settings.alpha
-        table[["nobs", "n_resamples"]] = table[["nobs", "n_resamples"]].fillna(0).astype(int)
-        table[["term", "note"]] = (
-            table[["term", "note"]].astype(object).where(table[["term", "note"]].notna(), "")
-        )
-        validations = {key: found[0] for key, found in done.items()}
-        return GroupValidation(table, validations, settings.seed, settings.alpha, method)
+        extra = None if tests is None else selected(tests, test_names())
+        done = run_jobs(partial(validate_group, extra), jobs, settings.n_jobs, "groups")
+        outcomes = self.failures | dict(zip(self, done, strict=True))
+        return assemble({key: outcomes[key] for key in self._fits}, self.by, settings, method)
 
     def summary(
         self,
@@ -159,11 +132,16 @@ class GroupResults(Mapping[Any, Results]):
         title: str | None = None,
         template_dir: str | os.PathLike[str] | None = None,
         **options: Any,
-    ) -> "Report":
+    ) -> Report:
         """A report with the table and a small figure per group. It takes `validate`'s arguments."""
-        from formulavalid.analyses.group_report import group_analysis
-
-        return group_analysis(self, self.validate(*args, **options)).to_report(title, template_dir)
+        used, by = sum(fit.nobs for fit in self.values()), formats.series(self.by)
+        rows = f"{used:,} of {self._total:,} rows used, in {formats.plural(len(self), 'group')}"
+        rows += f"; {self._unassigned:,} lack a value of {by}." if self._unassigned else "."
+        terms = {key: fit._terms for key, fit in self.items()}
+        found = group_analysis(
+            self.formula, by, terms, self.validate(*args, **options), rows, self._attrs
+        )
+        return found.to_report(title, template_dir)
 
     def __repr__(self) -> str:
         return (
@@ -173,11 +151,13 @@ class GroupResults(Mapping[Any, Results]):
 
 def fit_groups(
     formula: str,
-    data: Any,
+    data: Data,
     by: str | Sequence[str],
     n_jobs: int | None = None,
-    rng: Any = None,
-    **options: Any,
+    rng: Seed = None,
+    *,
+    alpha: float = 0.05,
+    **options: Unpack[FitOptions],
 ) -> GroupResults:
     """Fit a formula once per group. A group that fails is reported, and the rest go on.
 
@@ -193,7 +173,7 @@ def fit_groups(
         The number of threads, or of workers under `joblib.parallel_config`.
     rng : int or numpy.random.Generator, optional
         The seed for `table`. Each group draws its own numbers from it.
-    **options
+    alpha, **options
         As for `fit`.
 
     Returns
@@ -207,7 +187,7 @@ def fit_groups(
         or not all(isinstance(name, str) for name in names)
     ):
         raise FormulaValidError("by must be a column name, or a list of them.")
-    dataset, settings = read_request(formula, source, options)
+    dataset, settings = read_request(formula, source, {**options, "alpha": alpha})
     labels = pd.DataFrame({name: clean(source.column(name), name).labels() for name in names})
     members = labels.groupby(
         list(labels) if len(labels.columns) > 1 else names[0], observed=True

@@ -1,49 +1,64 @@
 """The report of one fitted model."""
 
+from collections.abc import Sequence
 from functools import partial
-from typing import TYPE_CHECKING
+from typing import NamedTuple
+
+import pandas as pd
 
 from formulavalid.analyses.assumptions import assumption_blocks
+from formulavalid.design.term import Term
 from formulavalid.effects.figure import is_sparse
-from formulavalid.effects.findings import Findings
-from formulavalid.inference.result import Validation
+from formulavalid.effects.fitted_model import FittedModel
+from formulavalid.effects.fitted_term import FittedTerm
 from formulavalid.inference.section import resampling_note, test_blocks, test_methods
+from formulavalid.inference.validation import Validation
 from formulavalid.reporting import formats
 from formulavalid.reporting.analysis import analysis
 from formulavalid.reporting.blocks import Element, Figure, Heading, Note, Table, Verdict, each
 from formulavalid.reporting.document import Analysis
-from formulavalid.terms.sections import section_of
-
-if TYPE_CHECKING:
-    from formulavalid.analyses.results import Results
+from formulavalid.reporting.references import Method
+from formulavalid.terms.registry import kind_of
 
 _MOST_PARAMETERS = 200
 
 
-def main_figure(found: Findings, alpha: float) -> Figure:
-    section, problem = section_of(found), found.fit.problem
-    caption = section.caption(found, alpha)
+class Tables(NamedTuple):
+    """The whole model's numbers, as `Results` gives them."""
+
+    parameters: pd.DataFrame
+    glance: pd.DataFrame
+    variance_components: pd.DataFrame | None
+
+
+def main_figure(fitted: FittedTerm[Term], alpha: float) -> Figure:
+    section, problem = kind_of(fitted.term).section, fitted.fit.problem
+    caption = section.caption(fitted, alpha)
     shaped = [term for term in problem.terms if term.axes]
     if len(shaped) > 1 or problem.ordinary.covariates.codes:
         caption += " The other terms are held at their means, and the points adjusted to match."
-    caption += " Points are averages in bins." * (
-        len(found.term.axes) == 1 and is_sparse(found.fit)
+    caption += (
+        " Points are averages in bins."
+        if len(fitted.term.axes) == 1 and is_sparse(fitted.fit)
+        else ""
     )
-    alt = f"{found.results.model.endog_names} against {formats.series(found.variables)}. {caption}"
-    return Figure(caption, alt, lambda ax: section.draw(ax, found, alpha))
+    alt = f"{fitted.model.response.label} against {formats.series(fitted.variables)}. {caption}"
+    return Figure(caption, alt, lambda ax: section.draw(ax, fitted, alpha))
 
 
-def _term_blocks(found: Findings, validation: Validation | None, alpha: float) -> list[Element]:
-    blocks = section_of(found).blocks(found, alpha)
-    blocks += test_blocks(validation, found.term.label) if validation else []
+def _term_blocks(
+    fitted: FittedTerm[Term], validation: Validation | None, alpha: float
+) -> list[Element]:
+    blocks = kind_of(fitted.term).section.blocks(fitted, alpha)
+    blocks += test_blocks(validation.results, fitted.term.label, alpha) if validation else []
     # Small figures go last, where they can stand side by side.
     blocks.sort(key=lambda block: isinstance(block, Figure) and block.small)
-    return [*([main_figure(found, alpha)] if found.term.axes else []), *blocks]
+    return [*([main_figure(fitted, alpha)] if fitted.term.axes else []), *blocks]
 
 
-def _model_blocks(results: "Results", alpha: float) -> list[Element]:
-    fit, blocks = results.fit, list[Element]([Heading("Whole model")])
-    if fit.problem.is_mixed:
+def _model_blocks(model: FittedModel, tables: Tables, alpha: float) -> list[Element]:
+    fit, blocks = model.fit, list[Element]([Heading("Whole model")])
+    if tables.variance_components is not None:
         labels = {"variance": "variance", "sd": "s.d.", "lam": "λ = σ²/σ²ₐ", "edf": "edf"}
         note = (
             "edf counts the penalised part of a curve, and all the effects of a random term "
@@ -51,7 +66,7 @@ def _model_blocks(results: "Results", alpha: float) -> list[Element]:
         )
         cells = dict.fromkeys(labels, each(formats.number))
         blocks.append(
-            Table.of("Variance components", results.variance_components, labels, cells, [note])
+            Table.of("Variance components", tables.variance_components, labels, cells, [note])
         )
     labels = {
         "estimate": "estimate",
@@ -61,16 +76,18 @@ def _model_blocks(results: "Results", alpha: float) -> list[Element]:
         "upper": "upper",
     }
     notes = [
-        f"Standard errors are {results.cov_type}."
+        f"Standard errors are {model.covariance.description}."
         if fit.scale >= 0
         else "No degrees of freedom are left for standard errors."
     ]
-    notes += [f"The first {_MOST_PARAMETERS} are shown."] * (len(results.params) > _MOST_PARAMETERS)
+    notes += (
+        [f"The first {_MOST_PARAMETERS} are shown."]
+        if len(tables.parameters) > _MOST_PARAMETERS
+        else []
+    )
     cells = dict.fromkeys(("estimate", "se", "lower", "upper"), each(formats.number))
     caption = f"Parameters, with {formats.percent(1 - alpha)} intervals"
-    blocks.append(
-        Table.of(caption, results.tidy(alpha).head(_MOST_PARAMETERS), labels, cells, notes)
-    )
+    blocks.append(Table.of(caption, tables.parameters.head(_MOST_PARAMETERS), labels, cells, notes))
     words = fit.problem.family.words
     labels = {
         "edf": "edf",
@@ -80,7 +97,7 @@ def _model_blocks(results: "Results", alpha: float) -> list[Element]:
         "rsquared": words.explained,
     }
     labels |= {} if fit.is_exact else {"aic": "AIC", "bic": "BIC"}
-    glance = results.glance().set_index("nobs").rename_axis("rows")
+    glance = tables.glance.set_index("nobs").rename_axis("rows")
     glance[["deviance", "scale"]] *= not fit.is_exact  # Rounding error is not a result.
     return [
         *blocks,
@@ -93,8 +110,8 @@ def _model_blocks(results: "Results", alpha: float) -> list[Element]:
     ]
 
 
-def _estimation(results: "Results") -> list[str]:
-    problem, options = results.fit.problem, results.model.data.options
+def _estimation(model: FittedModel) -> Method:
+    problem, data = model.fit.problem, model.data
     family, criterion = problem.family, "REML" if problem.reml else "maximum likelihood"
     if family.is_linear:
         how = f"by {criterion}" if problem.is_mixed else "by least squares"
@@ -105,45 +122,45 @@ def _estimation(results: "Results") -> list[str]:
             if problem.is_mixed
             else "maximum likelihood"
         )
-    given = formats.series(
-        [
-            f"the {option} in column {name}" if name[-1] != "=" else f"given {option}"
-            for option, name in options.items()
-        ]
+    names = {option: data.column_name(option) for option in data.options}
+    given = [f"the {k} in column {name}" if name else f"given {k}" for k, name in names.items()]
+    how += f", with {formats.series(given)}" if given else ""
+    return Method(
+        f"The model {model.specification.formula} was fitted to {len(problem.y):,} rows {how}."
     )
-    return [
-        f"The model {results.model.formula} was fitted to {results.nobs:,} rows "
-        f"{how}{f', with {given}' * bool(given)}.",
-        "Standard errors were "
-        f"{results.cov_type.replace('(HC3)', '(HC3; MacKinnon and White 1985)')}."
-        * (results.cov_type != "model-based"),
-    ]
 
 
-def model_analysis(results: "Results", validation: Validation | None) -> Analysis:
+def term_methods(terms: Sequence[FittedTerm[Term]]) -> list[Method]:
+    return [kind_of(fitted.term).section.methods(fitted) for fitted in terms]
+
+
+def model_analysis(
+    model: FittedModel,
+    terms: Sequence[FittedTerm[Term]],
+    tables: Tables,
+    validation: Validation | None,
+    warnings: Sequence[str],
+) -> Analysis:
     """Without a `validation`, the fit alone."""
-    model = results.model
-    findings = results.findings
-    alpha = validation.alpha if validation else 0.05
+    alpha, response = validation.alpha if validation else 0.05, model.response
     untested = Note("The shape is not yet tested: call .summary() for the verdict.")
     body: list[Element] = [Verdict(validation.findings) if validation else untested]
-    if model.response.event is not None:
-        body.append(Note(f"The event is {model.endog_names} = {model.response.event}."))
-    for found in findings:
-        body += [Heading(found.term.label)] * (len(findings) > 1)
-        body += _term_blocks(found, validation, alpha)
-    body += _model_blocks(results, alpha) + assumption_blocks(results)
-    first, errors = _estimation(results)
-    methods = [first, *(section_of(found).methods(found) for found in findings), errors]
-    methods += test_methods(validation) if validation else []
-    note, seed = resampling_note(validation or ()), validation.seed if validation else None
+    if response.event is not None:
+        body.append(Note(f"The event is {response.label} = {response.event}."))
+    for fitted in terms:
+        if len(terms) > 1:
+            body.append(Heading(fitted.term.label))
+        body += _term_blocks(fitted, validation, alpha)
+    body += _model_blocks(model, tables, alpha) + assumption_blocks(model)
+    methods = [_estimation(model), *term_methods(terms), *filter(None, [model.covariance.method])]
+    methods += test_methods(validation or ())
     return analysis(
-        model.formula,
+        model.specification.formula,
         model.data.attrs,
         body,
         methods,
         model.data.describe_rows(),
-        note,
-        seed,
-        results.warnings,
+        resampling_note(validation or ()),
+        validation.seed if validation else None,
+        warnings,
     )

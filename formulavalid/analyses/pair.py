@@ -1,66 +1,69 @@
-"""The tests of a simple fit against a complex one."""
+"""The tests of a simple fit against a complex one, under the names that `pwl` uses."""
 
 from dataclasses import replace
 from functools import cached_property
 
 import numpy as np
 
-from formulavalid.analyses.nesting import Extension
-from formulavalid.dependence.series import serial_correlation
+from formulavalid.effects.fitted_model import FittedModel
+from formulavalid.fitting.fit import Fit
 from formulavalid.fitting.nuisance import nuisance_columns
-from formulavalid.fitting.problem import Fit
-from formulavalid.inference.alternatives import free_columns, more_breaks, random_columns
-from formulavalid.inference.null_model import NullModel, canonical_order
-from formulavalid.inference.permutation import Refit, closest_line_resid
+from formulavalid.inference.alternatives import free_columns
+from formulavalid.inference.null_model import NullModel
+from formulavalid.inference.permutation import PenalisedRefit, Refit
 from formulavalid.inference.resampling import Settings
 from formulavalid.inference.result import Inapplicable, TestResult
+from formulavalid.inference.running import Test
 from formulavalid.inference.wild import wild_test
 from formulavalid.numerics.arrays import Array
 from formulavalid.numerics.linalg import orthonormalise
-from formulavalid.terms.pwl.break_needed import against_larger, against_more, with_breaks
-from formulavalid.terms.pwl.term import BrokenLine
-from formulavalid.terms.ranef.subject_curves import subject_parts
+from formulavalid.terms.nesting import Addition, outside_span
+from formulavalid.terms.registry import KINDS, nesting_of
 
 
 class Pair:
-    """The tests of a simple fit against a complex one, under the names that `pwl` uses."""
+    """Raises `NotNested`, with the reason as a clause, unless `simple` lies within `complex_`."""
 
-    def __init__(
-        self, simple: Fit, complex_: Fit, added: Extension, names: tuple[str, str]
-    ) -> None:
-        self.simple, self.complex, self.added, self.names = simple, complex_, added, names
-        terms = [
-            *(line for line, _ in added.lines),
-            *(term for term, _ in added.curves),
-            *complex_.problem.terms,
-        ]
-        self.shaped = next((term for term in terms if term.axes), None)
-        self.only_breaks = len(added.lines) == 1 and not (
-            added.columns.shape[1] or added.curves or added.lines[0][0].flat
-        )
+    def __init__(self, simple: FittedModel, complex_: FittedModel) -> None:
+        self.names = simple.specification.formula, complex_.specification.formula
+        self.simple, self.complex, self.errors = simple.fit, complex_.fit, complex_.errors
+        # The simple model may not know all the columns that fix the order of the rows.
+        self.simple_errors = self.errors.of(simple.fit)
+        for term in self.simple.problem.terms:
+            nesting_of(term).check(term, self.simple, self.complex)
+        terms = self.complex.problem.terms
+        found = (nesting_of(term).addition(term, self.simple_errors, self.errors) for term in terms)
+        self.additions = sorted(filter(None, found), key=lambda own: own.penalised is not None)
+        columns = np.hstack(_fixed_columns(self.complex))
+        self.columns = columns[:, outside_span(columns, _fixed_columns(self.simple))]
+        self.in_mean = [own for own in self.additions if own.alternative]
+        candidates = [*(own.term for own in self.in_mean), *terms]
+        self.shaped = next((term for term in candidates if term.axes), None)
+
+    @property
+    def adds_anything(self) -> bool:
+        return bool(self.additions or self.columns.shape[1])
+
+    @property
+    def only(self) -> Addition | None:
+        """The addition to the mean, if there is just one."""
+        return self.in_mean[0] if len(self.in_mean) == 1 and not self.columns.shape[1] else None
 
     @cached_property
-    def _refit(self) -> Refit:
-        lines = [line for line in self.complex.problem.each(BrokenLine) if line.estimated]
-        return Refit(
-            self.complex, lines, self.added.curves[0] if self.added.curves and not lines else None
-        )
+    def refit(self) -> Refit:
+        for kind in KINDS:
+            if searching := kind.nesting.refit(self.errors):
+                return searching
+        for addition in self.in_mean:
+            if addition.penalised is not None:
+                return PenalisedRefit(self.errors, addition.term, addition.penalised)
+        return Refit(self.errors, [], [])
 
-    def independence(self, settings: Settings) -> TestResult:
-        y, weights = self.complex.solution.y, self.complex.solution.weights
-        return self._refit.test(
-            y - np.average(y, weights=weights), "the response depends on no term", settings
-        )
-
-    def least_squares_line(self, settings: Settings) -> TestResult:
-        words = "the fitted simple model describes the data fully"
-        return self._refit.test(self.simple.solution.resid, words, settings)
-
-    def _closest_resid(self) -> Array:
+    def closest_resid(self) -> Array:
         if self.shaped is None:
             raise Inapplicable("Without a shaped term, the closest simple model is the fitted one.")
-        if self.only_breaks and not self.added.lines[0][1].count:
-            return closest_line_resid(self.complex, self.added.lines[0][0])
+        if self.only and self.only.closest_resid:
+            return self.only.closest_resid()
         # The integral over x, by the trapezoidal rule on the data's own values.
         x = self.complex.problem.points[self.shaped.axes[0].key]
         distinct, codes, counts = np.unique(x, return_inverse=True, return_counts=True)
@@ -70,49 +73,59 @@ class Pair:
         gap = (self.complex.solution.predictor - self.simple.solution.predictor) * root_w
         return np.asarray(self.simple.solution.resid - basis @ (gap @ basis) / root_w)
 
-    def closest_line(self, settings: Settings) -> TestResult:
-        words = "the simple model closest to the complex fit describes the data fully"
-        return self._refit.test(self._closest_resid(), words, settings)
-
-    def _mean_test(self, settings: Settings) -> TestResult:
-        added = self.added
-        rho = serial_correlation(self.complex, self.shaped) if self.shaped else 0.0
+    def mean_test(self, settings: Settings) -> TestResult:
+        if self.only and self.only.alone:
+            return self.only.alone(settings)
+        rho = self.errors.correlation(self.shaped) if self.shaped else 0.0
         key = self.shaped.axes[0].key if self.shaped else ""
-        # The simple model may not know all the columns that fix the order of the rows.
-        self.simple.cache["order", key] = canonical_order(self.complex, key)
-        extras = [max(line.count - own.count, 1) for line, own in added.lines]
-        if self.only_breaks:
-            line, own = added.lines[0]
-            if own.estimated and line.count == own.count + 1:
-                return against_larger(
-                    with_breaks(self.complex, line, own.count), self.complex, line, 1, settings
-                )
-            return against_more(self.simple, own, extras[0], rho, settings)
-        null = NullModel(self.simple, [], [], key, rho)
-        alternatives = [
-            more_breaks(null, line, own.breaks, extra)
-            for (line, own), extra in zip(added.lines, extras, strict=True)
-        ]
-        alternatives += [free_columns(null, added.columns)] if added.columns.shape[1] else []
-        alternatives += [random_columns(null, block) for _, block in added.curves]
+        null = NullModel(self.simple_errors, [], [], key, rho)
+        alternatives = [own.alternative(null) for own in self.additions if own.alternative]
+        if self.columns.shape[1]:
+            searched = sum(own.penalised is None for own in self.in_mean)
+            alternatives.insert(searched, free_columns(null, self.columns))
         return wild_test(null, alternatives, "", settings)
 
-    def robust_line(self, settings: Settings) -> TestResult:
-        found = [self._mean_test(settings)] if self.added.changes_mean else []
-        found += (
-            [subject_parts(self.complex, *self.added.subjects, settings)]
-            if self.added.subjects
-            else []
-        )
-        result = min(found, key=lambda each: each.pvalue)
-        if len(found) > 1:
-            note = "The smaller of two p-values, for the mean and for the subjects, doubled."
-            result = replace(result, pvalue=min(2 * result.pvalue, 1.0), note=note)
-        simple, complex_ = self.names
-        finding = (
-            f"The data support {complex_}: the simpler {simple} is rejected ({result.p_text})."
-            if result.pvalue <= settings.alpha
-            else f"The data do not support {complex_} over {simple}: the simpler model is not "
-            f"rejected ({result.p_text}), which does not prove it true."
-        )
-        return replace(result, null="the simple model is enough", finding=finding)
+
+def _fixed_columns(fit: Fit) -> list[Array]:
+    return [term.fixed_columns(fit.problem.points) for term in fit.problem.terms]
+
+
+def independence(pair: Pair, settings: Settings) -> TestResult:
+    y, weights = pair.complex.solution.y, pair.complex.solution.weights
+    resid = y - np.average(y, weights=weights)
+    return pair.refit.test(resid, "the response depends on no term", settings)
+
+
+def least_squares_line(pair: Pair, settings: Settings) -> TestResult:
+    words = "the fitted simple model describes the data fully"
+    return pair.refit.test(pair.simple.solution.resid, words, settings)
+
+
+def closest_line(pair: Pair, settings: Settings) -> TestResult:
+    words = "the simple model closest to the complex fit describes the data fully"
+    return pair.refit.test(pair.closest_resid(), words, settings)
+
+
+def robust_line(pair: Pair, settings: Settings) -> TestResult:
+    found = [pair.mean_test(settings)] if pair.in_mean or pair.columns.shape[1] else []
+    found += [own.apart(settings) for own in pair.additions if own.apart]
+    result = min(found, key=lambda each: each.pvalue)
+    if len(found) > 1:
+        note = "The smaller of two p-values, for the mean and for the subjects, doubled."
+        result = replace(result, pvalue=min(2 * result.pvalue, 1.0), note=note)
+    simple, complex_ = pair.names
+    finding = (
+        f"The data support {complex_}: the simpler {simple} is rejected ({result.p_text})."
+        if result.pvalue <= settings.alpha
+        else f"The data do not support {complex_} over {simple}: the simpler model is not "
+        f"rejected ({result.p_text}), which does not prove it true."
+    )
+    return replace(result, null="the simple model is enough", finding=finding)
+
+
+PAIR_TESTS: tuple[Test[Pair], ...] = (
+    Test(independence),
+    Test(least_squares_line, classical=True),
+    Test(closest_line, classical=True),
+    Test(robust_line, deciding=True),
+)

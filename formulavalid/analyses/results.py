@@ -3,53 +3,73 @@
 import math
 import os
 from collections.abc import Sequence
-from functools import cached_property
-from typing import TYPE_CHECKING, Any
+from functools import cached_property, partial
+from typing import TYPE_CHECKING, Protocol
 
 import numpy as np
 import pandas as pd
+from scipy import sparse
 
 from formulavalid.analyses.backtest import backtest
-from formulavalid.effects.findings import Findings
-from formulavalid.effects.prediction import Prediction
-from formulavalid.errors import FormulaValidError, listing, probability
+from formulavalid.analyses.model_report import Tables, model_analysis
+from formulavalid.data.formula.source import Data, RowValues
+from formulavalid.design.term import Term
+from formulavalid.effects.fitted_model import FittedModel
+from formulavalid.effects.fitted_term import FittedTerm
+from formulavalid.effects.prediction import Prediction, predict
+from formulavalid.errors import FormulaValidError, listing
 from formulavalid.fitting.coefficients import null_deviance
+from formulavalid.fitting.fit import Fit
 from formulavalid.fitting.parameters import ParameterMap
-from formulavalid.fitting.problem import Fit
 from formulavalid.inference.resampling import Settings
-from formulavalid.inference.result import Validation
-from formulavalid.inference.running import run_tests
-from formulavalid.inference.wald import t_ratio, uncertainty
+from formulavalid.inference.validation import Validation, same_text
+from formulavalid.inference.wald import wald_table
 from formulavalid.numerics.arrays import Array
-from formulavalid.numerics.scheduling import single_threaded_blas
-from formulavalid.terms.lookup import find_term, findings_of
-from formulavalid.terms.ps.basis_size import shortfalls
-from formulavalid.terms.ps.smooth import Spline
-from formulavalid.terms.ranef.findings import variance_components
+from formulavalid.numerics.scheduling import Seed, single_threaded_blas
+from formulavalid.reporting.canvas import on_axes
+from formulavalid.reporting.document import Analysis, Report
+from formulavalid.terms.registry import TermFindings, findings_of, fitted_terms
+from formulavalid.terms.testing import run_tests
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
-
-    from formulavalid.analyses.model import Model
-    from formulavalid.reporting.document import Report
+    from statsmodels.regression.mixed_linear_model import MixedLMResultsWrapper
 
 
-def _warnings(fit: Fit) -> list[str]:
+class BoundFormula(Protocol):
+    """`Results.model`, which is the `Model` that was fitted."""
+
+    formula: str
+    endog_names: str
+
+    def fit(self, reml: bool | None = None) -> "Results": ...
+
+
+def _warnings(fit: Fit, terms: list[FittedTerm[Term]]) -> list[str]:
     found = [] if fit.converged else ["The fit did not converge. Do not rely on its numbers."]
     if fit.problem.is_mixed and np.isnan(fit.scale):
         found.append(
             f"The fit passes through the data ({fit.df_resid:.2f} residual degrees of freedom), so "
             "the errors' size is unknown, and there are no standard errors or intervals."
         )
-    for term in fit.problem.each(Spline):
-        for direction in shortfalls(fit, term):
-            margin, x = term.margins[direction], term.variables[direction].label
-            if not margin.adjustable:
-                found.append(
-                    f"k = {margin.k} may be too small in {term.label}: the residuals still follow "
-                    f"{x}. Try a larger k, or leave it out."
-                )
-    return found
+    return found + [message for term in terms for message in term.warnings]
+
+
+def _find_term(every: list[FittedTerm[Term]], key: str | None) -> FittedTerm[Term]:
+    """The term that `key` names. A population term wins over a random one on the same variable."""
+    if not every:
+        raise FormulaValidError(
+            "The formula has no pwl, poly, ps or ranef term outside an interaction."
+        )
+    matches = [own for own in every if key is not None and same_text(str(key), own.term.label)]
+    matches = matches or [own for own in every if key is None or key in own.keys]
+    matches = [own for own in matches if not own.term.is_random] or matches
+    if len(matches) != 1:
+        fault = "Say which term" if key is None else f"{key!r} names {len(matches)} terms"
+        raise FormulaValidError(
+            f"{fault}. The terms are {listing((own.term.label for own in every), 10)}."
+        )
+    return matches[0]
 
 
 class Results:
@@ -65,115 +85,114 @@ class Results:
         What the fit warned of; reports show these at the top.
     """
 
-    def __init__(self, model: "Model", fit: Fit, selections: dict[str, pd.DataFrame]) -> None:
-        self.model, self.fit, self.selections = model, fit, selections
-        self.nobs, self.converged = len(fit.problem.y), fit.converged
-        self.warnings = _warnings(fit)
+    def __init__(self, model: BoundFormula, fitted: FittedModel) -> None:
+        self.model, self._fitted, self._fit = model, fitted, fitted.fit
+        self._terms = fitted_terms(fitted)
+        self.nobs, self.converged = len(fitted.fit.problem.y), fitted.fit.converged
+        self.warnings = _warnings(fitted.fit, self._terms)
 
     @cached_property
     def _map(self) -> ParameterMap:
-        return ParameterMap.of(self.fit)
+        return ParameterMap.of(self._fit)
 
     def _by_parameter(self, values: Array) -> pd.Series:
         return pd.Series(values, self._map.names)
 
+    def _column(self, name: str) -> pd.Series:
+        return self._by_parameter(self.tidy()[name].to_numpy())
+
     def _by_row(self, values: Array) -> pd.Series:
-        return pd.Series(values, self.model.data.index, copy=True)
+        return pd.Series(values, self._fitted.data.index, copy=True)
 
     @property
     def params(self) -> pd.Series:
         """The fixed effects: a slope per segment of `pwl`, the monic polynomials' coefficients
         for `poly`, and the unpenalised part of `ps`."""
-        return self._by_parameter(self._map.matrix @ self.fit.solution.coef * self._map.scale)
+        return self._by_parameter(self._map.matrix @ self._fit.solution.coef * self._map.scale)
 
     @property
     def bse(self) -> pd.Series:
         """Standard errors, of the kind that `cov_type` names."""
-        return self._by_parameter(uncertainty(self.fit).errors(self._map.matrix) * self._map.scale)
+        return self._column("se")
 
     @property
     def cov_type(self) -> str:
         """How the standard errors were computed, in words."""
-        return uncertainty(self.fit).description
+        return self._fitted.covariance.description
 
     def cov_params(self) -> pd.DataFrame:
         """The covariance matrix of `params`."""
         matrix = self._map.matrix * self._map.scale[:, None]
-        root = matrix @ uncertainty(self.fit).root[: matrix.shape[1]]
+        root = matrix @ self._fitted.covariance.root[: matrix.shape[1]]
         return pd.DataFrame(root @ root.T, self._map.names, self._map.names)
-
-    def _resolved(self) -> tuple[Array, Array]:
-        matrix = self._map.matrix
-        return self.fit.beyond_rounding(matrix), uncertainty(self.fit).errors(matrix)
 
     @property
     def tvalues(self) -> pd.Series:
         """Estimates over their standard errors."""
-        return self._by_parameter(t_ratio(*self._resolved()))
+        return self._column("statistic")
 
     @property
     def pvalues(self) -> pd.Series:
         """Two-sided p-values for each parameter being zero."""
-        return self._by_parameter(uncertainty(self.fit).pvalues(*self._resolved()))
+        return self._column("pvalue")
 
     def conf_int(self, alpha: float = 0.05) -> pd.DataFrame:
         """Intervals for `params`, in columns 0 and 1."""
-        half = uncertainty(self.fit).critical(probability("alpha", alpha)) * self.bse
-        return pd.DataFrame({0: self.params - half, 1: self.params + half})
+        return self.tidy(alpha)[["lower", "upper"]].set_axis([0, 1], axis=1).rename_axis(None)
 
     @property
     def edf(self) -> float:
         """The whole model's effective degrees of freedom, one for each estimated break included."""
-        return self.fit.edf
+        return self._fit.edf
 
     @property
     def df_model(self) -> float:
         """`edf`, less the constant."""
-        return self.edf - (self.fit.problem.ordinary.constant is not None)
+        return self.edf - (self._fit.problem.ordinary.constant is not None)
 
     @property
     def df_resid(self) -> float:
         """`nobs` − `edf`."""
-        return self.fit.df_resid
+        return self._fit.df_resid
 
     @property
     def scale(self) -> float:
         """The error variance, or the dispersion."""
-        return self.fit.scale
+        return self._fit.scale
 
     @property
     def deviance(self) -> float:
         """The deviance, which for the Gaussian family is `ssr`."""
-        return self.fit.deviance
+        return self._fit.deviance
 
     @cached_property
     def ssr(self) -> float:
         """The weighted sum of squared `resid`."""
-        return float(self.fit.problem.weights @ (self.fit.problem.y - self.fit.mean) ** 2)
+        return float(self._fit.problem.weights @ (self._fit.problem.y - self._fit.mean) ** 2)
 
     @cached_property
     def rsquared(self) -> float:
         """The share of the null model's deviance that is explained."""
-        problem = self.fit.problem
+        problem = self._fit.problem
         if problem.family.is_linear:
-            y = self.fit.solution.y
+            y = self._fit.solution.y
             centre = (
                 0.0 if problem.ordinary.constant is None else np.average(y, weights=problem.weights)
             )
             null = float(problem.weights @ (y - centre) ** 2)
         else:
             null = null_deviance(problem)
-        return 1 - self.deviance / null if null > self.fit.floor else math.nan
+        return 1 - self.deviance / null if null > self._fit.floor else math.nan
 
     @cached_property
     def llf(self) -> float:
         """The log likelihood given the fitted curves and effects. `mixedlm.llf` is the REML one."""
-        unbounded = self.fit.is_exact or self.fit.is_saturated
+        unbounded = self._fit.is_exact or self._fit.is_saturated
         if unbounded and not (
-            self.fit.problem.family.is_discrete or self.fit.problem.scale_is_known
+            self._fit.problem.family.is_discrete or self._fit.problem.scale_is_known
         ):
             return math.nan
-        return self.fit.problem.loglike(self.fit.mean, self.scale)
+        return self._fit.problem.loglike(self._fit.mean, self.scale)
 
     @property
     def aic(self) -> float:
@@ -188,19 +207,19 @@ class Results:
     @property
     def fittedvalues(self) -> pd.Series:
         """The fitted mean of each row used, random effects included."""
-        return self._by_row(self.fit.mean)
+        return self._by_row(self._fit.mean)
 
     @property
     def resid(self) -> pd.Series:
         """The response less `fittedvalues`."""
-        return self._by_row(self.fit.problem.y - self.fit.mean)
+        return self._by_row(self._fit.problem.y - self._fit.mean)
 
     @property
     def resid_pearson(self) -> pd.Series:
         """`resid` over the root of its variance function, weighted."""
-        return self._by_row(self.fit.pearson)
+        return self._by_row(self._fit.pearson)
 
-    def get_prediction(self, new: Any = None, **options: Any) -> Prediction:
+    def get_prediction(self, new: Data | None = None, **options: RowValues | None) -> Prediction:
         """Predictions with their intervals; see `Prediction.summary_frame`.
 
         Parameters
@@ -215,24 +234,20 @@ class Results:
         -------
         Prediction
         """
-        prediction = Prediction(self.model, self.fit, new, options)
-        prediction.warn()
-        return prediction
+        return predict(self._fitted, new, options)
 
-    def predict(self, new: Any = None, **options: Any) -> pd.Series:
+    def predict(self, new: Data | None = None, **options: RowValues | None) -> pd.Series:
         """The expected response, indexed like `new`. The arguments are `get_prediction`'s."""
         prediction = self.get_prediction(new, **options)
         return pd.Series(prediction.predicted_mean, prediction.index, copy=True)
 
-    def forecast(self, new: Any, alpha: float = 0.05, **options: Any) -> pd.DataFrame:
+    def forecast(self, new: Data, alpha: float = 0.05, **options: RowValues | None) -> pd.DataFrame:
         """Predictions past the data, with the columns of `summary_frame`.
 
         A P-spline goes on by extending its knots and letting the penalty fill them. Rows with no
         exposure get rates. The other arguments are `get_prediction`'s.
         """
-        prediction = Prediction(self.model, self.fit, new, options)
-        prediction.warn(forecasting=True)
-        return prediction.summary_frame(alpha)
+        return predict(self._fitted, new, options, forecasting=True).summary_frame(alpha)
 
     def backtest(
         self,
@@ -260,9 +275,9 @@ class Results:
             Per order: `rmse`, `mae` and `bias` of the forecasts (per unit of exposure), the mean
             `deviance`, and the `coverage` of the intervals for new observations.
         """
-        return backtest(self, periods, time, orders, alpha)
+        return backtest(self._fitted, periods, time, orders, alpha)
 
-    def term(self, key: str | None = None) -> Any:
+    def term(self, key: str | None = None) -> TermFindings:
         """One term's findings.
 
         Parameters
@@ -274,42 +289,45 @@ class Results:
         -------
         BrokenLineFindings, PolynomialFindings, SmoothFindings, SurfaceFindings or SubjectFindings
         """
-        return find_term(self.findings, key)
+        return findings_of(_find_term(self._terms, key))
 
     @property
-    def findings(self) -> list[Findings]:
+    def findings(self) -> list[TermFindings]:
         """Every term's findings, in the formula's order."""
-        return [findings_of(self, term) for term in self.fit.problem.terms[1:]]
+        return list(map(findings_of, self._terms))
 
     @property
     def variance_components(self) -> pd.DataFrame:
         """The `variance`, `sd`, `lam` = σ²/variance and `edf` of each random part."""
-        return variance_components(self)
+        scale = self._fit.scale
+        rows = {name: row for own in self._terms for name, row in own.variance_components().items()}
+        rows["residual"] = scale, np.nan
+        table = pd.DataFrame(
+            list(rows.values()), pd.Index(rows, name="component"), ["variance", "edf"]
+        )
+        table.insert(1, "sd", np.sqrt(table["variance"]))
+        table.insert(2, "lam", (scale / table["variance"]).iloc[:-1])
+        return table
 
-    def _engine(self) -> Any:
-        if self.fit.solution.engine is None:
-            terms = listing(term.label for term in self.fit.problem.terms[1:]) or "ordinary terms"
-            raise FormulaValidError(f"Only ps and ranef make a mixed model; this one has {terms}.")
-        return self.fit.solution.engine
-
-    @cached_property
-    def mixedlm(self) -> Any:
+    @property
+    def mixedlm(self) -> "MixedLMResultsWrapper | None":
         """statsmodels' MixedLM results; for other families, those of the last working model."""
-        engine = self.fit.solution.engine
-        with single_threaded_blas():
-            return None if engine is None else engine.fit()
+        return self._fit.solution.mixedlm
 
-    def mixed_form(self) -> tuple[Array, Any]:
+    def mixed_form(self) -> tuple[Array, Array | sparse.csr_array]:
         """X and Z of y = Xβ + Zα + ε. Z is a SciPy sparse array if it would be very large."""
-        parts = self._engine().components
+        if self.mixedlm is None:
+            terms = listing(own.term.label for own in self._terms) or "ordinary terms"
+            raise FormulaValidError(f"Only ps and ranef make a mixed model; this one has {terms}.")
+        parts = self.mixedlm._results.model.components
         return parts.fixed_matrix(), parts.random_matrix()
 
     def tidy(self, alpha: float = 0.05) -> pd.DataFrame:
         """A row per parameter: `estimate`, `se`, `statistic`, `pvalue`, `lower`, `upper`."""
-        ends = self.conf_int(alpha)
-        columns = {"estimate": self.params, "se": self.bse, "statistic": self.tvalues}
-        columns |= {"pvalue": self.pvalues, "lower": ends[0], "upper": ends[1]}
-        return pd.DataFrame(columns).rename_axis("term")
+        table = wald_table(self._fit, self._fitted.covariance, self._map.matrix, alpha)
+        for name in ("estimate", "se", "lower", "upper"):
+            table[name] *= self._map.scale
+        return table.set_axis(pd.Index(self._map.names, name="term"))
 
     def glance(self) -> pd.DataFrame:
         """One row that describes the whole fit."""
@@ -318,26 +336,27 @@ class Results:
 
     def augment(self) -> pd.DataFrame:
         """The rows and columns used, with `fitted`, `fitted_se` and `resid`."""
-        frame = self.model.data.to_frame()
-        added = {"fitted": self.fit.mean, "fitted_se": self.get_prediction().se_mean}
+        frame = self._fitted.data.to_frame()
+        added = {"fitted": self._fit.mean, "fitted_se": self.get_prediction().se_mean}
         for name, values in (added | {"resid": self.resid.to_numpy()}).items():
-            frame["." * (name in frame) + name] = values
+            frame[f".{name}" if name in frame else name] = values
         return frame
 
     def plot(self, ax: "Axes | None" = None) -> "Axes":
         """Draw the first shaped term over the data, and return the matplotlib axes."""
         from formulavalid.analyses.residual_figures import draw_residuals
-        from formulavalid.reporting.canvas import on_axes
 
-        shaped = [found for found in self.findings if found.term.axes]
-        return shaped[0].plot(ax) if shaped else on_axes(ax, lambda own: draw_residuals(own, self))
+        shaped = [own.term.label for own in self._terms if own.term.axes]
+        if shaped:
+            return self.term(shaped[0]).plot(ax)
+        return on_axes(ax, partial(draw_residuals, fit=self._fit))
 
     def validate(
         self,
         tests: Sequence[str] | None = None,
         n_resamples: int | None = None,
         alpha: float = 0.05,
-        rng: Any = None,
+        rng: Seed = None,
         n_jobs: int | None = None,
     ) -> Validation:
         """Test whether the data support each term's shape.
@@ -360,33 +379,38 @@ class Results:
         Validation
         """
         settings = Settings.checked(n_resamples, alpha, rng, n_jobs)
-        return self.validation(tests, settings)
+        return self._validate(tests, settings)
 
-    def validation(self, tests: Sequence[str] | None, settings: Settings) -> Validation:
-        """`validate`, with settings that are already checked."""
-        variables = {found.term.label: found.keys for found in self.findings}
-        results = run_tests(self.fit, tests, settings)
+    def _validate(self, tests: Sequence[str] | None, settings: Settings) -> Validation:
+        data = self._fitted.data
         return Validation(
-            results,
+            run_tests(self._terms, tests, settings),
             settings.seed,
             settings.alpha,
             self.model.formula,
-            variables,
-            self.model.data.describe_rows(),
-            self.model.data.attrs,
+            {own.term.label: own.keys for own in self._terms},
+            data.describe_rows(),
+            data.attrs,
         )
+
+    def _analysis(self, validation: Validation | None) -> Analysis:
+        alpha = validation.alpha if validation else 0.05
+        components = self.variance_components if self._fit.problem.is_mixed else None
+        tables = Tables(self.tidy(alpha), self.glance(), components)
+        with single_threaded_blas():
+            return model_analysis(self._fitted, self._terms, tables, validation, self.warnings)
 
     def summary(
         self,
         tests: Sequence[str] | None = None,
         n_resamples: int | None = None,
         alpha: float = 0.05,
-        rng: Any = None,
+        rng: Seed = None,
         n_jobs: int | None = None,
         *,
         title: str | None = None,
         template_dir: str | os.PathLike[str] | None = None,
-    ) -> "Report":
+    ) -> Report:
         """Validate the model and write its report.
 
         Parameters
@@ -402,11 +426,8 @@ class Results:
         -------
         Report
         """
-        from formulavalid.analyses.model_report import model_analysis
-
         validation = self.validate(tests, n_resamples, alpha, rng, n_jobs)
-        with single_threaded_blas():
-            return model_analysis(self, validation).to_report(title, template_dir)
+        return self._analysis(validation).to_report(title, template_dir)
 
     def __repr__(self) -> str:
         return (
@@ -416,6 +437,4 @@ class Results:
 
     def _repr_html_(self) -> str:
         # Displaying a result must not start a long run, so it shows no tests.
-        from formulavalid.analyses.model_report import model_analysis
-
-        return model_analysis(self, None).to_report()._repr_html_()
+        return self._analysis(None).to_report()._repr_html_()

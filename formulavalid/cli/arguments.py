@@ -2,7 +2,7 @@
 
 import argparse
 
-import formulavalid
+from formulavalid.version import __version__
 
 
 def _output_options() -> argparse.ArgumentParser:
@@ -106,9 +106,7 @@ def build_parser() -> argparse.ArgumentParser:
         description="Fit a shape from a formula, and test whether the data support it.",
         epilog='Example: formulavalid fit "log(pth) ~ pwl(vitd)" data.csv -o report.html',
     )
-    parser.add_argument(
-        "--version", action="version", version=f"%(prog)s {formulavalid.__version__}"
-    )
+    parser.add_argument("--version", action="version", version=f"%(prog)s {__version__}")
     commands = parser.add_subparsers(dest="command", required=True)
     output, file, model = _output_options(), _file_options(), _model_options()
 

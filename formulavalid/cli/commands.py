@@ -9,7 +9,10 @@ from typing import Any
 
 import pandas as pd
 
-import formulavalid as fv
+from formulavalid.analyses.comparison import compare
+from formulavalid.analyses.groups import fit_groups
+from formulavalid.analyses.model import fit
+from formulavalid.cli.demo import demo_report
 from formulavalid.data.formula.columns import clean
 from formulavalid.data.formula.dataset import COLUMN_OPTIONS
 from formulavalid.data.formula.names import mentioned
@@ -18,8 +21,10 @@ from formulavalid.data.readers.header import fold
 from formulavalid.data.readers.sheet import ReadOptions
 from formulavalid.data.readers.table import read_columns
 from formulavalid.errors import FormulaValidError, suggestion
+from formulavalid.inference.resampling import Settings
 from formulavalid.reporting.document import Report
 from formulavalid.reporting.files import check_destination
+from formulavalid.screening.indicators import indicators
 
 
 def _for_query(data: pd.DataFrame, query: str) -> pd.DataFrame:
@@ -107,8 +112,6 @@ def _model_options(arguments: Namespace) -> dict[str, Any]:
 
 
 def _test_options(arguments: Namespace) -> dict[str, Any]:
-    from formulavalid.inference.resampling import Settings
-
     settings = Settings.checked(
         arguments.resamples, arguments.alpha, arguments.seed, arguments.jobs
     )
@@ -125,10 +128,10 @@ def _fit(arguments: Namespace, look: dict[str, Any]) -> Report:
     tests, data = _test_options(arguments), _read(arguments, arguments.formula)
     with _cluster(arguments.scheduler):
         if not arguments.by:
-            return fv.fit(arguments.formula, data, **_model_options(arguments)).summary(
+            return fit(arguments.formula, data, **_model_options(arguments)).summary(
                 **tests, **look
             )
-        groups = fv.fit_groups(
+        groups = fit_groups(
             arguments.formula, data, arguments.by, arguments.jobs, **_model_options(arguments)
         )
         if not groups:
@@ -143,19 +146,17 @@ def _compare(arguments: Namespace, look: dict[str, Any]) -> Report:
     formulas = (arguments.simple, arguments.complex)
     data = _read(arguments, *formulas)
     with _cluster(arguments.scheduler):
-        return fv.compare(*formulas, data, **options).summary(**look)
+        return compare(*formulas, data, **options).summary(**look)
 
 
 def _indicators(arguments: Namespace, look: dict[str, Any]) -> Report:
     data = _read(arguments, arguments.formula)
-    return fv.indicators(
+    return indicators(
         arguments.formula, data, arguments.positive, arguments.alpha, arguments.method
     ).summary(**look)
 
 
 def _demo(arguments: Namespace, look: dict[str, Any]) -> Report:
-    from formulavalid.cli.demo import demo_report
-
     return demo_report(arguments.seed, **look)
 
 

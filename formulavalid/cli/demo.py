@@ -1,6 +1,6 @@
 """One report that shows all four methods on the built-in data."""
 
-from formulavalid import datasets
+import formulavalid.datasets as datasets
 from formulavalid.analyses.model import fit
 from formulavalid.reporting.document import Report, report
 from formulavalid.screening.indicators import indicators

@@ -1,23 +1,16 @@
 """Serial correlation in a regular series."""
 
-from dataclasses import replace
-
 import numpy as np
 
 from formulavalid.design.margin import Margin
 from formulavalid.design.term import Term
+from formulavalid.fitting.fit import Fit
 from formulavalid.fitting.nuisance import nuisance_columns
-from formulavalid.fitting.problem import Fit
-from formulavalid.fitting.solution import Solution
 from formulavalid.numerics import spectral
 from formulavalid.numerics.arrays import Array
 from formulavalid.numerics.linalg import chunks, orthonormalise, spans
-from formulavalid.terms.ps.smooth import Smooth
-from formulavalid.terms.pwl.hinge_pool import Break, HingePool
-from formulavalid.terms.pwl.term import BrokenLine
 
-_SHORTEST, _LONG = 12, 50_000
-_MOST_BREAKS = 5
+_SHORTEST = 12
 _LOWEST, _HIGHEST = -0.3, 0.98
 
 
@@ -34,19 +27,6 @@ def series_order(x: Array) -> Array | None:
     return np.argsort(x) if even else None
 
 
-def term_series(fit: Fit, term: Term) -> Array | None:
-    """The order of the rows in time, where a term's tests should allow for correlation."""
-    problem = fit.problem
-    grouped = problem.clusters is not None or any(other.is_random for other in problem.terms)
-    if grouped or not isinstance(term, BrokenLine | Smooth):
-        return None
-    key = ("series", term.x.key)
-    if key not in fit.cache:
-        fit.cache[key] = series_order(problem.points[term.x.key])
-    order: Array | None = fit.cache[key]
-    return order
-
-
 def lag_correlation(resid: Array) -> float:
     """The plain lag-1 correlation of residuals that are in series order."""
     return float(resid[1:] @ resid[:-1] / (resid @ resid))
@@ -55,18 +35,6 @@ def lag_correlation(resid: Array) -> float:
 def whiten(values: Array, rho: float) -> Array:
     """AR(1) innovations (Prais and Winsten), down the first axis."""
     return np.concatenate([values[:1] * np.sqrt(1 - rho**2), values[1:] - rho * values[:-1]])
-
-
-def _break_sets(line: BrokenLine, base: Solution) -> list[Array]:
-    """The best sets of one to a few breaks, on a coarse grid, and the fitted set."""
-    pool = HingePool.against(base, [replace(line, flat=None)], [line.axis.spread(40)])
-    sets = [line.breaks]
-    found: list[Break] = []
-    for count in range(1, min(_MOST_BREAKS, len(base.y) // 7) + 1):
-        found = pool.best([0] * count)[1] if count <= 3 else pool.best([0], found)[1]
-        if len(found) == count and count != len(line.breaks):
-            sets.append(np.array([at for _, at in found]))
-    return [breaks for breaks in sets if len(breaks)]
 
 
 def _deviances(rhos: Array, lags: list[Array], fixed: int, shapes: list[slice], dof: int) -> Array:
@@ -88,8 +56,14 @@ def _deviances(rhos: Array, lags: list[Array], fixed: int, shapes: list[slice], 
     return np.asarray(plain - 2 * np.logaddexp.reduce(np.concatenate(evidence)))
 
 
-def _estimate(fit: Fit, term: BrokenLine | Smooth, order: Array) -> float:
-    x, solution = fit.problem.points[term.x.key], fit.solution
+def estimate_correlation(fit: Fit, term: Term, curve: Margin, order: Array) -> float:
+    """The errors' lag-1 correlation along a term's x.
+
+    Residuals of the simple model would mistake a real shape for correlation, and those of a
+    flexible fit would have lost the correlation. So this is its mean over a penalised `curve` and
+    the term's own bends, each weighted by how well it explains the data.
+    """
+    x, solution = fit.problem.points[term.axes[0].key], fit.solution
     columns = np.hstack([*nuisance_columns(fit, [term]), (x - x[0])[:, None]])
     root_w = np.sqrt(solution.weights)[:, None]
     basis = orthonormalise(columns * root_w)[0]
@@ -98,13 +72,8 @@ def _estimate(fit: Fit, term: BrokenLine | Smooth, order: Array) -> float:
     fixed, bends = basis.shape[1], []
     if len(x) - fixed < 6 or np.sum(resid**2) <= fit.floor:
         return 0.0
-    curve = term.margin if isinstance(term, Smooth) else Margin.learn(term.label, x, most=20)
-    if isinstance(term, BrokenLine):
-        base = Solution.from_basis(basis, resid[:, 0], solution.weights)
-        for breaks in _break_sets(term, base) if len(x) <= _LONG else [term.breaks]:
-            # The steps stand for the freedom that the breaks had to move.
-            own = np.hstack([np.maximum(x[:, None] - breaks, 0), x[:, None] > breaks]) * root_w
-            bends += [orthonormalise(np.hstack([basis, own]), 1e-7)[0][:, fixed:]]
+    for own in term.bends(basis, resid[:, 0], solution.weights):
+        bends += [orthonormalise(np.hstack([basis, own * root_w]), 1e-7)[0][:, fixed:]]
     penalised, bends = curve.penalised_basis(x), [own for own in bends if own.size]
 
     def rows(span: slice) -> Array:
@@ -129,19 +98,3 @@ def _estimate(fit: Fit, term: BrokenLine | Smooth, order: Array) -> float:
         grid = np.linspace(max(best - 2 * step, _LOWEST), min(best + 2 * step, _HIGHEST), 15)
     # A negative value is mostly noise, and allowing for it would make the tests too eager.
     return max(float(np.average(grid, weights=np.exp((deviances.min() - deviances) / 2))), 0.0)
-
-
-def serial_correlation(fit: Fit, term: Term) -> float:
-    """The errors' lag-1 correlation along a term's x; 0 unless that is a regular series.
-
-    Residuals of the simple model would mistake a real shape for correlation, and those of a
-    flexible fit would have lost the correlation. So this is its mean over a penalised curve and,
-    for `pwl`, lines with a few breaks, each weighted by how well it explains the data.
-    """
-    order = term_series(fit, term)
-    if order is None or fit.is_exact or not isinstance(term, BrokenLine | Smooth):
-        return 0.0
-    key = ("correlation", term.label)
-    if key not in fit.cache:
-        fit.cache[key] = _estimate(fit, term, order)
-    return float(fit.cache[key])

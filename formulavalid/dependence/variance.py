@@ -3,7 +3,6 @@
 import numpy as np
 from scipy import special
 
-from formulavalid.fitting.problem import Fit
 from formulavalid.numerics.arrays import Array
 from formulavalid.numerics.linalg import orthonormalise
 
@@ -33,15 +32,3 @@ def unequal_variance(resid: Array, drivers: list[Array]) -> float:
     basis = orthonormalise(np.array(columns).T, 1e-6)[0]
     statistic = n * np.sum((sizes @ basis) ** 2) / total
     return float(special.chdtrc(basis.shape[1] - 1, statistic)) if basis.shape[1] > 1 else 1.0
-
-
-def variance_pvalue(fit: Fit) -> float:
-    """Whether a fit's residuals vary in size along its shaped variables, or else its mean."""
-    if "variance" not in fit.cache:
-        problem, solution = fit.problem, fit.solution
-        drivers = [problem.points[x.key] for term in problem.terms for x in term.axes]
-        if problem.ordinary.covariates.variables or not drivers:
-            drivers.append(solution.predictor)
-        resid = solution.resid * np.sqrt(solution.weights)
-        fit.cache["variance"] = 1.0 if fit.is_exact else unequal_variance(resid, drivers)
-    return float(fit.cache["variance"])

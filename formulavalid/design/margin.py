@@ -3,7 +3,6 @@
 from dataclasses import dataclass, replace
 from functools import cached_property
 from numbers import Real
-from typing import Any
 
 import numpy as np
 
@@ -22,6 +21,9 @@ _BASES = {
     "radial": splines.radial_basis,
     "cyclic": splines.cyclic_basis,
 }
+# Ruppert's (2002) rule: a quarter of the distinct x, up to about this many.
+LARGEST_DEFAULT = 40
+# Counted from 0: days of the week, months, hours, weeks, minutes, hours of the week, degrees, days.
 _LAST_IN_CYCLE = (6, 11, 23, 51, 59, 167, 359, 364)
 _FARTHEST = 1_000  # Knot intervals past the data.
 
@@ -44,15 +46,16 @@ class Margin:
         cls,
         label: str,
         x: Array,
-        k: Any = None,
-        degree: Any = 3,
-        order: Any = 2,
-        basis: Any = "bspline",
-        lam: Any = None,
-        period: Any = None,
-        most: int = 40,
+        most: int,
+        k: object = None,
+        degree: object = 3,
+        order: object = 2,
+        basis: object = "bspline",
+        lam: object = None,
+        period: object = None,
     ) -> "Margin":
-        one_of(f"basis in {label}", basis, _BASES)
+        """From a term's options. The default k is a quarter of the distinct x, up to `most`."""
+        basis = one_of(f"basis in {label}", basis, _BASES)
         degree = whole_number(f"degree in {label}", degree, 0, limits.SPLINE_DEGREE)
         order = whole_number(f"order in {label}", order, 1, limits.PENALTY_ORDER)
         if basis == "truncated":
@@ -61,7 +64,8 @@ class Margin:
             if degree % 2 == 0:
                 raise FormulaValidError(f"In {label}, a radial basis needs an odd degree.")
             order = (degree + 1) // 2
-        if lam is not None and not (isinstance(lam, Real) and float(lam) >= 0):
+        given = float(lam) if isinstance(lam, Real) and float(lam) >= 0 else None
+        if lam is not None and given is None:
             raise FormulaValidError(f"lam in {label} must be a number from 0 up, not {lam!r}.")
         if period is not None and basis != "cyclic":
             raise FormulaValidError(f"In {label}, period goes with basis='cyclic'.")
@@ -75,9 +79,7 @@ class Margin:
         size = max(min(distinct // 4, most), 5, smallest + 1) if k is None else k
         size = whole_number(f"k in {label}", size, smallest, limits.BASIS_SIZE)
         low, high = _span(label, x, basis, period)
-        return cls(
-            low, high, size, degree, order, basis, None if lam is None else float(lam), k is None
-        )
+        return cls(low, high, size, degree, order, basis, given, k is None)
 
     @property
     def cyclic(self) -> bool:
@@ -129,7 +131,7 @@ class Margin:
         return splines.differences(size, self.order)
 
 
-def _span(label: str, x: Array, basis: str, period: Any) -> tuple[float, float]:
+def _span(label: str, x: Array, basis: str, period: object) -> tuple[float, float]:
     low, high = float(x.min()), float(x.max())
     if basis != "cyclic":
         return low - (high - low) / 1000, high + (high - low) / 1000

@@ -8,14 +8,10 @@ import numpy as np
 
 from formulavalid.data.formula.variables import Points
 from formulavalid.design.blocks import Block, SubjectBlock
+from formulavalid.design.random import absorbed_term
 from formulavalid.design.term import Term
 from formulavalid.numerics.arrays import Array
 from formulavalid.numerics.linalg import chunks, spans
-from formulavalid.terms.ranef.term import RandomEffect
-
-
-def absorbed_term(terms: Sequence[Term]) -> RandomEffect | None:
-    return next((term for term in terms if isinstance(term, RandomEffect) and term.absorbed), None)
 
 
 def penalty_spans(terms: Sequence[Term]) -> list[slice]:

@@ -1,65 +1,15 @@
 """What every term gives the fitting code: columns, penalties and named parameters."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass, field
-from typing import Any, ClassVar, Protocol
+from dataclasses import dataclass
+from typing import ClassVar
 
 import numpy as np
 
-from formulavalid.data.formula.covariates import Covariates
-from formulavalid.data.formula.scope import Scope
 from formulavalid.data.formula.variables import Factor, Number, Points
 from formulavalid.design.blocks import Block, Parameters, Penalty
-from formulavalid.errors import FormulaValidError
+from formulavalid.design.margin import Margin
 from formulavalid.numerics.arrays import Array
-
-
-class Readable(Protocol):
-    """Anything that can be read again from new rows."""
-
-    @property
-    def key(self) -> str: ...
-
-    @property
-    def codes(self) -> list[str]:
-        """The formula code that it evaluates."""
-
-    def read(self, scope: Scope) -> Array: ...
-
-
-@dataclass
-class Context:
-    """The training rows as the terms learn from them."""
-
-    scope: Scope
-    weights: Array
-    covariates: Covariates
-    points: Points = field(default_factory=dict)
-    variables: dict[str, Readable] = field(default_factory=dict)
-    with_means: set[str] = field(default_factory=set)
-
-    def keep(self, variable: Readable, values: Array) -> None:
-        self.points[variable.key], self.variables[variable.key] = values, variable
-
-    def number(self, code: str) -> tuple[Number, Array]:
-        variable, values = Number.learn(code, self.scope)
-        if len(values) > 1 and values.min() == values.max():
-            raise FormulaValidError(
-                f"{variable.label!r} is constant in the rows used, so it has no slope or shape."
-            )
-        self.keep(variable, values)
-        return variable, values
-
-    def factor(self, code: str, open_ended: bool = False) -> tuple[Factor, Array]:
-        variable, codes = Factor.learn(code, self.scope, open_ended)
-        self.keep(variable, codes)
-        return variable, codes
-
-    def claim_means(self, factor: Factor) -> bool:
-        """Whether a term must give each level its mean, since no earlier one does."""
-        taken = factor.key in self.with_means or self.covariates.has_means_of(factor, self.scope)
-        self.with_means.add(factor.key)
-        return not taken
 
 
 @dataclass(frozen=True, eq=False)
@@ -79,7 +29,9 @@ class Term:
     def inputs(self) -> tuple[Number | Factor, ...]:
         return self.axes
 
-    def data_range(self, x: Number, training: Points, points: Points) -> tuple[Any, Any]:
+    def data_range(
+        self, x: Number, training: Points, points: Points
+    ) -> tuple[Array | float, Array | float]:
         """Between which values of `x` the term is not extrapolated, at each of `points`."""
         return training[x.key].min(), training[x.key].max()
 
@@ -91,6 +43,46 @@ class Term:
     def roughness(self) -> Array:
         """The penalties' diagonals added up; zero for an unpenalised column."""
         return np.asarray(np.sum([penalty.diagonal for penalty in self.penalties], axis=0))
+
+    @property
+    def size(self) -> int:
+        """How many penalised coefficients the term brings, known before its columns are made."""
+        return 0
+
+    @property
+    def searched(self) -> int:
+        """How many non-linear parameters, such as breaks, were estimated."""
+        return 0
+
+    @property
+    def features(self) -> frozenset[str]:
+        """What a penalised or random term varies with. It contains any that has fewer."""
+        return frozenset()
+
+    @property
+    def trend_basis(self) -> Margin | None:
+        """Where the term's x may be a time: a curve that keeps a trend out of the correlation."""
+        return None
+
+    @property
+    def forecast_axes(self) -> tuple[Number, ...]:
+        """The variables along which the order of a penalty sets the course past the data."""
+        return ()
+
+    def with_order(self, key: str, order: int) -> "Term":
+        """With another order of the penalty along the one of `forecast_axes` that has this key."""
+        raise NotImplementedError
+
+    def bends(self, basis: Array, resid: Array, weights: Array) -> list[Array]:
+        """Further sets of columns that could explain the `resid` of a line's weighted `basis`."""
+        return []
+
+    def fixed_columns(self, points: Points) -> Array:
+        """The columns that are free however the term is fitted."""
+        block = self.block(points)
+        if not self.penalties:
+            return block.to_array()
+        return block.dot(np.eye(block.width)[:, self.roughness == 0])
 
     def block(self, points: Points, lam: Sequence[float] = ()) -> Block:
         """The columns at `points`. `lam` is needed only past the training data."""

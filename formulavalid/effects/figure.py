@@ -1,35 +1,24 @@
 """A term's curve over the data, and other curves with bands."""
 
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING
 
 import numpy as np
 import pandas as pd
 
-from formulavalid.effects.findings import Findings
-from formulavalid.fitting.problem import Fit
+from formulavalid.design.term import Term
+from formulavalid.effects.fitted_term import FittedTerm
+from formulavalid.fitting.fit import Fit
 from formulavalid.numerics.arrays import Array
-from formulavalid.reporting.canvas import (
-    BLUE,
-    GREY,
-    RED,
-    axis_values,
-    label_axes,
-    legend,
-    scatter,
-    style,
-)
-from formulavalid.terms.poly.findings import PolynomialFindings
-from formulavalid.terms.ps.findings import SmoothFindings
-from formulavalid.terms.pwl.findings import BrokenLineFindings
-from formulavalid.terms.pwl.profile import break_profiles
+from formulavalid.reporting.canvas import GREY, axis_values, label_axes, scatter, style
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
+    from matplotlib.lines import Line2D
 
 _BINS, _MOST_SUBJECTS = 30, 300
 
 
-def band(ax: "Axes", x: Array, frame: pd.DataFrame, index: int = 0, prefix: str = "") -> Any:
+def band(ax: "Axes", x: Array, frame: pd.DataFrame, index: int = 0, prefix: str = "") -> "Line2D":
     """A curve with its band; returns the line."""
     look = style(index)
     ax.fill_between(
@@ -44,18 +33,12 @@ def band(ax: "Axes", x: Array, frame: pd.DataFrame, index: int = 0, prefix: str 
     return ax.plot(x, frame["estimate"], lw=1.8, zorder=3, **look)[0]
 
 
-def response_label(found: Findings) -> str:
-    model = found.results.model
-    name = model.endog_names
+def response_label(fitted: FittedTerm[Term]) -> str:
+    model = fitted.model
+    name = model.response.label
     if "exposure" in model.data.options:
-        name = f"{name} / {model.data.options['exposure'].rstrip('=')}"
-    return found.fit.problem.family.link.applied_to(name)
-
-
-def _frame_x(found: Findings, frame: pd.DataFrame) -> Array:
-    x = found.term.axes[0]
-    column = frame.iloc[:, list(frame.columns).index("estimate") - 1]
-    return np.asarray(axis_values(x, x.from_user(column)))
+        name = f"{name} / {model.data.column_name('exposure') or 'exposure'}"
+    return fitted.fit.problem.family.link.applied_to(name)
 
 
 def is_sparse(fit: Fit) -> bool:
@@ -63,15 +46,15 @@ def is_sparse(fit: Fit) -> bool:
     return fit.problem.family.is_sparse(fit.solution.weights)
 
 
-def _data(
-    ax: "Axes", found: Findings, rows: Array | slice = slice(None), colour: str = GREY
+def draw_data(
+    ax: "Axes", fitted: FittedTerm[Term], rows: Array | slice = slice(None), colour: str = GREY
 ) -> None:
     """The adjusted response, as points or as a line per subject."""
-    variable, solution = found.term.axes[0], found.fit.solution
-    x = found.fit.problem.points[variable.key][rows]
-    y = found.adjusted_response()[rows]
+    variable, solution = fitted.term.axes[0], fitted.fit.solution
+    x = fitted.fit.problem.points[variable.key][rows]
+    y = fitted.adjusted_response()[rows]
     weights = solution.weights[rows]
-    if is_sparse(found.fit):
+    if is_sparse(fitted.fit):
         edges = np.quantile(x, np.linspace(0, 1, min(_BINS, len(x) // 8 + 2))[1:-1])
         bins = np.unique(np.searchsorted(edges, x), return_inverse=True)[1]
         x = np.bincount(bins, x) / np.bincount(bins)
@@ -88,96 +71,13 @@ def _data(
     scatter(ax, axis_values(variable, x), y, colour)
 
 
-def draw_curve(ax: "Axes", found: Findings, alpha: float, at: Array | None = None) -> None:
-    variable = found.term.axes[0]
-    x = found.grid() if at is None else at
-    _data(ax, found)
+def draw_curve(ax: "Axes", fitted: FittedTerm[Term], alpha: float, at: Array | None = None) -> None:
+    variable = fitted.term.axes[0]
+    x = fitted.grid() if at is None else at
+    draw_data(ax, fitted)
     band(
         ax,
         axis_values(variable, x),
-        found.bands(found.contrasts({variable.key: x}), alpha, joint=False),
+        fitted.band({variable.key: x}, alpha),
     )
-    label_axes(ax, variable.label, response_label(found))
-
-
-def draw_broken_line(ax: "Axes", found: BrokenLineFindings, alpha: float) -> None:
-    line = found.term
-    draw_curve(ax, found, alpha, np.union1d(found.grid(), line.breaks))
-    for at in line.breaks:
-        ax.axvline(axis_values(line.x, at), color=RED, lw=1, ls="--", zorder=2)
-    for profile in break_profiles(found.fit, line, alpha):
-        ax.axvspan(
-            *axis_values(line.x, np.array([profile.lower, profile.upper])),
-            color=RED,
-            alpha=0.1,
-            lw=0,
-            zorder=0,
-        )
-
-
-def draw_polynomial(ax: "Axes", found: PolynomialFindings, alpha: float) -> None:
-    """The chosen degree."""
-    draw_curve(ax, found.lowered(found.tests.degree(alpha)), alpha)
-
-
-def draw_degrees(ax: "Axes", found: PolynomialFindings) -> None:
-    variable, (low, high) = found.term.x, found.grid(size=2)
-    x = np.linspace(low, high + (high - low) / 4, 200)
-    _data(ax, found)
-    bottom, top = ax.get_ylim()
-    degrees, lines = found.compared_degrees, []
-    for i, degree in enumerate(degrees):
-        own = found.lowered(degree)
-        lines += ax.plot(
-            axis_values(variable, x), own.estimate(own.contrasts({variable.key: x})), **style(i)
-        )
-    ax.axvspan(*axis_values(variable, x[[0, -1]].clip(high)), color=GREY, alpha=0.1, lw=0)
-    ax.set_ylim(bottom - 0.5 * (top - bottom), top + 0.8 * (top - bottom))
-    legend(ax, lines, [f"degree {degree}" for degree in degrees])
-    label_axes(ax, variable.label, response_label(found))
-
-
-def _levels(ax: "Axes", found: SmoothFindings, derivative: int, alpha: float) -> None:
-    term, lines = found.term, []
-    for code in range(term.levels):
-        points = found.level_points(code)
-        frame = found.bands(found.rows(points, derivative)[0], alpha, joint=False)
-        lines.append(band(ax, axis_values(term.x, points[term.x.key]), frame, code))
-    if term.by is not None:
-        legend(ax, lines, found.levels, term.by.label)
-
-
-def draw_smooth(ax: "Axes", found: SmoothFindings, alpha: float) -> None:
-    term = found.term
-    if term.by is None or term.levels > 12:
-        _data(ax, found)
-    else:
-        for code in range(term.levels):
-            _data(ax, found, found.fit.problem.points[term.by.key] == code, style(code)["color"])
-    _levels(ax, found, 0, alpha)
-    label_axes(ax, term.x.label, response_label(found))
-
-
-def draw_derivative(ax: "Axes", found: SmoothFindings, alpha: float) -> None:
-    _levels(ax, found, 1, alpha)
-    ax.axhline(0, color=GREY, lw=0.8)
-    label_axes(ax, found.term.x.label, f"slope of {response_label(found)}")
-
-
-def draw_difference(ax: "Axes", found: SmoothFindings, a: Any, b: Any, alpha: float) -> None:
-    frame = found.difference(a, b, alpha=alpha)
-    x = _frame_x(found, frame)
-    ax.fill_between(x, frame["lower"], frame["upper"], color=BLUE, alpha=0.2, lw=0)
-    band(ax, x, frame, prefix="simultaneous_")
-    ax.axhline(0, color=GREY, lw=0.8)
-    label_axes(ax, found.term.x.label, f"{a} minus {b}")
-
-
-def draw_profile(ax: "Axes", found: BrokenLineFindings, alpha: float) -> None:
-    line, best = found.term, found.fit.deviance
-    for i, profile in enumerate(break_profiles(found.fit, line, alpha)):
-        x = axis_values(line.x, profile.positions)
-        ax.plot(x, best + profile.excess, color=style(i)["color"])
-        ax.plot(x[[0, -1]], [best + profile.limit] * 2, color=GREY, ls=":", lw=1)
-        ax.plot(axis_values(line.x, profile.estimate), best, "o", color=RED, ms=5)
-    label_axes(ax, f"break in {line.x.label}", "Q(B)")
+    label_axes(ax, variable.label, response_label(fitted))

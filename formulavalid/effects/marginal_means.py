@@ -2,7 +2,6 @@
 
 from dataclasses import replace
 from functools import cached_property
-from typing import TYPE_CHECKING
 
 import numpy as np
 
@@ -11,13 +10,10 @@ from formulavalid.data.formula.variables import Factor, Number, Points
 from formulavalid.design.blocks import Block
 from formulavalid.design.matrix import Design
 from formulavalid.design.term import Term
-from formulavalid.inference.null_model import canonical_order
+from formulavalid.effects.fitted_model import FittedModel
 from formulavalid.inference.wald import with_tangents
 from formulavalid.numerics.arrays import Array
 from formulavalid.numerics.rows import Rows
-
-if TYPE_CHECKING:
-    from formulavalid.analyses.results import Results
 
 _MOST_CELLS, _MOST_POSITIONS = 400_000, 200
 
@@ -25,8 +21,9 @@ _MOST_CELLS, _MOST_POSITIONS = 400_000, 200
 class MarginalMeans:
     """A variable that `term` shares with another, as in ``ps(x, by=g) + g:z``, is set in both."""
 
-    def __init__(self, results: "Results", term: Term) -> None:
-        self.fit, self.data, self.term = results.fit, results.model.data, term
+    def __init__(self, model: FittedModel, term: Term) -> None:
+        self.fit, self.data, self.term = model.fit, model.data, term
+        self._errors = model.errors
         problem = self.fit.problem
         others = [own for own in problem.terms if own is not term and not own.is_random]
         keys = {variable.key for own in others for variable in own.inputs}
@@ -66,7 +63,7 @@ class MarginalMeans:
     def _averaged(self, settings: Array) -> Array:
         problem = self.fit.problem
         step = max(len(settings) * len(problem.y) // _MOST_CELLS, 1)
-        sample = canonical_order(self.fit, "")[step // 2 :: step]
+        sample = self._errors.order()[step // 2 :: step]
         rows = np.tile(sample, len(settings))
         points = {key: values[rows] for key, values in problem.points.items()}
         data = self.data.take(rows)

@@ -1,16 +1,18 @@
 """Predictions and their intervals."""
 
+from collections.abc import Mapping, Sequence
 from functools import cached_property
-from typing import TYPE_CHECKING, Any
 
 import numpy as np
 import pandas as pd
 
 from formulavalid.data.formula.columns import Column, clean, name_rows
 from formulavalid.data.formula.scope import Scope, complete_rows
-from formulavalid.data.formula.source import Source
+from formulavalid.data.formula.source import Data, RowValues, Source
 from formulavalid.data.formula.variables import NO_LEVEL, Factor, Number, Points
+from formulavalid.design.context import Readable
 from formulavalid.design.matrix import Design
+from formulavalid.effects.fitted_model import FittedModel
 from formulavalid.effects.predictive import (
     NO_UPPER_LIMIT,
     observation_interval,
@@ -18,12 +20,7 @@ from formulavalid.effects.predictive import (
     unfounded_upper,
 )
 from formulavalid.errors import FormulaValidError, probability, suggestion, warn
-from formulavalid.fitting.problem import Fit
-from formulavalid.inference.wald import uncertainty
 from formulavalid.numerics.arrays import Array
-
-if TYPE_CHECKING:
-    from formulavalid.analyses.model import Model
 
 _OPTIONS = ("exposure", "offset", "weights", "trials")
 
@@ -35,9 +32,11 @@ class Prediction:
     curve, and one with a new subject gets that curve with the subjects' spread added.
     """
 
-    def __init__(self, model: "Model", fit: Fit, new: Any, options: dict[str, Any]) -> None:
-        self._model, self._fit = model, fit
-        self.lacking: list[str] = []
+    def __init__(
+        self, model: FittedModel, new: Data | None, options: Mapping[str, RowValues | None]
+    ) -> None:
+        self._model, self._fit = model, (fit := model.fit)
+        self._lacking: list[str] = []
         problem = fit.problem
         for name, value in options.items():
             if name not in _OPTIONS:
@@ -71,7 +70,9 @@ class Prediction:
         self._weights = np.prod(given, axis=0) if given else np.full(self._kept.sum(), typical)
         self._design = Design.at(problem.terms, self._points, fit.solution.lam)
 
-    def _read_options(self, source: Source, options: dict[str, Any]) -> dict[str, Column]:
+    def _read_options(
+        self, source: Source, options: Mapping[str, RowValues | None]
+    ) -> dict[str, Column]:
         found = {}
         for option in _OPTIONS:
             value, name = options.get(option), self._model.data.options.get(option)
@@ -82,13 +83,13 @@ class Prediction:
             if value is not None:
                 found[option] = clean(source.resolve(option, value)[1], option)
             elif name is not None:
-                self.lacking.append(option)
+                self._lacking.append(option)
         data = self._model.data
         if len(data.syntax.left) == 2 and "trials" not in found:  # successes + failures
             names = {name for code in data.syntax.left for name in data.scope.columns_in(code)}
             own = {name: self._column(source, name) for name in names & set(source.names)}
             if len(own) < len(names) or not complete_rows(own, source.index)[0].all():
-                self.lacking.append("trials")
+                self._lacking.append("trials")
             else:
                 scope = Scope(data.formula, data.namespace, own, source.index)
                 counts = (Number.learn(code, scope)[1] for code in data.syntax.left)
@@ -96,11 +97,11 @@ class Prediction:
         return found
 
     def _read_points(self, source: Source, extras: dict[str, Column]) -> Points:
-        data, variables = self._model.data, list(self._model.variables.values())
+        data, variables = self._model.data, list(self._model.specification.variables.values())
         subjects = [v for v in variables if isinstance(v, Factor) and v.open_ended]
         others = [v for v in variables if v not in subjects]
 
-        def columns_of(some: list[Any]) -> list[str]:
+        def columns_of(some: Sequence[Readable]) -> list[str]:
             return [name for v in some for code in v.codes for name in data.scope.columns_in(code)]
 
         for name in columns_of(others):
@@ -134,7 +135,7 @@ class Prediction:
             return Column(column.values, "bool")
         return column
 
-    def _full(self, values: Array, fill: Any = np.nan) -> Array:
+    def _full(self, values: Array, fill: float = np.nan) -> Array:
         if self._kept.all():
             return values
         full = np.full(len(self.index), fill)
@@ -159,14 +160,14 @@ class Prediction:
             np.any([np.zeros(self._kept.sum(), bool), *self._outside.values()], axis=0), False
         )
 
-    def warn(self, forecasting: bool = False) -> None:
+    def _warn(self, forecasting: bool = False) -> None:
         """Say what the caller may have missed. A forecast is meant to extrapolate, in rates."""
         for label, rows in self._outside.items():
             if rows.any() and not forecasting:
                 where = name_rows(self.index[self._kept], rows)
                 warn(f"Extrapolation: {label} is outside the range of the data in {where}.")
         for option, unit in (("exposure", 1), ("offset", 0))[forecasting:]:
-            if option not in self.lacking:
+            if option not in self._lacking:
                 continue
             warn(
                 f"The new rows have no {option}, so it is taken as {unit}. Pass "
@@ -180,7 +181,7 @@ class Prediction:
 
     @cached_property
     def _variances(self) -> tuple[Array, Array]:
-        return predictor_variances(self._fit, self._design, self._points)
+        return predictor_variances(self._fit, self._model.covariance, self._design, self._points)
 
     @property
     def predicted_mean(self) -> Array:
@@ -196,10 +197,10 @@ class Prediction:
     def conf_int(self, obs: bool = False, alpha: float = 0.05) -> Array:
         """(rows, 2): the interval for the mean, or with `obs` for a new observation."""
         fit, (own, subjects) = self._fit, self._variances
-        critical = uncertainty(fit).critical(probability("alpha", alpha))
+        critical = self._model.covariance.critical(probability("alpha", alpha))
         if (
             obs
-            and (unknown := {"weights", "trials"} & set(self.lacking))
+            and (unknown := {"weights", "trials"} & set(self._lacking))
             and np.ptp(fit.problem.weights)
         ):
             warn(
@@ -215,7 +216,7 @@ class Prediction:
         if unfounded.any():
             ends[1, unfounded] = np.nan
             warn(f"In {name_rows(self.index[self._kept], unfounded)}, {NO_UPPER_LIMIT}")
-        if obs and "exposure" not in self.lacking:
+        if obs and "exposure" not in self._lacking:
             ends = observation_interval(fit, self._predictor, ends, self._weights, critical, alpha)
         return np.column_stack([self._full(end) for end in ends])
 
@@ -238,3 +239,15 @@ class Prediction:
         for name, obs in (("mean", False), ("obs", True)):
             columns[f"{name}_ci_lower"], columns[f"{name}_ci_upper"] = self.conf_int(obs, alpha).T
         return pd.DataFrame(columns | {"extrapolated": self.extrapolated}, self.index)
+
+
+def predict(
+    model: FittedModel,
+    new: Data | None,
+    options: Mapping[str, RowValues | None],
+    forecasting: bool = False,
+) -> Prediction:
+    """A prediction, with warnings of what the caller may have missed."""
+    prediction = Prediction(model, new, options)
+    prediction._warn(forecasting)
+    return prediction

@@ -1,12 +1,12 @@
-"""The variance of a prediction, and the spread of a new observation round it."""
+"""The variance of a prediction, and the covariance of a new observation round it."""
 
 import numpy as np
 
 from formulavalid.data.formula.variables import NEW_LEVEL, NO_LEVEL, Points
 from formulavalid.design.matrix import Design
 from formulavalid.families.base import SIDES
-from formulavalid.fitting.problem import Fit
-from formulavalid.inference.wald import uncertainty, with_tangents
+from formulavalid.fitting.fit import Fit
+from formulavalid.inference.wald import Covariance, with_tangents
 from formulavalid.numerics.arrays import Array
 from formulavalid.numerics.linalg import chunks, row_squares
 from formulavalid.numerics.rows import Rows
@@ -31,23 +31,24 @@ def _coefficient_variance(design: Design, root: Array) -> Array:
     return variance
 
 
-def predictor_variances(fit: Fit, design: Design, points: Points) -> tuple[Array, Array]:
+def predictor_variances(
+    fit: Fit, covariance: Covariance, design: Design, points: Points
+) -> tuple[Array, Array]:
     """The variance of the linear predictor, and that of the subjects it averages over."""
-    spread, at = uncertainty(fit), fit.solution.mixed
+    at = fit.solution.mixed
     design = with_tangents(design, fit.problem.terms, points)
-    variance = _coefficient_variance(design, spread.root)
+    variance = _coefficient_variance(design, covariance.root)
     unseen = sum(block.unseen for block in design.blocks) + np.zeros(design.nobs)
     averaged = sum(block.averaged for block in design.blocks) + np.zeros(design.nobs)
     if (subject := design.subject) is not None and at is not None:
         rows, own, q = subject.rows, Rows.dense(subject.values), subject.values.shape[1]
-        covariance = spread.root @ spread.root.T
+        matrix, loadings = covariance.root @ covariance.root.T, covariance.loadings
+        assert loadings is not None
         # A known subject's effects carry their own error, and cancel part of the population's.
-        effects = fit.scale * at.shrinkage + own_forms(spread.loadings, covariance, q)
+        effects = fit.scale * at.shrinkage + own_forms(loadings, matrix, q)
         variance += rows.sandwich(effects.reshape(-1, q), own)
         for block, span in design.parts:
-            variance -= 2 * rows.sandwich(
-                spread.loadings @ block.raw(covariance[span]).T, block.rows
-            )
+            variance -= 2 * rows.sandwich(loadings @ block.raw(matrix[span]).T, block.rows)
         between = own.sandwich(at.variances.subject, own)
         unseen += between * (subject.codes == NEW_LEVEL)
         averaged += between * (subject.codes == NO_LEVEL)

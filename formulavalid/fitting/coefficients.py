@@ -6,10 +6,11 @@ from dataclasses import replace
 import numpy as np
 
 from formulavalid.design.matrix import Design
+from formulavalid.fitting.fit import Fit
 from formulavalid.fitting.identifiability import Separated, Unidentified
 from formulavalid.fitting.least_squares import least_squares
 from formulavalid.fitting.mixed.likelihood import Variances
-from formulavalid.fitting.problem import Fit, Problem
+from formulavalid.fitting.problem import Problem
 from formulavalid.fitting.solution import Solution
 from formulavalid.numerics.arrays import Array
 
@@ -32,7 +33,11 @@ def solve_linear(
     from formulavalid.fitting.mixed.model import PenalizedMixedLM
 
     previous: Variances | None = like.mixed.variances if like and like.mixed else None
-    return PenalizedMixedLM(problem, design, y, weights).solve(previous, search)
+    model = PenalizedMixedLM(problem, design, y, weights)
+    results = model.fit(start_params=previous, do_cg=search)
+    at, coef = model.optimum, model.optimum.coef + model.sums.shift
+    effects = at.effects if design.subject else None
+    return Solution(design, y, weights, coef, at.coef_root, at, results, effects, model.converged)
 
 
 def _deviance(problem: Problem, predictor: Array) -> float:

@@ -5,7 +5,7 @@ from collections.abc import Collection
 import numpy as np
 
 from formulavalid.design.term import Term
-from formulavalid.fitting.problem import Fit
+from formulavalid.fitting.fit import Fit
 from formulavalid.numerics import spectral
 from formulavalid.numerics.arrays import Array
 

@@ -4,7 +4,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from formulavalid.fitting.problem import Fit
+from formulavalid.fitting.fit import Fit
 from formulavalid.numerics.arrays import Array
 
 

@@ -2,25 +2,27 @@
 
 from dataclasses import dataclass
 from functools import cached_property
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING
 
 import numpy as np
 
 from formulavalid.design.blocks import Block
 from formulavalid.design.matrix import Design
+from formulavalid.fitting.mixed.likelihood import Evaluation
 from formulavalid.numerics.arrays import Array
 from formulavalid.numerics.linalg import chunks, row_squares
 from formulavalid.numerics.subject_blocks import per_subject
 
 if TYPE_CHECKING:
-    from formulavalid.fitting.mixed.likelihood import Evaluation
+    from statsmodels.regression.mixed_linear_model import MixedLMResultsWrapper
 
 
 @dataclass(frozen=True, eq=False)
 class Solution:
     """The covariance of `coef` is scale × root @ root.T.
 
-    For a mixed model, `mixed` is the likelihood at its optimum and `engine` the MixedLM.
+    For a mixed model, `mixed` is the likelihood at its optimum and `mixedlm` statsmodels'
+    results.
     """
 
     design: Design
@@ -28,8 +30,8 @@ class Solution:
     weights: Array
     coef: Array
     root: Array
-    mixed: "Evaluation | None" = None
-    engine: Any = None
+    mixed: Evaluation | None = None
+    mixedlm: "MixedLMResultsWrapper | None" = None
     effects: Array | None = None
     converged: bool = True
 

@@ -5,69 +5,27 @@ from functools import cached_property, partial
 
 import numpy as np
 
+from formulavalid.dependence.error_model import ErrorModel
 from formulavalid.dependence.series import whiten
 from formulavalid.design.blocks import Block
 from formulavalid.design.term import Term
 from formulavalid.fitting.coefficients import iterate
+from formulavalid.fitting.fit import Fit
 from formulavalid.fitting.nuisance import nuisance_columns
-from formulavalid.fitting.problem import Fit
 from formulavalid.numerics import spectral
 from formulavalid.numerics.arrays import Array
-from formulavalid.numerics.linalg import (
-    chunks,
-    column_squares,
-    orthonormalise,
-    row_squares,
-    stacked_order,
-)
+from formulavalid.numerics.linalg import chunks, column_squares, orthonormalise, row_squares
 from formulavalid.numerics.rows import Rows
 from formulavalid.numerics.subject_blocks import per_subject, square_root
-from formulavalid.terms.ranef.term import RandomEffect
 
 # The columns at the given rows of the data.
 Columns = Callable[[Array], Array]
 
-_ENOUGH_CLUSTERS = 20
 _HELD_CELLS = 20_000_000
 
 
 def block_columns(block: Block) -> Columns:
     return lambda rows: block.take(rows).to_array()
-
-
-def is_nested(inner: Array, outer: Array) -> bool:
-    """Whether each level of `inner` lies within one level of `outer`."""
-    home = np.empty(inner.max() + 1, outer.dtype)
-    home[inner] = outer
-    return bool(np.all(home[inner] == outer))
-
-
-def independent_units(fit: Fit) -> tuple[Array | None, list[Term]]:
-    """The clusters that are independent of each other, and the random terms that lie in them."""
-    problem, subject = fit.problem, fit.solution.design.subject
-    units = problem.clusters
-    random = sorted(problem.each(RandomEffect), key=lambda term: -term.count)
-    if units is None and subject is not None:
-        units = subject.codes
-        for term in random:
-            if term.count >= _ENOUGH_CLUSTERS and is_nested(units, term.codes(problem.points)):
-                units = term.codes(problem.points)
-    if units is None:
-        return None, []
-    return units, [term for term in random if is_nested(term.codes(problem.points), units)]
-
-
-def canonical_order(fit: Fit, key: str) -> Array:
-    """An order of the rows that does not depend on the one they came in; first by `key`."""
-    if ("order", key) not in fit.cache:
-        problem = fit.problem
-        first = [problem.points[key]] if key else []
-        others = [c for values in problem.points.values() for c in np.atleast_2d(values.T)]
-        extras = [a for a in (problem.offset, problem.clusters) if isinstance(a, np.ndarray)]
-        fit.cache["order", key] = stacked_order(
-            [*first, problem.y, problem.weights, *extras, *others]
-        )
-    return np.asarray(fit.cache["order", key])
 
 
 def _refit(fit: Fit, columns: Array) -> tuple[Array, Array]:
@@ -96,7 +54,7 @@ class NullModel:
 
     def __init__(
         self,
-        fit: Fit,
+        errors: ErrorModel,
         tested: list[Term],
         columns: list[Array],
         key: str = "",
@@ -104,13 +62,14 @@ class NullModel:
         grouped: bool = True,
         refit: bool = True,
     ) -> None:
+        fit = errors.fit
         self.fit, self.rho, solution = fit, rho, fit.solution
-        units, inside = independent_units(fit) if grouped else (None, [])
+        units, inside = (errors.units, errors.inner_terms) if grouped else (None, [])
         design = np.hstack([*nuisance_columns(fit, [*tested, *inside]), *columns])
         y, weights = solution.y, solution.weights
         if refit and not fit.problem.family.is_linear and solution.design.subject is None:
             y, weights = _refit(fit, design)
-        self.order, self.starts = canonical_order(fit, key), None
+        self.order, self.starts = errors.order(key), None
         if units is not None:
             first_rows = np.unique(units[self.order], return_index=True)[1]
             ranks = first_rows[units[self.order]]

@@ -3,7 +3,6 @@
 from collections.abc import Callable
 from dataclasses import dataclass, replace
 from functools import partial
-from typing import Any
 
 import numpy as np
 
@@ -11,7 +10,7 @@ from formulavalid import limits
 from formulavalid.errors import probability, whole_number
 from formulavalid.inference.result import TestResult
 from formulavalid.numerics.arrays import Array
-from formulavalid.numerics.scheduling import check_jobs, run_jobs, seed_from, stream_key
+from formulavalid.numerics.scheduling import Seed, check_jobs, run_jobs, seed_from, stream_key
 
 # (key, first resample, count) -> the statistic in each.
 Draw = Callable[[int, int, int], Array]
@@ -33,10 +32,13 @@ class Settings:
     stream: str = ""
 
     @classmethod
-    def checked(cls, n_resamples: Any, alpha: Any, rng: Any, n_jobs: int | None) -> "Settings":
+    def checked(
+        cls, n_resamples: object, alpha: object, rng: Seed, n_jobs: int | None
+    ) -> "Settings":
+        count = None
         if n_resamples is not None:
-            n_resamples = whole_number("n_resamples", n_resamples, 1, limits.RESAMPLES)
-        return cls(seed_from(rng), n_resamples, probability("alpha", alpha), check_jobs(n_jobs))
+            count = whole_number("n_resamples", n_resamples, 1, limits.RESAMPLES)
+        return cls(seed_from(rng), count, probability("alpha", alpha), check_jobs(n_jobs))
 
     def named(self, stream: str) -> "Settings":
         return replace(self, stream=stream)

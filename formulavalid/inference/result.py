@@ -1,20 +1,16 @@
-"""What a test gives, and the collection of them that `validate` returns."""
+"""What a test gives."""
 
 import math
-import os
-from collections.abc import Iterator
 from dataclasses import dataclass, field
-from typing import TYPE_CHECKING, Any
+from typing import TypeAlias
 
 import numpy as np
-import pandas as pd
 
-from formulavalid.errors import FormulaValidError, listing, suggestion
 from formulavalid.numerics.arrays import Array
 from formulavalid.reporting import formats
+from formulavalid.reporting.references import Reference
 
-if TYPE_CHECKING:
-    from formulavalid.reporting.document import Report
+Detail: TypeAlias = float | int | bool | str
 
 
 class Inapplicable(Exception):
@@ -53,10 +49,15 @@ class TestResult:
     note: str = ""
     finding: str = ""
     method: str = ""
-    details: dict[str, Any] = field(default_factory=dict)
+    details: dict[str, Detail] = field(default_factory=dict)
     name: str = ""
     term: str = ""
     deciding: bool = False
+    references: tuple[Reference, ...] = ()
+    # It asks the deciding test's question, under the textbook's assumptions.
+    classical: bool = False
+    # Its null already has some of the shape, such as all breaks but the last.
+    about_last: bool = False
 
     @classmethod
     def exact_fit(cls, null: str) -> "TestResult":
@@ -74,124 +75,3 @@ class TestResult:
     def p_text(self) -> str:
         """The p-value as it is written in a sentence."""
         return formats.p_equals(self.pvalue, self.n_resamples)
-
-
-def same_text(first: str, second: str) -> bool:
-    """Whether two terms differ only in spacing and quotes."""
-    blanks = str.maketrans("'", '"', " ")
-    return first.translate(blanks) == second.translate(blanks)
-
-
-@dataclass(frozen=True, eq=False)
-class Validation:
-    """The tests of a model's shape.
-
-    Index it by test, ``validation["robust_line"]``, or by term and test,
-    ``validation["vitd", "robust_line"]``.
-
-    Attributes
-    ----------
-    seed : int
-        Pass it as `rng` to get the same p-values again.
-    alpha : float
-        The level at which the verdict is drawn.
-    """
-
-    results: tuple[TestResult, ...]
-    seed: int
-    alpha: float
-    title: str = ""
-    variables: dict[str, list[str]] = field(default_factory=dict)
-    rows: str = ""
-    attrs: dict[str, Any] = field(default_factory=dict)
-
-    @property
-    def table(self) -> pd.DataFrame:
-        """A row per test."""
-        names = [
-            "term",
-            "statistic",
-            "pvalue",
-            "n_resamples",
-            "mc_error",
-            "deciding",
-            "null",
-            "note",
-        ]
-        rows = [[getattr(result, name) for name in names] for result in self.results]
-        index = pd.Index([result.name for result in self.results], name="test")
-        return pd.DataFrame(rows, index, names)
-
-    @property
-    def findings(self) -> list[str]:
-        """The verdict's paragraphs, one per term, each led by its deciding test."""
-        paragraphs: dict[str, list[str]] = {result.term: [] for result in self.results}
-        for result in sorted(self.results, key=lambda result: not result.deciding):
-            paragraphs[result.term].append(result.finding)
-        if not paragraphs:
-            return [
-                "No pwl, poly or ps term stands on its own, so there is no shape to test. To "
-                "test ordinary terms or an interaction, use compare."
-            ]
-        found = [" ".join(filter(None, sentences)) for sentences in paragraphs.values()]
-        return list(filter(None, found)) or [
-            " ".join(
-                f"{result.name}: {result.p_text}." for result in self.results if result.pvalue >= 0
-            )
-            + " No deciding test was run, so there is no verdict."
-        ]
-
-    @property
-    def verdict(self) -> str:
-        """Whether the data support the shape, in plain sentences."""
-        return "\n\n".join(self.findings)
-
-    @property
-    def pvalue(self) -> float:
-        """The deciding test's p-value, where one term is tested."""
-        deciding = [result for result in self.results if result.deciding] or self.results
-        if len(deciding) != 1:
-            tested = listing(f"{result.term}: {result.name}" for result in deciding)
-            raise FormulaValidError(
-                f"There is no single deciding p-value ({tested or 'no term was tested'}). "
-                "Use validation[term, test].pvalue, or .table."
-            )
-        return deciding[0].pvalue
-
-    def __getitem__(self, key: str | tuple[str, str]) -> TestResult:
-        term, name = key if isinstance(key, tuple) else (None, key)
-        found = [result for result in self.results if result.name == name]
-        if not found:
-            advice = suggestion(str(name), (result.name for result in self.results))
-            raise FormulaValidError(f"No test {name!r} was run. {advice}")
-        chosen = [
-            result
-            for result in found
-            if term is None
-            or same_text(term, result.term)
-            or term in self.variables.get(result.term, [])
-        ]
-        if len(chosen) != 1:
-            terms = listing(result.term for result in found)
-            raise FormulaValidError(f"{name!r} was run for {terms}. Choose one: [term, {name!r}].")
-        return chosen[0]
-
-    def __contains__(self, name: object) -> bool:
-        return any(result.name == name for result in self.results)
-
-    def __iter__(self) -> Iterator[TestResult]:
-        return iter(self.results)
-
-    def summary(
-        self, *, title: str | None = None, template_dir: str | os.PathLike[str] | None = None
-    ) -> "Report":
-        """The verdict and the tests as a report. The arguments are `Results.summary`'s."""
-        from formulavalid.inference.section import validation_analysis
-
-        return validation_analysis(self).to_report(title, template_dir)
-
-    def __repr__(self) -> str:
-        return self.summary().as_text()
-
-    def _repr_html_(self) -> str:
-        return self.summary()._repr_html_()

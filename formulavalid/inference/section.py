@@ -1,16 +1,26 @@
-"""The table of tests, and the report of a validation on its own."""
+"""The table of tests, and the figure of a null distribution."""
 
 from collections.abc import Iterable, Sequence
 from functools import partial
+from typing import TYPE_CHECKING
 
-from formulavalid.analyses.residual_figures import draw_null
-from formulavalid.inference.result import TestResult, Validation
+import numpy as np
+import pandas as pd
+
+from formulavalid.inference.result import TestResult
 from formulavalid.reporting import formats
-from formulavalid.reporting.analysis import analysis
-from formulavalid.reporting.blocks import HALF, Element, Figure, Format, Table, Verdict, each
-from formulavalid.reporting.document import Analysis
+from formulavalid.reporting.blocks import HALF, Element, Figure, Format, Table, each
+from formulavalid.reporting.canvas import GREY, RED, label_axes, legend
+from formulavalid.reporting.references import Method
 
-_CLASSICAL = ("least_squares_line", "closest_line", "rlrt")
+if TYPE_CHECKING:
+    from matplotlib.axes import Axes
+
+
+def test_frame(tests: Sequence[TestResult]) -> pd.DataFrame:
+    names = ["term", "statistic", "pvalue", "n_resamples", "mc_error", "deciding", "null", "note"]
+    rows = [[getattr(test, name) for name in names] for test in tests]
+    return pd.DataFrame(rows, pd.Index([test.name for test in tests], name="test"), names)
 
 
 def pvalue_cells(resamples: Iterable[int]) -> Format:
@@ -20,16 +30,15 @@ def pvalue_cells(resamples: Iterable[int]) -> Format:
 
 def _disagreement(tests: Sequence[TestResult], alpha: float) -> str:
     deciding = next((test for test in tests if test.deciding and test.pvalue >= 0), None)
-    others = [t for t in tests if t.name in _CLASSICAL and t.pvalue >= 0]
+    others = [t for t in tests if t.classical and t.pvalue >= 0]
     differing = [
         t.name for t in others if deciding and (t.pvalue <= alpha) != (deciding.pvalue <= alpha)
     ]
     if not differing or deciding is None:
         return ""
-    names = (
-        f"{formats.series(differing)} disagree{'s' * (len(differing) == 1)} with {deciding.name}"
-    )
-    if "break" in deciding.null:
+    verb = "disagrees" if len(differing) == 1 else "disagree"
+    names = f"{formats.series(differing)} {verb} with {deciding.name}"
+    if deciding.about_last:
         return f"{names}, which asks only about the last break, where the others ask about any."
     if deciding.pvalue <= alpha:
         return f"{names}. The classical tests can be conservative, so the robust one decides."
@@ -39,19 +48,18 @@ def _disagreement(tests: Sequence[TestResult], alpha: float) -> str:
     )
 
 
-def test_blocks(validation: Validation, term: str) -> list[Element]:
+def test_blocks(results: Sequence[TestResult], term: str, alpha: float) -> list[Element]:
     """The null distribution of one term's deciding test, and the table of its tests."""
-    tests = [test for test in validation if test.term == term]
+    tests = [test for test in results if test.term == term]
     if not tests:
         return []
-    frame = validation.table[validation.table["term"] == term]
+    frame = test_frame(tests)
     notes: dict[str, list[str]] = {}
     for test in tests:
         notes.setdefault(test.note, []).append(test.name)
     deciding = [i for i, test in enumerate(tests) if test.deciding]
     remarks = [
-        f"{tests[i].name} decides the verdict, at level {formats.percent(validation.alpha)}."
-        for i in deciding
+        f"{tests[i].name} decides the verdict, at level {formats.percent(alpha)}." for i in deciding
     ]
     remarks += [f"{formats.series(names)}: {note}" for note, names in notes.items() if note]
     table = Table.of(
@@ -68,7 +76,7 @@ def test_blocks(validation: Validation, term: str) -> list[Element]:
             "statistic": each(formats.number),
             "n_resamples": each(lambda n: f"{n:,}" if n else formats.ABSENT),
         },
-        [*remarks, _disagreement(tests, validation.alpha)],
+        [*remarks, _disagreement(tests, alpha)],
         deciding,
     )
     return [table, *(_null_figure(tests[i]) for i in deciding if len(tests[i].null_distribution))]
@@ -94,23 +102,23 @@ def resampling_note(tests: Iterable[TestResult]) -> str:
     return f"Resamples: {counts}. Monte Carlo standard error of {which}: at most {error}."
 
 
-def test_methods(validation: Validation) -> list[str]:
-    return [test.method for test in validation]
+def test_methods(tests: Iterable[TestResult]) -> list[Method]:
+    return [Method(test.method, test.references) for test in tests]
 
 
-def validation_analysis(validation: Validation) -> Analysis:
-    terms = dict.fromkeys(test.term for test in validation)
-    body = [
-        Verdict(validation.findings),
-        *(block for term in terms for block in test_blocks(validation, term)),
-    ]
-    note = resampling_note(validation)
-    return analysis(
-        validation.title,
-        validation.attrs,
-        body,
-        test_methods(validation),
-        validation.rows,
-        note,
-        validation.seed,
-    )
+def draw_null(ax: "Axes", test: TestResult) -> None:
+    counts, edges = np.histogram(test.null_distribution, 40)
+    bars = ax.stairs(counts, edges, fill=True, color=GREY, alpha=0.5)
+    # A far-off value would squeeze the histogram to a sliver, so an arrow points to it.
+    far = test.statistic > edges[-1] + 3 * (edges[-1] - edges[0]) or test.statistic < edges[
+        0
+    ] - 3 * (edges[-1] - edges[0])
+    if far:
+        right = test.statistic > edges[-1]
+        (mark,) = ax.plot(
+            edges[-1 if right else 0], counts.max() / 12, ">" if right else "<", color=RED, ms=9
+        )
+    else:
+        mark = ax.axvline(test.statistic, color=RED, lw=1.8)
+    legend(ax, [bars, mark], ["resamples", f"observed: {formats.number(test.statistic)}"])
+    label_axes(ax, f"{test.name} statistic", "count")

@@ -5,7 +5,6 @@ design out again, and recomputes every score and its variance.
 """
 
 from dataclasses import replace
-from functools import partial
 
 import numpy as np
 
@@ -16,7 +15,7 @@ from formulavalid.inference.result import Inapplicable, TestResult
 from formulavalid.numerics.arrays import Array
 from formulavalid.numerics.linalg import chunks
 from formulavalid.numerics.scheduling import OBSERVED
-from formulavalid.terms.pwl.hinges import HingeScan
+from formulavalid.reporting.references import Reference
 
 _BATCH = 256
 # For counts, the model's variance has this share in a score's. The residuals alone understate it
@@ -103,6 +102,7 @@ def described(
     result: TestResult,
     null: NullModel,
     statistic: str = "a score statistic, studentised for unequal variance",
+    references: tuple[Reference, ...] = (),
 ) -> TestResult:
     """With a note and a methods sentence on how the signs were flipped."""
     note, flipped = "", "the signs of its residuals"
@@ -116,7 +116,7 @@ def described(
         f"The simpler model was tested by {statistic}, with {result.n_resamples:,} resamples that "
         f"flipped {flipped}."
     )
-    return replace(result, note=note, method=method)
+    return replace(result, note=note, method=method, references=references)
 
 
 def nothing_left(null: NullModel, words: str) -> TestResult | None:
@@ -152,16 +152,3 @@ def wild_test(
     draw = kind(null, alternatives, null.inflated, studentised).statistics
     batch = _BATCH if null.nobs < 50_000 else 100
     return described(monte_carlo(words, observed, draw, settings, rows, cost, batch), null)
-
-
-def wild_scan(null: NullModel, scan: HingeScan, words: str, settings: Settings) -> TestResult:
-    """The same test against every hinge at once, for independent rows."""
-    if scan.empty:
-        raise Inapplicable("There is no room for another break.")
-    observed = float(scan.robust_scores(null.resid, OBSERVED, 0, 1)[0])
-    p, draw = null.basis.shape[1], partial(scan.robust_scores, null.inflated)
-    work = null.nobs * (30 + p * p / 2)
-    rows = max(null.nobs, work / 100)
-    return described(
-        monte_carlo(words, observed, draw, settings, rows, work, 64 if work < 1e8 else 16), null
-    )

@@ -15,12 +15,12 @@ class _CompileNotice(event.Listener):  # type: ignore[misc]
 
     shown = False
 
-    def on_start(self, started: Any) -> None:
+    def on_start(self, started: event.Event) -> None:
         if not self.shown and started.data["dispatcher"].__module__.startswith("formulavalid."):
             self.shown = True
             print("formulavalid: compiling kernels for first use (a few seconds)", file=sys.stderr)
 
-    def on_end(self, ended: Any) -> None:
+    def on_end(self, ended: event.Event) -> None:
         pass
 
 

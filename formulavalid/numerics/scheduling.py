@@ -7,15 +7,16 @@ import zlib
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from functools import cache, partial
-from typing import Any, TypeVar
+from typing import Any, TypeAlias, TypeVar
 
 import numpy as np
 from threadpoolctl import ThreadpoolController
 
 from formulavalid.errors import FormulaValidError, whole_number
 
+Seed: TypeAlias = int | np.random.Generator | np.random.RandomState | np.random.SeedSequence | None
 Job = TypeVar("Job")
-Outcome = TypeVar("Outcome")
+Done = TypeVar("Done")
 
 # In place of a stream's key: the data as they were observed.
 OBSERVED = -1
@@ -25,7 +26,7 @@ _limits: list[Any] = []
 _inside = threading.local()
 
 
-def seed_from(rng: Any) -> int:
+def seed_from(rng: Seed) -> int:
     """A whole-number seed: the one given, one drawn from a generator, or a fresh one."""
     if rng is None:
         return secrets.randbits(32)
@@ -49,7 +50,7 @@ def stream_key(seed: int, name: str) -> int:
 
 
 @cache
-def _controller() -> Any:
+def _controller() -> ThreadpoolController:
     import scipy.linalg  # noqa: F401  (SciPy ships a second BLAS, which must be loaded to be seen)
 
     return ThreadpoolController()
@@ -74,7 +75,7 @@ def check_jobs(n_jobs: int | None) -> int | None:
     return n_jobs
 
 
-def _run(work: Callable[[Job], Outcome], job: Job) -> Outcome:
+def _run(work: Callable[[Job], Done], job: Job) -> Done:
     outer, _inside.job = getattr(_inside, "job", False), True
     try:
         with single_threaded_blas():
@@ -84,12 +85,12 @@ def _run(work: Callable[[Job], Outcome], job: Job) -> Outcome:
 
 
 def run_jobs(
-    work: Callable[[Job], Outcome],
+    work: Callable[[Job], Done],
     jobs: Sequence[Job],
     n_jobs: int | None,
     label: str,
     prefer: str | None = "threads",
-) -> Iterator[Outcome]:
+) -> Iterator[Done]:
     """`work` on each job, in order, with a progress bar once it has taken two seconds.
 
     What `joblib.parallel_config` sets is obeyed. Without a backend there, `prefer` says what
@@ -105,7 +106,7 @@ def run_jobs(
     chosen = not isinstance(backend, joblib.parallel.ThreadingBackend)
     n_jobs = n_jobs or joblib.parallel.get_active_backend()[1] or -1
     with single_threaded_blas():
-        outcomes: Iterable[Outcome]
+        outcomes: Iterable[Done]
         if n_jobs == 1 or not (chosen or (prefer and len(jobs) > 1)):
             outcomes = (_run(work, job) for job in jobs)
         elif backend.supports_return_generator:

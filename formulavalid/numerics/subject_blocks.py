@@ -1,6 +1,6 @@
 """Block algebra for subjects. `between` matrices are (subjects × q, columns), dense or sparse."""
 
-from typing import Any
+from typing import TypeAlias
 
 import numpy as np
 from scipy import sparse
@@ -8,18 +8,20 @@ from scipy import sparse
 from formulavalid.numerics.arrays import Array
 from formulavalid.numerics.linalg import chunks
 
+Between: TypeAlias = Array | sparse.csr_array
 
-def compact(between: Array) -> Any:
+
+def compact(between: Array) -> Between:
     """Sparse, where each subject meets few columns, as with a second random factor."""
     is_sparse = between.shape[1] > 150 and np.count_nonzero(between) < 0.15 * between.size
     return sparse.csr_array(between) if is_sparse else between
 
 
-def to_dense(matrix: Any) -> Array:
-    return np.asarray(matrix.toarray() if sparse.issparse(matrix) else matrix)
+def to_dense(matrix: Between) -> Array:
+    return matrix if isinstance(matrix, np.ndarray) else np.asarray(matrix.toarray())
 
 
-def per_subject(blocks: Array, between: Any) -> Any:
+def per_subject(blocks: Array, between: Between) -> Between:
     """Each subject's rows multiplied by its own (q, q) block."""
     count, q, _ = blocks.shape
     if sparse.issparse(between):
@@ -30,7 +32,7 @@ def per_subject(blocks: Array, between: Any) -> Any:
     return (blocks @ between.reshape(count, q, -1)).reshape(count * q, -1)
 
 
-def own_forms(between: Any, middle: Array, q: int) -> Array:
+def own_forms(between: Between, middle: Array, q: int) -> Array:
     """(subjects, q, q): W middle W′ for each subject's rows W."""
     width = between.shape[1]
     forms = np.empty((between.shape[0] // q, q, q))

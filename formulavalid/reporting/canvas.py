@@ -3,14 +3,16 @@
 import io
 import threading
 import warnings
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
+from formulavalid.data.formula.variables import Number
 from formulavalid.numerics.arrays import Array
 
 if TYPE_CHECKING:
+    from matplotlib.artist import Artist
     from matplotlib.axes import Axes
 
 Drawing = Callable[["Axes"], None]
@@ -36,7 +38,7 @@ _MOST_MARKERS, _MOST_VECTORS = 20_000, 600
 _lock = threading.Lock()
 
 
-def plain(text: Any, longest: int = 60) -> str:
+def plain(text: object, longest: int = 60) -> str:
     """Text that matplotlib will not read as mathematics."""
     line = " ".join(str(text).split())
     return (line if len(line) <= longest else line[: longest - 1] + "…").replace("$", r"\$")
@@ -46,20 +48,25 @@ def style(index: int) -> dict[str, Any]:
     return {"color": COLOURS[index % len(COLOURS)], "linestyle": DASHES[index % len(DASHES)]}
 
 
-def axis_values(variable: Any, values: Any) -> Any:
+def axis_values(variable: Number, values: Array | float) -> Array:
     """Dates as dates; durations stay in days."""
-    return variable.to_user(values) if variable.kind == "date" else values
+    return np.asarray(variable.to_user(values) if variable.kind == "date" else values)
 
 
-def label_axes(ax: "Axes", x: Any, y: Any) -> None:
+def mark_position(ax: "Axes", variable: Number, at: float, **look: Any) -> None:
+    """A vertical line."""
+    ax.axvline(variable.to_user(at) if variable.kind == "date" else at, **look)
+
+
+def label_axes(ax: "Axes", x: str, y: str) -> None:
     ax.set_xlabel(plain(x))
     ax.set_ylabel(plain(y, 42))
 
 
 def legend(
     ax: "Axes",
-    handles: list[Any],
-    labels: list[Any],
+    handles: "Sequence[Artist]",
+    labels: Sequence[object],
     title: str | None = None,
     outside: bool = False,
 ) -> None:

@@ -31,7 +31,7 @@ class Analysis:
 
     title: str
     blocks: list[Element]
-    record: dict[str, Any] = field(default_factory=dict)
+    record: dict[str, object] = field(default_factory=dict)
     source: str | None = None
 
     def to_report(self, title: str | None = None, template_dir: PathLike | None = None) -> "Report":
@@ -172,7 +172,7 @@ class Report:
 
 
 def report(
-    results: Iterable[Any],
+    results: Iterable[object],
     title: str | None = None,
     template_dir: PathLike | None = None,
     **options: Any,

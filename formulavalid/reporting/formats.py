@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Sequence
-from typing import Any
+from typing import TypeGuard
 
 import numpy as np
 import pandas as pd
@@ -10,7 +10,7 @@ import pandas as pd
 ABSENT = "–"
 
 
-def _date(value: Any, within: float | None = None) -> str:
+def _date(value: object, within: float | None = None) -> str:
     """A date, with the time of day only where it matters."""
     stamp = pd.Timestamp(value)
     if stamp == stamp.normalize() or (within is not None and within > 0.5):
@@ -18,7 +18,7 @@ def _date(value: Any, within: float | None = None) -> str:
     return str(stamp.round("s"))
 
 
-def number(value: Any, digits: int = 4) -> str:
+def number(value: object, digits: int = 4) -> str:
     """A value to about `digits` significant digits; whole parts are never rounded away."""
     if value is None or pd.isna(value):
         return ABSENT
@@ -40,10 +40,10 @@ def number(value: Any, digits: int = 4) -> str:
     if not 1e-4 <= abs(value) < 1e15:
         return f"{value:.{min(digits - 1, 16)}e}"
     decimals = max(digits - 1 - math.floor(math.log10(abs(value))), 0)
-    return f"{value:{',' * int(abs(value) >= 10_000)}.{decimals}f}"
+    return f"{value:{',' if abs(value) >= 10_000 else ''}.{decimals}f}"
 
 
-def _is_finite(value: Any) -> bool:
+def _is_finite(value: object) -> TypeGuard[float]:
     return (
         isinstance(value, int | float | np.number)
         and not isinstance(value, bool)
@@ -51,7 +51,7 @@ def _is_finite(value: Any) -> bool:
     )
 
 
-def column(values: Sequence[Any], digits: int = 4) -> list[str]:
+def column(values: Sequence[object], digits: int = 4) -> list[str]:
     """Values with a common number of decimals, where their sizes are close enough for that."""
     floats = [float(v) for v in values if isinstance(v, float | np.floating) and math.isfinite(v)]
     sizes = [abs(v) for v in floats if v]
@@ -59,16 +59,16 @@ def column(values: Sequence[Any], digits: int = 4) -> list[str]:
         float(v) for v in values if isinstance(v, int | np.integer) and not isinstance(v, bool)
     ]
     if (floats or whole) and all(v % 1 == 0 and abs(v) < 1e15 for v in floats):
-        spec = "," * int(max(map(abs, floats + whole)) >= 10_000)
+        spec = "," if max(map(abs, floats + whole)) >= 10_000 else ""
         return [format(int(v), spec) if _is_finite(v) else number(v) for v in values]
     if not sizes or min(sizes) < 1e-4 or max(sizes) > min(1e3 * min(sizes), 1e15):
         return [number(v, digits) for v in values]
     top, bottom = (math.floor(math.log10(size)) for size in (max(sizes), min(sizes)))
-    spec = f"{',' * (top >= 4)}.{max(digits - 1 - top, digits - 2 - bottom, 0)}f"
+    spec = f"{',' if top >= 4 else ''}.{max(digits - 1 - top, digits - 2 - bottom, 0)}f"
     return [format(v + 0.0, spec) if _is_finite(v) else number(v) for v in values]
 
 
-def position(value: Any, span: float) -> str:
+def position(value: object, span: float) -> str:
     """A place on an axis, to about a thousandth of the axis's `span` (days, for dates)."""
     if isinstance(value, np.datetime64 | pd.Timestamp):
         return _date(value, span / 20)
@@ -79,11 +79,16 @@ def position(value: Any, span: float) -> str:
     return text.rstrip("0").rstrip(".") if "." in text and "e" not in text else text
 
 
+def is_floor(p: float, n_resamples: int) -> bool:
+    """Whether no resample was as extreme as the data."""
+    return n_resamples > 0 and p * (n_resamples + 1) < 1.5
+
+
 def pvalue(p: float, n_resamples: int = 0) -> str:
     """A p-value; at the floor that resampling sets, a bound."""
     if math.isnan(p):
         return ABSENT
-    if n_resamples and p * (n_resamples + 1) < 1.5:
+    if is_floor(p, n_resamples):
         step = 10.0 ** (math.floor(math.log10(p)) - 1)
         return "≤ " + np.format_float_positional(
             math.ceil(p / step - 1e-9) * step, 2, False, False, "-"
@@ -113,7 +118,7 @@ def percent(share: float) -> str:
 
 
 def plural(count: int, noun: str) -> str:
-    return f"{count:,} {noun}{'s' * (count != 1)}"
+    return f"{count:,} {noun}" if count == 1 else f"{count:,} {noun}s"
 
 
 def series(items: Sequence[str]) -> str:
@@ -121,7 +126,7 @@ def series(items: Sequence[str]) -> str:
     return " and ".join(filter(None, [", ".join(items[:-1]), *items[-1:]]))
 
 
-def label(value: Any) -> str:
+def label(value: object) -> str:
     """A level's name, or a position that names a row."""
     if isinstance(value, float):
         return f"{value:.12g}"

@@ -1,7 +1,6 @@
 """Blocks as values that strict JSON can hold."""
 
 import math
-from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -9,7 +8,7 @@ import pandas as pd
 from formulavalid.reporting.blocks import Element, Figure, Table
 
 
-def json_value(value: Any) -> Any:
+def json_value(value: object) -> object:
     """Strict JSON has no NaN, which becomes null, and no infinity, which becomes a string."""
     if isinstance(value, dict):
         return {str(key): json_value(own) for key, own in value.items()}
@@ -25,7 +24,7 @@ def json_value(value: Any) -> Any:
     return value if isinstance(value, bool | int | float) else str(value)
 
 
-def json_block(block: Element) -> dict[str, Any]:
+def json_block(block: Element) -> dict[str, object]:
     if isinstance(block, Table):
         columns = [{"key": c.key, "label": c.label, "values": c.values} for c in block.columns]
         return {

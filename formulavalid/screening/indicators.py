@@ -2,9 +2,9 @@
 
 import os
 import re
-from collections.abc import Mapping
-from dataclasses import dataclass, replace
-from typing import TYPE_CHECKING, Any
+from collections.abc import Hashable, Mapping
+from dataclasses import replace
+from typing import TYPE_CHECKING
 
 import numpy as np
 import pandas as pd
@@ -12,26 +12,29 @@ import pandas as pd
 from formulavalid.data.formula.columns import Column, clean
 from formulavalid.data.formula.dataset import Dataset
 from formulavalid.data.formula.scope import Expression, complete_rows
-from formulavalid.data.formula.source import Source
+from formulavalid.data.formula.source import Data, Source
 from formulavalid.errors import FormulaValidError, probability, suggestion
+from formulavalid.reporting.canvas import on_axes
+from formulavalid.reporting.document import Report
+from formulavalid.screening.figure import draw_forest
 from formulavalid.screening.j_scores import (
     read_outcome,
     refuse_many_values,
     tabulate,
     tabulate_columns,
 )
+from formulavalid.screening.record import Screening
+from formulavalid.screening.section import indicator_analysis, verdict
 from formulavalid.screening.table import indicator_table
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
 
-    from formulavalid.reporting.document import Report
 
 _DOT = re.compile(r"(?<=[~+])\s*\.\s*(?=[+-]|$)")
 
 
-@dataclass(frozen=True, eq=False)
-class IndicatorResults:
+class IndicatorResults(Screening):
     """Binary indicators of one outcome, ranked by Fisher's exact test.
 
     Attributes
@@ -44,35 +47,21 @@ class IndicatorResults:
         The columns that ``~ .`` passed over because they are not two-valued.
     """
 
-    formula: str
-    outcome: str
-    positive: Any
-    table: pd.DataFrame
-    alpha: float
-    method: str
-    skipped: list[str]
-    rows: str
-    attrs: dict[str, Any]
-
     @property
     def verdict(self) -> str:
         """Which indicators the data support, in plain sentences."""
-        from formulavalid.screening.section import verdict
 
         return "\n\n".join(verdict(self))
 
     def summary(
         self, *, title: str | None = None, template_dir: str | os.PathLike[str] | None = None
-    ) -> "Report":
+    ) -> Report:
         """The report, under `title`, with any templates in `template_dir` overriding ours."""
-        from formulavalid.screening.section import indicator_analysis
 
         return indicator_analysis(self).to_report(title, template_dir)
 
     def plot(self, ax: "Axes | None" = None) -> "Axes":
         """Draw a forest plot of the odds ratios, and return the matplotlib axes."""
-        from formulavalid.reporting.canvas import on_axes
-        from formulavalid.screening.figure import draw_forest
 
         return on_axes(ax, lambda own: draw_forest(own, self.table, self.alpha))
 
@@ -96,7 +85,11 @@ def _evaluate(data: Dataset, code: str) -> Column:
 
 
 def indicators(
-    formula: str, data: Any, positive: Any = None, alpha: float = 0.05, method: str = "holm"
+    formula: str,
+    data: Data,
+    positive: Hashable | Mapping[str, Hashable] = None,
+    alpha: float = 0.05,
+    method: str = "holm",
 ) -> IndicatorResults:
     """Rank binary indicators of a binary outcome, with J scores and exact tests.
 

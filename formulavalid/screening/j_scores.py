@@ -1,10 +1,11 @@
 """Dronov and Fomenko's cluster distance and J score."""
 
+from collections.abc import Hashable
 from dataclasses import dataclass
-from typing import Any
 
 import numpy as np
 import pandas as pd
+from numpy.typing import ArrayLike
 
 from formulavalid.data.formula.columns import Column, clean
 from formulavalid.data.formula.outcomes import has_natural_event, positive_level
@@ -24,10 +25,12 @@ class Tabulated:
     """
 
     cells: tuple[float, float, float, float] | None
-    levels: tuple[Any, ...]
+    levels: tuple[Hashable, ...]
 
 
-def read_outcome(column: Column, name: str, positive: Any = None) -> tuple[Array, Array, Any]:
+def read_outcome(
+    column: Column, name: str, positive: Hashable = None
+) -> tuple[Array, Array, Hashable]:
     """Which rows have an outcome, which of those are positive, and the positive level."""
     labels = column.labels()
     levels = list(labels.categories)
@@ -39,14 +42,14 @@ def read_outcome(column: Column, name: str, positive: Any = None) -> tuple[Array
     return seen, labels.codes[seen] == event, levels[event]
 
 
-def _from_counts(counts: Array, levels: tuple[Any, ...]) -> Tabulated:
+def _from_counts(counts: Array, levels: tuple[Hashable, ...]) -> Tabulated:
     _, _, seen, positive, present, both, others = counts
     cells = (both, present - both, positive - both, seen - positive - present + both)
     return Tabulated(None if others else cells, levels)
 
 
 def tabulate(
-    column: Column, name: str, seen: Array, outcome: Array, positive: Any = None
+    column: Column, name: str, seen: Array, outcome: Array, positive: Hashable = None
 ) -> Tabulated:
     """One column of any type. Where neither value means "present", as with male and female, the
     one that goes with the positive outcome is taken."""
@@ -117,25 +120,21 @@ def j_statistics(cells: Array) -> dict[str, Array]:
     }
 
 
-def _paired(first: Any, second: Any) -> tuple[pd.Series, Source]:
+def _paired(first: ArrayLike, second: ArrayLike) -> tuple[pd.Series, Source]:
+    aligned = isinstance(first, pd.Series)
+    frame: pd.DataFrame = second
     if not isinstance(second, pd.DataFrame):
-        is_matrix = np.ndim(second) == 2
-        second = (
-            pd.DataFrame(np.asarray(second))
-            if is_matrix
-            else as_series(second, "indicator").to_frame("indicator")
-        )
-        aligned = isinstance(first, pd.Series) and not second.index.equals(
-            pd.RangeIndex(len(second))
-        )
-    else:
-        aligned = isinstance(first, pd.Series)
-    source = Source(second)
+        if np.ndim(second) == 2:
+            frame = pd.DataFrame(np.asarray(second))
+        else:
+            frame = as_series(second, "indicator").to_frame("indicator")
+        aligned = aligned and not frame.index.equals(pd.RangeIndex(len(frame)))
+    source = Source(frame)
     series = as_series(first, "outcome")
     return source.resolve("outcome", series if aligned else series.array)[1], source
 
 
-def j_score(outcome: Any, indicator: Any) -> Any:
+def j_score(outcome: ArrayLike, indicator: ArrayLike) -> float | Array:
     """The share of all two-class partitions that lie at least as far from the outcome.
 
     J is near 1 whenever both variables are rare, related or not. For a test, use `indicators`.
@@ -177,7 +176,7 @@ def j_score(outcome: Any, indicator: Any) -> Any:
     return float(scores[0])
 
 
-def cluster_distance(a: Any, b: Any) -> int:
+def cluster_distance(a: ArrayLike, b: ArrayLike) -> int:
     """The sum, over objects, of how many others one labelling groups it with and the other not.
 
     Parameters

@@ -1,7 +1,6 @@
 """The report of binary indicators."""
 
 from functools import partial
-from typing import TYPE_CHECKING, Any
 
 import pandas as pd
 
@@ -11,15 +10,14 @@ from formulavalid.reporting import formats
 from formulavalid.reporting.analysis import analysis
 from formulavalid.reporting.blocks import Element, Figure, Format, Note, Table, Verdict, each
 from formulavalid.reporting.document import Analysis
+from formulavalid.reporting.references import Method, Reference
 from formulavalid.screening.figure import MOST_ROWS, draw_forest
-
-if TYPE_CHECKING:
-    from formulavalid.screening.indicators import IndicatorResults
+from formulavalid.screening.record import Screening
 
 _MOST_LISTED, _MOST_NAMED = 100, 5
 
 
-def _interval(row: Any, name: str, digits: int = 3) -> str:
+def _interval(row: pd.Series, name: str, digits: int = 3) -> str:
     if pd.isna(row[name]):
         return formats.ABSENT
     estimate, lower, upper = (
@@ -33,7 +31,7 @@ def _j(value: float) -> str:
 
 
 def _names(index: pd.Index) -> str:
-    rest = [f"{len(index) - _MOST_NAMED:,} more"] * (len(index) > _MOST_NAMED)
+    rest = [f"{len(index) - _MOST_NAMED:,} more"] if len(index) > _MOST_NAMED else []
     return formats.series([*map(str, index[:_MOST_NAMED]), *rest])
 
 
@@ -45,7 +43,7 @@ def _for_predicting_value(row: pd.Series) -> pd.Series:
     return (1 / ratios.iloc[[0, 2, 1]]).set_axis(ratios.index)
 
 
-def verdict(results: "IndicatorResults") -> list[str]:
+def verdict(results: Screening) -> list[str]:
     table = results.table[results.table["pvalue"].notna()]
     event = f"{results.outcome} = {results.positive}"
     if table.empty:
@@ -54,7 +52,7 @@ def verdict(results: "IndicatorResults") -> list[str]:
     evidence = (
         f"odds ratio {_interval(_for_predicting_value(best), 'odds_ratio')}, adjusted "
         f"{formats.p_equals(best['pvalue_adjusted'])}, J "
-        f"{'= ' * int(best['J'] <= 0.9999)}{_j(best['J'])}"
+        f"{'= ' if best['J'] <= 0.9999 else ''}{_j(best['J'])}"
     )
     if len(supported):
         paragraphs = [
@@ -84,7 +82,7 @@ def verdict(results: "IndicatorResults") -> list[str]:
     return paragraphs
 
 
-def _tables(results: "IndicatorResults") -> list[Element]:
+def _tables(results: Screening) -> list[Element]:
     table, level = results.table.head(_MOST_LISTED), formats.percent(1 - results.alpha)
 
     def from_logs(column: str) -> Format:
@@ -101,11 +99,15 @@ def _tables(results: "IndicatorResults") -> list[Element]:
         f"{method_name(results.method)}. It decides; J does not."
     ]
     notes += [f"{name}: {note}" for name, note in table["note"].items() if note]
-    notes += [f"The first {_MOST_LISTED} of {len(results.table):,} are shown."] * (
-        len(results.table) > _MOST_LISTED
+    notes += (
+        [f"The first {_MOST_LISTED} of {len(results.table):,} are shown."]
+        if len(results.table) > _MOST_LISTED
+        else []
     )
-    notes += [f"Passed over as not two-valued: {listing(results.skipped, 10)}."] * bool(
-        results.skipped
+    notes += (
+        [f"Passed over as not two-valued: {listing(results.skipped, 10)}."]
+        if results.skipped
+        else []
     )
     tests = {
         "nobs": "rows",
@@ -180,7 +182,7 @@ def _tables(results: "IndicatorResults") -> list[Element]:
     ]
 
 
-def indicator_analysis(results: "IndicatorResults") -> Analysis:
+def indicator_analysis(results: Screening) -> Analysis:
     shown = min(int(results.table["pvalue"].notna().sum()), MOST_ROWS)
     caption = (
         "Odds ratios, best first. A filled dot is a supported indicator, and an arrow a limit of "
@@ -194,12 +196,13 @@ def indicator_analysis(results: "IndicatorResults") -> Analysis:
         (6.2, 1.1 + 0.28 * max(shown, 2)),
     )
     event = Note(f"The positive outcome is {results.outcome} = {results.positive}.")
-    methods = [
+    method = Method(
         f"Each binary indicator was compared with {results.outcome} by the J score of Dronov "
         "and Fomenko (2017) and "
         f"by Fisher's exact test, with the {method_name(results.method)} adjustment for "
         "multiplicity. Intervals were "
-        "exact for odds ratios and proportions, and score intervals for the other ratios."
-    ]
+        "exact for odds ratios and proportions, and score intervals for the other ratios.",
+        (Reference.DRONOV,),
+    )
     body = [Verdict(verdict(results)), event, *([figure] if shown else []), *_tables(results)]
-    return analysis(results.formula, results.attrs, body, methods, results.rows)
+    return analysis(results.formula, results.attrs, body, [method], results.rows)

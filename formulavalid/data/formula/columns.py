@@ -93,9 +93,10 @@ def name_rows(index: pd.Index, mask: Array) -> str:
     return f"row {rows}" if count == 1 else f"{count:,} rows ({rows})"
 
 
-def to_dates(days: Any) -> Any:
+def to_dates(days: Array | float) -> Array:
     """Days since 1970 as dates, to the microsecond."""
-    return _EPOCH + np.round(np.asarray(days) * 86_400e6).astype("timedelta64[us]")
+    dates: Array = _EPOCH + np.round(np.asarray(days) * 86_400e6).astype("timedelta64[us]")
+    return dates
 
 
 def parse_numerals(levels: pd.Index) -> Array:

@@ -3,7 +3,6 @@
 import math
 from dataclasses import dataclass
 from functools import cached_property
-from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -24,12 +23,12 @@ class _Input:
     expression: Expression
     variable: Number | Factor | None
     width: int = 1
-    contrast: Any = None
+    contrast: object = None
 
-    def __reduce__(self) -> tuple[Any, ...]:
+    def __reduce__(self) -> tuple[object, ...]:
         return _Input, (self.expression, self.variable, self.width, portable(self.contrast))
 
-    def wrap(self, values: Array) -> Any:
+    def wrap(self, values: Array) -> Array | pd.Categorical:
         """The form that patsy takes without a loop over the rows."""
         if not isinstance(self.variable, Factor):
             return values
@@ -37,13 +36,13 @@ class _Input:
         labels.contrast = self.contrast
         return labels
 
-    def read(self, scope: Scope) -> Any:
+    def read(self, scope: Scope) -> Array | pd.Categorical:
         if self.variable is not None:
             return self.wrap(self.variable.read(scope))
         return _matrix(scope.evaluate(self.expression), self.expression, scope)
 
 
-def _matrix(value: Any, expression: Expression, scope: Scope) -> Array:
+def _matrix(value: object, expression: Expression, scope: Scope) -> Array:
     label, matrix = scope.label(expression.code), np.asarray(value)
     if matrix.dtype.kind not in "biuf" or len(matrix) != len(scope.index):
         raise FormulaValidError(f"{label} must give numbers, in one row for each row of the data.")
@@ -51,7 +50,7 @@ def _matrix(value: Any, expression: Expression, scope: Scope) -> Array:
     return matrix.astype(float)
 
 
-def _learn_input(code: str, scope: Scope) -> tuple[_Input, Any]:
+def _learn_input(code: str, scope: Scope) -> tuple[_Input, Array | pd.Categorical]:
     expression, label = Expression(code), scope.label(code)
     value = None
     if label in scope.columns:
@@ -132,7 +131,7 @@ class Covariates:
         )
 
     @cached_property
-    def _design_info(self) -> Any:
+    def _design_info(self) -> patsy.DesignInfo:
         """Rebuilt from the levels alone, since patsy's own cannot be pickled."""
         samples = {
             self._names[code]: entry.wrap(
@@ -147,7 +146,7 @@ class Covariates:
             cause = getattr(error, "message", error)
             raise FormulaValidError(f"A factor's coding cannot be applied: {cause}.") from None
 
-    def _build(self, values: dict[str, Any], scope: Scope) -> Array:
+    def _build(self, values: dict[str, object], scope: Scope) -> Array:
         if not self._inputs:
             return np.ones((len(scope.index), len(self.names)))
         data = {self._names[code]: value for code, value in values.items()}
@@ -158,5 +157,5 @@ class Covariates:
     def read(self, scope: Scope) -> Array:
         return self._build({code: entry.read(scope) for code, entry in self._inputs.items()}, scope)
 
-    def __getstate__(self) -> dict[str, Any]:
+    def __getstate__(self) -> dict[str, object]:
         return {name: value for name, value in vars(self).items() if name != "_design_info"}

@@ -3,7 +3,6 @@
 from collections.abc import Mapping
 from dataclasses import dataclass, field, replace
 from functools import cached_property
-from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -12,13 +11,18 @@ from formulavalid.data.formula.columns import Column, clean, name_rows
 from formulavalid.data.formula.names import AliasedFormula, alias_columns
 from formulavalid.data.formula.namespace import Namespace, caller_variables, resolve
 from formulavalid.data.formula.scope import Scope, complete_rows
-from formulavalid.data.formula.source import Source
+from formulavalid.data.formula.source import RowValues, Source
 from formulavalid.data.formula.syntax import Syntax, parse
 from formulavalid.errors import FormulaValidError, listing
 from formulavalid.numerics.arrays import Array
 
 # The options that give one value per row.
 COLUMN_OPTIONS = ("weights", "cluster", "exposure", "offset", "trials")
+
+
+def _given(option: str) -> str:
+    """What the values of an option are called where they come from no column."""
+    return f"{option}="
 
 
 @dataclass(frozen=True)
@@ -33,11 +37,15 @@ class Dataset:
     index: pd.Index
     total: int
     dropped: dict[str, int] = field(default_factory=dict)
-    attrs: dict[str, Any] = field(default_factory=dict)
+    attrs: dict[str, str] = field(default_factory=dict)
 
     @classmethod
     def read(
-        cls, formula: str, source: Source, options: Mapping[str, Any], terms: Mapping[str, Any]
+        cls,
+        formula: str,
+        source: Source,
+        options: Mapping[str, RowValues | None],
+        terms: Mapping[str, object],
     ) -> "Dataset":
         """All rows, still sharing memory with the caller's table."""
         aliased = alias_columns(formula, source.names)
@@ -51,12 +59,13 @@ class Dataset:
                 isinstance(value, np.ndarray | pd.Series | list)
                 and np.shape(value) == source.index.shape
             ):
-                series[name] = source.resolve(name, namespace.pop(name))[1]
+                series[name] = source.resolve(name, value)[1]
+                del namespace[name]
         named = {}
         for option, value in options.items():
             if value is not None:
                 label, values = source.resolve(option, value)
-                named[option] = label if isinstance(value, str) else f"{label}="
+                named[option] = label if isinstance(value, str) else _given(label)
                 series[named[option]] = values
         columns = {name: clean(values, name) for name, values in series.items()}
         given = getattr(source.data, "attrs", {})
@@ -123,6 +132,10 @@ class Dataset:
             ):
                 return f"where {name} = {listing(labels.categories[inside])}"
         return f"in {name_rows(self.index, rows)}" if rows.any() else "of some rows"
+
+    def column_name(self, option: str) -> str | None:
+        """The column that an option names; None if it was given as an array."""
+        return None if self.options[option] == _given(option) else self.options[option]
 
     def numbers(self, option: str) -> Array | None:
         name = self.options.get(option)

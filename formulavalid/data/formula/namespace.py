@@ -3,23 +3,20 @@
 import ast
 import builtins
 import importlib
-import os
 import sys
 from collections import ChainMap
 from collections.abc import Mapping
 from types import FrameType, ModuleType
-from typing import Any
 
 import numpy as np
 import patsy.builtins
 
-import formulavalid
 from formulavalid.data.formula.names import AliasedFormula
 from formulavalid.data.formula.pickling import portable
 from formulavalid.data.formula.syntax import called_name, expression_tree
-from formulavalid.errors import FormulaValidError, suggestion
+from formulavalid.errors import PACKAGE_FOLDER, FormulaValidError, suggestion
 
-_STANDARD: dict[str, Any] = {
+_STANDARD: dict[str, object] = {
     **{name: getattr(patsy.builtins, name) for name in patsy.builtins.__all__},
     **{name: getattr(np, name) for name in ("log", "log2", "log10", "log1p", "exp", "sqrt")},
     "np": np,
@@ -36,26 +33,25 @@ _FROM_R = {
 }
 
 
-def caller_variables() -> Mapping[str, Any]:
+def caller_variables() -> Mapping[str, object]:
     """The variables of the nearest frame outside this package."""
     frame: FrameType = sys._getframe()
-    package = os.path.dirname(formulavalid.__file__)
-    while frame.f_back is not None and frame.f_code.co_filename.startswith(package):
+    while frame.f_back is not None and frame.f_code.co_filename.startswith(PACKAGE_FOLDER):
         frame = frame.f_back
     return ChainMap(dict(frame.f_locals), frame.f_globals)
 
 
-class Namespace(dict[str, Any]):
+class Namespace(dict[str, object]):
     """The values that a formula uses. Modules and patsy's own names are pickled by name."""
 
-    def __reduce__(self) -> tuple[Any, ...]:
+    def __reduce__(self) -> tuple[object, ...]:
         standard = [name for name, value in self.items() if _STANDARD.get(name, self) is value]
         modules = {k: v.__name__ for k, v in self.items() if isinstance(v, ModuleType)}
         rest = {k: portable(v) for k, v in self.items() if k not in modules and k not in standard}
         return _restore, (rest, standard, modules)
 
 
-def _restore(values: dict[str, Any], standard: list[str], modules: dict[str, str]) -> Namespace:
+def _restore(values: dict[str, object], standard: list[str], modules: dict[str, str]) -> Namespace:
     imported = {name: importlib.import_module(module) for name, module in modules.items()}
     return Namespace(values | {name: _STANDARD[name] for name in standard} | imported)
 
@@ -64,8 +60,8 @@ def resolve(
     codes: list[str],
     formula: AliasedFormula,
     columns: list[str],
-    terms: Mapping[str, Any],
-    caller: Mapping[str, Any],
+    terms: Mapping[str, object],
+    caller: Mapping[str, object],
 ) -> Namespace:
     """Find every name in `codes` that is not a column."""
     found = Namespace()

@@ -1,7 +1,6 @@
 """Which of two labels is the event."""
 
 from collections.abc import Sequence
-from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -27,7 +26,7 @@ _ABSENT = {"no", "n", "false", "0", "negative", "neg", "-", "absent", "control",
 _ABSENT |= {"healthy", "well", "normal", "unexposed", "failure", "нет", "не", "nein", "non"}
 
 
-def _presence(levels: Sequence[Any]) -> list[int]:
+def _presence(levels: Sequence[object]) -> list[int]:
     words = (str(level).casefold() for level in levels)
     return [(word in _PRESENT) - (word in _ABSENT) for word in words]
 
@@ -43,7 +42,7 @@ def has_natural_event(labels: pd.Categorical) -> bool:
     )
 
 
-def positive_level(name: str, labels: pd.Categorical, chosen: Any = None) -> int:
+def positive_level(name: str, labels: pd.Categorical, chosen: object = None) -> int:
     """The event's position among the levels: the one chosen, a word like "yes", or the last.
 
     In an ordered factor it is the last, whatever the words.

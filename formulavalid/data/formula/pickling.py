@@ -8,7 +8,7 @@ from typing import Any
 class _Portable:
     value: Any
 
-    def __reduce__(self) -> tuple[Any, ...]:
+    def __reduce__(self) -> tuple[object, ...]:
         return _rebuild, (type(self.value), vars(self.value))
 
 

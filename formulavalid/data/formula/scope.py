@@ -42,7 +42,7 @@ class Expression:
     code: str
     learnt: tuple[str, dict[str, Any]] | None = None
 
-    def __reduce__(self) -> tuple[Any, ...]:
+    def __reduce__(self) -> tuple[object, ...]:
         code, transforms = self.learnt or (self.code, {})
         return Expression, (self.code, (code, {k: portable(v) for k, v in transforms.items()}))
 
@@ -84,7 +84,7 @@ class Scope:
                 found[node.id] = self._series[name]
         return found
 
-    def _learn(self, code: str, environment: Any) -> tuple[str, dict[str, Any]]:
+    def _learn(self, code: str, environment: patsy.EvalEnvironment) -> tuple[str, dict[str, Any]]:
         called = (called_name(node) for node in ast.walk(expression_tree(code)))
         functions = (self.namespace.get(name) for name in called if name)
         if not any(hasattr(function, "__patsy_stateful_transform__") for function in functions):

@@ -2,13 +2,23 @@
 
 from collections import Counter
 from collections.abc import Mapping
-from typing import Any
+from typing import TYPE_CHECKING, Any, Union
 
 import numpy as np
 import pandas as pd
 
 from formulavalid.errors import FormulaValidError, listing, suggestion
-from formulavalid.numerics.arrays import Array
+
+if TYPE_CHECKING:
+    import polars as pl
+from typing import TypeAlias
+
+from numpy.typing import ArrayLike
+
+# A pandas or polars frame, or a dict of arrays.
+Data: TypeAlias = Union[pd.DataFrame, "pl.DataFrame", "pl.LazyFrame", Mapping[str, Any]]
+# An option with a value for each row: a column's name, or the values.
+RowValues: TypeAlias = str | ArrayLike
 
 
 def as_series(values: Any, name: str) -> pd.Series:
@@ -80,7 +90,7 @@ class Source:
             return self.index.get_level_values(name).to_series()
         raise FormulaValidError(f"There is no column {name!r}. {suggestion(name, self.names)}")
 
-    def resolve(self, option: str, value: Any) -> tuple[str, pd.Series]:
+    def resolve(self, option: str, value: RowValues) -> tuple[str, pd.Series]:
         """An option given as a column name or as an array: its label and values."""
         if isinstance(value, str):
             return value, self.column(value)
@@ -97,11 +107,6 @@ class Source:
                 "pass its .to_numpy()."
             )
         return option, series
-
-    def take(self, rows: Array, columns: list[str] | None = None) -> Any:
-        """Some rows of the table, in its own type."""
-        data = self.data if columns is None else self.data[[self._keys[c] for c in columns]]
-        return data.iloc[rows] if self.is_pandas else data[rows]
 
     def to_pandas(self) -> pd.DataFrame:
         if self.is_pandas:

@@ -7,10 +7,10 @@ import sys
 import tokenize
 from dataclasses import dataclass
 from functools import lru_cache
-from typing import Any
 
 import patsy
 from patsy.desc import Evaluator
+from patsy.infix_parser import ParseNode
 from patsy.parse_formula import parse_formula
 
 from formulavalid import limits
@@ -62,7 +62,7 @@ def compared_with_text(code: str) -> frozenset[str]:
     return frozenset(names)
 
 
-def _count_terms(node: Any, formula: AliasedFormula) -> int:
+def _count_terms(node: ParseNode, formula: AliasedFormula) -> int:
     """An upper bound on the terms that a parse tree expands to."""
     sizes = [_count_terms(child, formula) for child in node.args]
     if node.type == "**" and node.args[1].type in ("NUMBER", "ONE"):

@@ -1,12 +1,15 @@
 """A formula's variables: how each was read from the training rows, so that new rows match."""
 
+import datetime
 import re
+from collections.abc import Hashable, Iterable, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
 from typing import Any, TypeAlias
 
 import numpy as np
 import pandas as pd
+from numpy.typing import ArrayLike
 
 from formulavalid.data.formula.columns import Column, Kind, clean, parse_numerals, to_dates
 from formulavalid.data.formula.scope import Expression, Scope
@@ -15,6 +18,8 @@ from formulavalid.numerics.arrays import Array
 
 # The rows at which a model is evaluated: an array for each variable's key.
 Points: TypeAlias = dict[str, Array]
+# Where on a variable, in the caller's terms: numbers, dates or ISO text, one or several.
+Positions: TypeAlias = ArrayLike | datetime.date | datetime.timedelta | Sequence[datetime.date]
 NEW_LEVEL, NO_LEVEL = -1, -2
 _ISO_DATE = re.compile(r"\d{4}(?:$|-?\d)")
 
@@ -68,9 +73,13 @@ class Number(_Variable):
             )
         return column.numbers(self.label, index)
 
-    def from_user(self, values: Any) -> Array:
+    def from_user(self, values: Positions) -> Array:
         """Positions given in the caller's terms, as floats."""
-        series = pd.Series(list(values) if np.ndim(values) else [values])
+        series = pd.Series(
+            list(values)
+            if pd.api.types.is_list_like(values) and isinstance(values, Iterable)
+            else [values]
+        )
         numbers = self.convert(clean(series, self.label), series.index)
         if np.isnan(numbers).any():
             raise FormulaValidError(f"A position on {self.label!r} is missing.")
@@ -114,7 +123,7 @@ class Factor(_Variable):
             )
         return np.asarray(np.append(known, NO_LEVEL)[labels.codes])
 
-    def positions(self, levels: Any) -> Array:
+    def positions(self, levels: Iterable[Hashable]) -> Array:
         """Each level's code, or NEW_LEVEL. The number 7 also names the level "7" or "07"."""
         asked = pd.Index(levels, dtype=object, tupleize_cols=False)
         exact = {level: code for code, level in enumerate(self.levels)}

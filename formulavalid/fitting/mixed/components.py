@@ -1,12 +1,12 @@
 """A mixed model in statsmodels' terms: groups, `cov_re` and independent variance components."""
 
 from dataclasses import dataclass
-from typing import Any
 
 import numpy as np
 from scipy import sparse
 
-from formulavalid.design.matrix import Design, absorbed_term, penalty_spans
+from formulavalid.design.matrix import Design, penalty_spans
+from formulavalid.design.random import absorbed_term
 from formulavalid.fitting.mixed.likelihood import Variances
 from formulavalid.fitting.problem import Problem
 from formulavalid.numerics.arrays import Array
@@ -96,7 +96,7 @@ class Components:
         assert self.design.subject is not None
         return np.asarray(self.design.subject.values @ weights)
 
-    def matrix(self, item: Component) -> Any:
+    def matrix(self, item: Component) -> Array | sparse.csr_array:
         """A component's columns for all rows; sparse if they would be very large."""
         if item.penalties:
             precision = item.weights @ self.penalties[item.penalties]
@@ -104,7 +104,7 @@ class Components:
             return self._combinations(np.eye(len(used))[:, used] / np.sqrt(precision[used]))
         return self._spread(item.weights)
 
-    def _spread(self, weights: Array) -> Any:
+    def _spread(self, weights: Array) -> Array | sparse.csr_array:
         assert self.design.subject is not None
         values, subject = self.own_columns(weights), self.design.subject
         n, r = values.shape
@@ -114,7 +114,7 @@ class Components:
         )
         return matrix if n * subject.levels * r > _DENSE_CELLS else matrix.toarray()
 
-    def random_matrix(self) -> Any:
+    def random_matrix(self) -> Array | sparse.csr_array:
         parts = [self._spread(self.subject_columns)] if self.grouped else []
         parts += map(self.matrix, self.items)
         return (

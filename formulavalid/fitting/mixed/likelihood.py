@@ -10,14 +10,19 @@ relative to σ², and the objective is −2 log likelihood up to a constant:
 
 from dataclasses import dataclass, field
 from functools import cached_property
-from typing import Any
 
 import numpy as np
 from scipy.linalg import lapack
 
 from formulavalid.numerics.arrays import Array
 from formulavalid.numerics.linalg import invert_upper, row_squares
-from formulavalid.numerics.subject_blocks import own_forms, per_subject, square_root, to_dense
+from formulavalid.numerics.subject_blocks import (
+    Between,
+    own_forms,
+    per_subject,
+    square_root,
+    to_dense,
+)
 
 
 @dataclass(frozen=True)
@@ -39,7 +44,7 @@ class CrossProducts:
     reml: bool
     scale_bounds: tuple[float, float]
     within: Array | None = None
-    between: Any = None
+    between: Between = field(default_factory=lambda: np.empty((0, 0)))
     correlated: int = 0
 
     @cached_property
@@ -50,7 +55,7 @@ class CrossProducts:
     def dof(self) -> int:
         return self.nobs - int(np.sum(~self.penalised)) * self.reml
 
-    def profiled(self, q: Any) -> tuple[Any, Any]:
+    def profiled(self, q: Array | float) -> tuple[Array, Array]:
         """The best σ² for a penalised sum of squares q, and the objective's part that it sets."""
         q = np.maximum(q, max(1e-15 * self.gram[-1, -1], 1e-290))
         scale = np.clip(q / self.dof, *self.scale_bounds)
@@ -115,7 +120,7 @@ class Evaluation:
         return np.asarray(self.root * self.stretch[:-1, None])
 
     @cached_property
-    def loadings(self) -> Any:
+    def loadings(self) -> Between:
         """How the subjects' effects respond to the other coefficients."""
         return per_subject(self.shrinkage, self.products.between[:, :-1])
 
@@ -139,13 +144,29 @@ class Evaluation:
         shared = own_forms(rest[:, :-1], self.coef_root @ self.coef_root.T, own.shape[1])
         return float(np.sum(self.variances.subject * (own - shared).sum(axis=0)))
 
-    def _under_v(self, within: Array) -> tuple[Array, Any]:
+    def _under_v(self, within: Array) -> tuple[Array, Between]:
         """Z′V⁻¹Z and Z′V⁻¹[C y]."""
         left = np.eye(within.shape[1]) - within @ self.shrinkage
         return left @ within, per_subject(left, self.products.between)
 
     def derivatives(self, directions: list[Array]) -> tuple[Array, Array, Array]:
-        """The gradient and Hessian in each log λ and along `directions` of G; and ∂/∂G."""
+        """The gradient and Hessian in each log λ and along `directions` of G; and ∂/∂G.
+
+        Write b = A⁻¹SC′V⁻¹y for the scaled coefficients, and Dⱼ for the diagonal matrix of λⱼ's
+        share in each column's penalty. With ρⱼ = log λⱼ (Wood 2011, with |P|₊ folded into A):
+
+            ∂/∂ρⱼ       = tr Dⱼ(A⁻¹ − I) + b′Dⱼb/σ²
+            ∂²/∂ρⱼ∂ρₖ  = δⱼₖ ∂/∂ρⱼ + tr DⱼDₖ − tr A⁻¹DⱼA⁻¹Dₖ − 2 b′DⱼA⁻¹Dₖb/σ²
+
+        A direction E of G changes V by Z E Z′, and so lowers the scaled Gram matrix by
+        F = R′ER, with R = Z′V⁻¹[C y]S. With W = Z′V⁻¹Z, r = (b, −1) and M = A⁻¹ + rr′/σ²:
+
+            ∂/∂G        = Σ over subjects of W − RMR′
+            ∂²/∂E∂E′    = Σ tr E W E′(2RMR′ − W) − tr A⁻¹F A⁻¹F′ − 2 (Fr)′A⁻¹(F′r)/σ²
+
+        `moves` holds each parameter's Dⱼb or −Fr. Where σ² is profiled out, the Hessian also loses
+        the outer product of the slopes of q, over m σ⁴.
+        """
         products, shares, width = self.products, self.shares, len(self.scaled_coef)
         inverse = self.root @ self.root.T
         counted = inverse  # What log|A| inverts: under ML, only the penalised part.
@@ -154,9 +175,9 @@ class Evaluation:
             counted[np.ix_(products.penalised, products.penalised)] = root @ root.T
         k, size = len(shares), len(shares) + len(directions)
         gradient, hessian = np.zeros(size), np.zeros((size, size))
-        pulls, q_slopes = np.zeros((size, width)), np.zeros(size)
-        pulls[:k] = shares * self.scaled_coef
-        q_slopes[:k] = pulls[:k] @ self.scaled_coef
+        moves, q_slopes = np.zeros((size, width)), np.zeros(size)
+        moves[:k] = shares * self.scaled_coef
+        q_slopes[:k] = moves[:k] @ self.scaled_coef
         gradient[:k] = shares @ (np.diag(counted) - 1) + q_slopes[:k] / self.scale
         hessian[:k, :k] = np.diag(gradient[:k]) + shares @ (shares - shares @ counted**2).T
         in_covariance = np.empty((0, 0))
@@ -170,20 +191,24 @@ class Evaluation:
             pairs = (own.reshape(-1, q * q).T @ (2 * shared - own).reshape(-1, q * q)).reshape(
                 [q] * 4
             )
-            falls: list[Array] = []
+            gram_slopes: list[Array] = []
             for i, direction in enumerate(directions, k):
                 moved = per_subject(np.broadcast_to(direction, own.shape), rest)
-                fall = to_dense(rest.T @ moved) * self.stretch * self.stretch[:, None]
-                pulls[i] = -(fall @ residual)[:-1]
-                q_slopes[i] = -residual @ fall @ residual
+                gram_slope = to_dense(rest.T @ moved) * self.stretch * self.stretch[:, None]
+                moves[i] = -(gram_slope @ residual)[:-1]
+                q_slopes[i] = -residual @ gram_slope @ residual
                 gradient[i] = np.sum(direction * in_covariance)
-                falls.append(counted @ fall[:-1, :-1])
-                hessian[i, :k] = hessian[:k, i] = shares @ np.einsum("ij,ij->i", falls[-1], counted)
+                gram_slopes.append(counted @ gram_slope[:-1, :-1])
+                hessian[i, :k] = hessian[:k, i] = shares @ np.einsum(
+                    "ij,ij->i", gram_slopes[-1], counted
+                )
                 by_other = np.einsum("abcd,ad->bc", pairs, direction)
-                for j, (other, earlier) in enumerate(zip(directions, falls, strict=False), k):
-                    value = np.sum(by_other * other) - np.einsum("ij,ji->", falls[-1], earlier)
+                for j, (other, earlier) in enumerate(zip(directions, gram_slopes, strict=False), k):
+                    value = np.sum(by_other * other) - np.einsum(
+                        "ij,ji->", gram_slopes[-1], earlier
+                    )
                     hessian[i, j] = hessian[j, i] = value
-        hessian -= 2 / self.scale * pulls @ inverse @ pulls.T
+        hessian -= 2 / self.scale * moves @ inverse @ moves.T
         if products.scale_bounds[0] < self.scale < products.scale_bounds[1]:
             hessian -= np.outer(q_slopes / self.scale, q_slopes / self.scale) / products.dof
         return gradient, hessian, in_covariance

@@ -1,213 +1,246 @@
-"""The one engine for models with `ps` or `ranef`: a MixedLM that works on cross-products."""
+"""The engine of every model with `ps` or `ranef`: a MixedLM that works on cross-products."""
 
+import copy
 import warnings
+from collections.abc import Callable
 from dataclasses import replace
-from functools import cached_property
-from typing import Any
+from functools import cached_property, partial
+from typing import Any, TypeAlias
 
 import numpy as np
-import pandas as pd
-from scipy import sparse
-from statsmodels.regression.mixed_linear_model import MixedLM, MixedLMParams, VCSpec
+from statsmodels.base._penalties import Penalty as StockPenalty
+from statsmodels.regression.mixed_linear_model import (
+    MixedLM,
+    MixedLMParams,
+    MixedLMResults,
+    MixedLMResultsWrapper,
+)
 from statsmodels.tools.numdiff import approx_fprime, approx_hess3
 from statsmodels.tools.sm_exceptions import ConvergenceWarning
 
-from formulavalid.design.blocks import Block
-from formulavalid.design.matrix import Design, absorbed_term
-from formulavalid.fitting.identifiability import Unidentified, check_rank, check_rows
+from formulavalid.design.matrix import Design
+from formulavalid.fitting.identifiability import Unidentified
 from formulavalid.fitting.mixed.components import Components
-from formulavalid.fitting.mixed.likelihood import CrossProducts, Evaluation, Variances
+from formulavalid.fitting.mixed.likelihood import Evaluation, Variances
+from formulavalid.fitting.mixed.stock_rows import StockRows, stock_rows
+from formulavalid.fitting.mixed.sums import Sums
 from formulavalid.fitting.mixed.variance_search import VarianceSearch
 from formulavalid.fitting.problem import Problem
-from formulavalid.fitting.solution import Solution
 from formulavalid.numerics.arrays import Array
-from formulavalid.numerics.linalg import rounding_floor, upper_factor
-from formulavalid.numerics.rows import Rows
-from formulavalid.numerics.subject_blocks import compact, square_root
+from formulavalid.numerics.scheduling import single_threaded_blas
+
+Packed: TypeAlias = MixedLMParams | Array
 
 
-class PenalizedMixedLM(MixedLM):  # type: ignore[misc]
-    """A MixedLM whose likelihood costs nothing per row, and whose search finds the optimum.
+class _Deferred:
+    """Runs `_initialise` when an attribute is first missed.
 
-    `solve` is all that a fit needs. statsmodels' dense copies of the rows are made only by `fit`,
-    which returns its usual results. Weights enter there by scaling each row by their root.
+    statsmodels' own set-up makes dense copies of the rows, which a fit does not need.
     """
+
+    _initialise: Callable[[], None]
+
+    def __getattr__(self, name: str) -> Any:
+        if name.startswith("__") or not vars(self).pop("_pending", False):
+            raise AttributeError(f"{type(self).__name__!r} object has no attribute {name!r}")
+        self._initialise()
+        return getattr(self, name)
+
+
+class PenalizedResults(_Deferred, MixedLMResults):  # type: ignore[misc]
+    """statsmodels' results, which `complete` works out when they are first looked at."""
+
+    def __init__(self, model: MixedLM, complete: Callable[[], MixedLMResults]) -> None:
+        self.model, self._complete, self._pending = model, complete, True
+
+    def _initialise(self) -> None:
+        self.__dict__.update(vars(self._complete()))
+
+    def profile_re(self, *args: Any, **options: Any) -> Array:
+        """statsmodels builds the model again from its arrays, so a stock one stands in."""
+        assert self.params is not None
+        stock = copy.copy(self)
+        stock.model = MixedLM(*self.model.rows, use_sqrt=False)
+        return np.asarray(MixedLMResults.profile_re(stock, *args, **options))
+
+
+class PenalizedMixedLM(_Deferred, MixedLM):  # type: ignore[misc]
+    """A MixedLM whose likelihood costs nothing per row, and whose own optimiser is global."""
 
     def __init__(self, problem: Problem, design: Design, y: Array, weights: Array) -> None:
         self.problem, self.design, self.response, self.row_weights = problem, design, y, weights
-        self.reml = problem.reml
-        penalties = design.penalty_matrix(problem.terms)
-        self.fixed = np.flatnonzero(~penalties.any(axis=0))
-        check_rows(problem.terms, design, self.fixed, 1)
-        # The response is taken about a rough fixed part, or its square would swamp the residual's.
-        self.shift = np.zeros(design.width)
-        constant = problem.ordinary.constant
-        assert constant is not None
-        level = weights @ y / weights.sum()
-        self.shift[: len(constant)] = level * constant
-        centred = design.with_block(Block.dense((y - level)[:, None]))
-        gram = centred.gram(weights)
-        line = self._fixed_fit(gram)
-        if gram[-1, -1] - gram[-1, self.fixed] @ line < 1e-6 * gram[-1, -1]:
-            self.shift[self.fixed] += line
-            centred = design.with_block(Block.dense((y - design.dot(self.shift))[:, None]))
-            gram[-1] = gram[:, -1] = centred.cross(centred.blocks[-1], weights)[:, 0]
-            line = self._fixed_fit(gram)
-        self.is_exact = gram[-1, -1] - gram[-1, self.fixed] @ line <= rounding_floor(y, weights)
-        self.products = CrossProducts(gram, penalties, len(y), problem.reml, problem.scale_bounds)
-        if (subject := design.subject) is not None:
-            q = subject.values.shape[1]
-            within = subject.rows.cross(Rows.dense(subject.values), weights).reshape(-1, q, q)
-            between = compact(centred.subject_cross(subject, weights))
-            self.products = replace(
-                self.products, within=within, between=between, correlated=subject.correlated
-            )
+        self.sums = Sums.of(problem, design, y, weights)
+        self.optimum: Evaluation
+        self.reml, self.converged, self._pending = problem.reml, False, True
+        self.cov_pen = self.fe_pen = self._freepat = None
 
-    def _fixed_fit(self, gram: Array) -> Array:
-        own = gram[np.ix_(self.fixed, self.fixed)]
-        unit = np.sqrt(np.maximum(np.diag(own), 1e-290))
-        own = own / unit / unit[:, None]
-        upper = upper_factor(square_root(own).T)
-        check_rank(self.problem.terms, self.design, self.fixed, upper * (np.diag(own) > 0), 1e-6)
-        return np.asarray(np.linalg.solve(own, gram[-1, self.fixed] / unit) / unit)
+    def _initialise(self) -> None:
+        self._pending = False
+        settings = {name: vars(self)[name] for name in ("reml", "cov_pen", "fe_pen", "_freepat")}
+        super().__init__(*self.rows, use_sqrt=False)
+        self.__dict__.update(settings)
 
-    def solve(self, previous: Variances | None = None, search: bool = True) -> Solution:
-        """The coefficients at the best variances, or at `previous` without a `search`."""
+    @cached_property
+    def components(self) -> Components:
+        """The variances as statsmodels' parameters, which take their axes from the optimum."""
+        if "optimum" not in vars(self):
+            self._optimise(None, search=True)
+        return Components(self.problem, self.design, self.optimum.variances)
+
+    @property
+    def rows(self) -> StockRows:
+        return stock_rows(self.problem, self.components, self.response, self.row_weights)
+
+    def _optimise(self, start: Variances | None, search: bool) -> None:
         given = [penalty.lam for term in self.problem.terms for penalty in term.penalties]
-        searcher = VarianceSearch(self.products, np.array(given, float))
-        if search and not self.is_exact:
-            self.optimum, self.converged = searcher.run(previous)
+        searcher = VarianceSearch(self.sums.products, np.array(given, float))
+        if search and not self.sums.is_exact:
+            self.optimum, self.converged = searcher.run(start)
         else:
-            variances = searcher.start(0.0) if search or previous is None else previous
-            self.optimum, self.converged = Evaluation(self.products, variances), True
-        at = self.optimum
-        if np.isinf(at.objective):
+            variances = searcher.start(0.0) if search or start is None else start
+            self.optimum, self.converged = Evaluation(self.sums.products, variances), True
+        if np.isinf(self.optimum.objective):
             raise Unidentified(
                 "The mixed model's equations are singular to working precision. "
                 "Use a smaller k or penalty order, or a larger lam."
             )
-        effects = at.effects if self.design.subject else None
-        arrays = self.response, self.row_weights, at.coef + self.shift, at.coef_root
-        return Solution(self.design, *arrays, at, self, effects, self.converged)
 
-    @cached_property
-    def components(self) -> Components:
-        if not hasattr(self, "optimum"):
-            self.solve()
-        return Components(self.problem, self.design, self.optimum.variances)
+    def fit(
+        self,
+        start_params: Packed | Variances | None = None,
+        reml: bool | None = None,
+        niter_sa: int = 0,
+        do_cg: bool = True,
+        fe_pen: StockPenalty | None = None,
+        cov_pen: StockPenalty | None = None,
+        free: MixedLMParams | None = None,
+        full_output: bool = False,
+        method: str | list[str] | None = None,
+        **options: Any,
+    ) -> MixedLMResultsWrapper:
+        """As MixedLM's, but `reml` defaults to the formula's, and `method` to `VarianceSearch`.
 
-    def _load_rows(self) -> None:
-        parts, root_w = self.components, np.sqrt(self.row_weights)
-        names = [
-            name + " (standardised)" * bool(scale != 1)
-            for own in (term.parameters() for term in self.problem.terms)
-            for name, scale in zip(
-                own.names, np.broadcast_to(own.scale, len(own.names)), strict=True
-            )
-        ]
-        exog = pd.DataFrame(parts.fixed_matrix() * root_w[:, None], columns=names)
-        groups, exog_re = np.zeros(len(root_w), int), None
-        term = absorbed_term(self.problem.terms)
-        if parts.grouped and term and self.design.subject:
-            codes = self.design.subject.codes
-            groups = term.levels.to_flat_index().to_numpy()[codes]
-            own = parts.own_columns(parts.subject_columns) * root_w[:, None]
-            exog_re = pd.DataFrame(own, columns=["Group", *([term.x.label] if term.x else [])])
-            rows = pd.Series(groups).groupby(groups).indices
-            curves = (parts.own_columns(item.weights) * root_w[:, None] for item in parts.items)
-            matrices = [[curve[rows[group]] for group in sorted(rows)] for curve in curves]
+        Naming a `method`, or giving penalties or `free`, runs statsmodels' optimiser on the same
+        likelihood. Without `do_cg`, the variances stay at `start_params`.
+        """
+        stock = any(own is not None for own in (method, fe_pen, cov_pen, free))
+        reml = self.problem.reml if reml is None else bool(reml)
+        if isinstance(start_params, Variances) or start_params is None:
+            start = start_params
         else:
-            matrices = [[sparse.diags_array(root_w) @ parts.matrix(item)] for item in parts.items]
-        columns = [[list(map(str, range(m.shape[1]))) for m in per_group] for per_group in matrices]
-        spec = VCSpec([item.name for item in parts.items], columns, matrices)
-        endog = pd.Series(self.response * root_w, name="y")
-        super().__init__(endog, exog, groups, exog_re, spec, use_sqrt=False)
-        self.reml = self.problem.reml
+            params = self._unpack(start_params)
+            start = self.components.variances(params.cov_re, params.vcomp)
+        model = self
+        if reml != self.problem.reml or "optimum" in vars(self):  # Earlier results must stay true.
+            problem = replace(self.problem, reml=reml)
+            model = type(self)(problem, self.design, self.response, self.row_weights)
+        if stock:
+            model.__dict__["components"] = self.components
+            model._initialise()
+            model.use_sqrt = True  # As in stock MixedLM, this keeps the variances positive.
+            arguments = (start_params, reml, niter_sa, do_cg, fe_pen, cov_pen, free, full_output)
+            found = MixedLM.fit(model, *arguments, method, **options)._results
+            return MixedLMResultsWrapper(PenalizedResults(model, partial(copy.copy, found)))
+        model._optimise(start, search=do_cg)
+        return MixedLMResultsWrapper(PenalizedResults(model, model._results_at_optimum))
 
-    def fit(self, start_params: Any = None, reml: bool | None = None, **options: Any) -> Any:
-        """statsmodels' results at the optimum that `solve` finds."""
-        if reml is not None and reml != self.problem.reml:
-            problem = replace(self.problem, reml=bool(reml))
-            return type(self)(problem, self.design, self.response, self.row_weights).fit()
-        self._load_rows()
+    def _results_at_optimum(self) -> MixedLMResults:
         start = MixedLMParams.from_components(
             np.zeros(self.k_fe), self.components.free, vcomp=self.components.ratios
         )
-        with warnings.catch_warnings():
+        with warnings.catch_warnings(), single_threaded_blas():
             # Its warning of a boundary compares variances with 0.01, whatever their units.
             warnings.simplefilter("ignore", ConvergenceWarning)
-            results = super().fit(start_params=start, reml=self.problem.reml, gtol=np.inf)
-        results._results.converged = self.converged
+            results = super().fit(start_params=start, reml=self.reml, gtol=np.inf)._results
+        results.converged = self.converged
         return results
 
-    def _unpack(self, params: Any) -> Any:
+    def _unpack(self, params: Packed) -> MixedLMParams:
         if isinstance(params, MixedLMParams):
             return params
         has_fe = len(params) > self.k_re2 + self.k_vc
         return MixedLMParams.from_packed(params, self.k_fe, self.k_re, self.use_sqrt, has_fe)
 
     def _at(self, cov_re: Array, vcomp: Array) -> Evaluation:
-        return Evaluation(self.products, self.components.variances(cov_re, vcomp))
+        return Evaluation(self.sums.products, self.components.variances(cov_re, vcomp))
 
     def _information(self, at: Evaluation) -> Array:
         """X′V⁻¹X."""
-        root = at.coef_root[self.fixed]
+        root = at.coef_root[self.sums.fixed]
         return np.linalg.inv(root @ root.T)
 
     def _profiled(self, at: Evaluation, fe_params: Array | None) -> tuple[float, float]:
         q = at.q
         if fe_params is not None:
-            gap = fe_params - (at.coef + self.shift)[self.fixed]
+            gap = fe_params - self._fixed_effects(at)
             q += float(gap @ self._information(at) @ gap)
-        scale, misfit = self.products.profiled(q)
+        scale, misfit = self.sums.products.profiled(q)
         return float(scale), float(misfit)
 
-    def loglike(self, params: Any, profile_fe: bool = True) -> float:
+    def loglike(self, params: Packed, profile_fe: bool = True) -> float:
         params = self._unpack(params)
         at = self._at(params.cov_re, params.vcomp)
         misfit = self._profiled(at, None if profile_fe else params.fe_params)[1]
-        return -(at.log_det + misfit + self.products.dof * float(np.log(2 * np.pi))) / 2
+        penalty = 0.0
+        if self.cov_pen is not None and self.k_re:
+            penalty += self.cov_pen.func(params.cov_re, np.linalg.pinv(params.cov_re))
+        if self.fe_pen is not None:
+            penalty += self.fe_pen.func(self._fixed_effects(at) if profile_fe else params.fe_params)
+        constant = self.sums.products.dof * float(np.log(2 * np.pi))
+        return -(at.log_det + misfit + constant) / 2 - penalty
+
+    def _fixed_effects(self, at: Evaluation) -> Array:
+        return np.asarray((at.coef + self.sums.shift)[self.sums.fixed])
 
     def get_fe_params(self, cov_re: Array, vcomp: Array, tol: float = 1e-10) -> tuple[Array, bool]:
-        return (self._at(cov_re, vcomp).coef + self.shift)[self.fixed], False
+        return self._fixed_effects(self._at(cov_re, vcomp)), False
 
     def get_scale(self, fe_params: Array, cov_re: Array, vcomp: Array) -> float:
         return self._profiled(self._at(cov_re, vcomp), fe_params)[0]
 
-    def _steps(self, params: Any) -> tuple[Array, Array]:
-        """The variance parameters, and a small step for each."""
-        spread = np.sqrt(np.diag(params.cov_re))
-        sizes = np.append(np.outer(spread, spread)[np.tril_indices(self.k_re)], params.vcomp)
-        return params.get_packed(use_sqrt=False), 1e-3 * np.maximum(sizes, 1e-30)
+    def _steps(self, params: MixedLMParams, use_sqrt: bool) -> tuple[Array, Array]:
+        """The variance parameters, or their roots, and a small step for each."""
+        spread, (rows, columns) = np.sqrt(np.diag(params.cov_re)), np.tril_indices(self.k_re)
+        sizes = np.append(spread[rows] * spread[columns], params.vcomp)
+        if use_sqrt:
+            sizes = np.append(spread[rows], np.sqrt(params.vcomp))
+        return params.get_packed(use_sqrt=use_sqrt), 1e-3 * np.maximum(sizes, 1e-30)
 
-    def score(self, params: Any, profile_fe: bool = True) -> Array:
+    def score(self, params: Packed, profile_fe: bool = True) -> Array:
+        given = None if isinstance(params, MixedLMParams) else params[-self.k_re2 - self.k_vc :]
         params = self._unpack(params)
-        packed, steps = self._steps(params)
+        packed, steps = self._steps(params, self.use_sqrt)
+        packed = packed if given is None else given  # A root's sign is the optimiser's own.
 
         def loglike(variances: Array) -> float:
             return self.loglike(np.append(params.fe_params, variances), profile_fe)
 
         slope = np.ravel(approx_fprime(packed, loglike, steps / 10, centered=True))
+        if self._freepat is not None:
+            slope *= self._freepat.get_packed(use_sqrt=False)
         if profile_fe:
             return slope
         at = self._at(params.cov_re, params.vcomp)
-        gap = (at.coef + self.shift)[self.fixed] - params.fe_params
+        gap = self._fixed_effects(at) - params.fe_params
         return np.append(
             self._information(at) @ gap / self._profiled(at, params.fe_params)[0], slope
         )
 
-    def hessian(self, params: Any) -> tuple[Array, bool]:
+    def hessian(self, params: Packed) -> tuple[Array, bool]:
         """At the best fixed effects. A variance on its boundary is treated as known."""
         params = self._unpack(params)
-        packed, steps = self._steps(params)
+        packed, steps = self._steps(params, use_sqrt=False)
         at = self._at(params.cov_re, params.vcomp)
         information = self._information(at) / at.scale
 
+        def unpack(variances: Array) -> MixedLMParams:
+            return MixedLMParams.from_packed(variances, self.k_fe, self.k_re, False, False)
+
         def fixed_effects(variances: Array) -> Array:
-            moved = self._unpack(variances)
+            moved = unpack(variances)
             return self.get_fe_params(moved.cov_re, moved.vcomp)[0]
 
-        profile = approx_hess3(packed, self.loglike, steps)
+        profile = approx_hess3(packed, lambda variances: self.loglike(unpack(variances)), steps)
         drift = approx_fprime(packed, fixed_effects, steps, centered=True).reshape(self.k_fe, -1)
         flat = np.diag(profile) * steps**2 > -1e-10
         profile[flat], profile[:, flat], drift[:, flat] = 0.0, 0.0, 0.0

@@ -31,7 +31,7 @@ class _Coordinates:
             self.values[:2] = np.maximum(values[::-1], 1e-14 * values[1])
             self.axes[:2, :2] = vectors[:, ::-1]
         self.groups = [slice(j, j + 1) for j in range(correlated)]
-        self.groups += [slice(correlated, None)] * (self.size > correlated)
+        self.groups += [slice(correlated, None)] if self.size > correlated else []
         self.variances = np.array([self.values[group][0] for group in self.groups])
 
     def directions(self) -> list[Array]:

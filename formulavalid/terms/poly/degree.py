@@ -4,21 +4,20 @@ import math
 
 import numpy as np
 
-from formulavalid.fitting.problem import Fit
 from formulavalid.inference.resampling import Settings
 from formulavalid.inference.result import Inapplicable, TestResult
 from formulavalid.reporting import formats
-from formulavalid.terms.poly.degree_table import DegreeTable, degree_table
-from formulavalid.terms.poly.term import Polynomial
+from formulavalid.terms.poly.degree_table import DegreeTable
+from formulavalid.terms.poly.fitted import FittedPolynomial
 
 
 def _adjusted(pvalue: float, table: DegreeTable) -> float:
     return 1.0 if pvalue >= 1 else -math.expm1(table.testable * math.log1p(-pvalue))
 
 
-def degree(fit: Fit, term: Polynomial, settings: Settings) -> TestResult:
+def degree(fitted: FittedPolynomial, settings: Settings) -> TestResult:
     """The p-value is below alpha just when the chosen degree is above 1 (above 0 for a line)."""
-    table, x = degree_table(fit, term), term.x.label
+    term, table, x = fitted.term, fitted.tests, fitted.term.x.label
     chosen, lowest = table.degree(settings.alpha), min(table.testable, 2)
     if chosen is None:
         raise Inapplicable(table.reason)
@@ -26,13 +25,19 @@ def degree(fit: Fit, term: Polynomial, settings: Settings) -> TestResult:
     best = lowest + int(np.nanargmin(own[lowest:]))
     pvalue = _adjusted(own[best], table)
     shape = {0: "a constant", 1: "a straight line", 2: "a parabola"}.get(chosen)
-    higher = f"; no higher degree, up to {table.testable}, is significant" * (
-        chosen < table.testable
+    higher = (
+        f"; no higher degree, up to {table.testable}, is significant"
+        if chosen < table.testable
+        else ""
     )
     evidence = formats.p_equals(own[chosen], table.n_resamples)
     if table.testable > 1:
         adjusted = formats.p_equals(_adjusted(own[chosen], table))
-        bound = adjusted.replace("=", "≤") if "≤" in evidence else adjusted
+        bound = (
+            adjusted.replace("=", "≤")
+            if formats.is_floor(own[chosen], table.n_resamples)
+            else adjusted
+        )
         evidence += f"; adjusted for {table.testable} degrees, {bound}"
     finding = (
         f"The data support a polynomial of degree {chosen} in {x}{f', {shape}' if shape else ''} "

@@ -7,12 +7,12 @@ import numpy as np
 import pandas as pd
 from scipy import special
 
+from formulavalid.dependence.error_model import ErrorModel
 from formulavalid.dependence.variance import unequal_variance
 from formulavalid.fitting.coefficients import fit_coefficients
 from formulavalid.fitting.nuisance import nuisance_columns
-from formulavalid.fitting.problem import Fit
 from formulavalid.inference.alternatives import free_columns
-from formulavalid.inference.null_model import NullModel, independent_units
+from formulavalid.inference.null_model import NullModel
 from formulavalid.inference.resampling import Settings
 from formulavalid.inference.result import Inapplicable
 from formulavalid.inference.wild import wild_test
@@ -53,7 +53,8 @@ class DegreeTable:
 class _Sequence:
     """Least squares on the other terms and then each polynomial in turn."""
 
-    def __init__(self, fit: Fit, term: Polynomial) -> None:
+    def __init__(self, errors: ErrorModel, term: Polynomial) -> None:
+        fit = errors.fit
         solution, powers = fit.solution, fit.block(term).to_array()
         self.root_w: Array | None = None
         if (
@@ -61,7 +62,7 @@ class _Sequence:
             or len(fit.problem.terms) > 2
             or len(solution.coef) > term.degree + 1
         ):
-            null = NullModel(fit, [term], [])
+            null = NullModel(errors, [term], [])
             self.parts = [null.basis, null.whitened(lambda rows: powers[rows])]
             self.y, self.x = null.resid, fit.problem.points[term.x.key][null.order]
         else:
@@ -104,11 +105,11 @@ class _Sequence:
         return own, below, resid
 
 
-def _resampled(fit: Fit, term: Polynomial, settings: Settings) -> tuple[Array, str]:
+def _resampled(errors: ErrorModel, term: Polynomial, settings: Settings) -> tuple[Array, str]:
     """Each degree's score test against the one below, and why any is missing."""
-    powers, pvalues = fit.block(term).to_array(), np.full(term.degree, np.nan)
+    powers, pvalues = errors.fit.block(term).to_array(), np.full(term.degree, np.nan)
     for k in range(term.degree):
-        null = NullModel(fit, [term], [powers[:, :k]], term.x.key)
+        null = NullModel(errors, [term], [powers[:, :k]], term.x.key)
         try:
             pvalues[k] = wild_test(null, [free_columns(null, powers[:, [k]])], "", settings).pvalue
         except Inapplicable as reason:
@@ -129,9 +130,13 @@ def _f_tests(
         )
 
 
-def _build(fit: Fit, term: Polynomial) -> DegreeTable:
+def degree_table(errors: ErrorModel, term: Polynomial) -> DegreeTable:
+    fit = errors.fit
     problem, solution, degrees = fit.problem, fit.solution, np.arange(term.degree + 1)
-    sequence, mean = _Sequence(fit, term), float(np.average(solution.y, weights=solution.weights))
+    sequence, mean = (
+        _Sequence(errors, term),
+        float(np.average(solution.y, weights=solution.weights)),
+    )
     dof = (len(problem.y) - sequence.before - degrees).astype(float)
     coef, rss, pearson = np.append(mean, sequence.coef), sequence.rss, sequence.rss
     sum_sq = np.append(mean**2 * solution.weights.sum(), sequence.scores[sequence.before :] ** 2)
@@ -147,12 +152,12 @@ def _build(fit: Fit, term: Polynomial) -> DegreeTable:
     reference = np.full(len(dof), np.inf) if problem.scale_is_known else dof
     ratio, pvalues = _f_tests(sum_sq, rss, scale, reference, fit.floor)
     robust, deciding, reason, count = np.full(len(dof), np.nan), pvalues, "", 0
-    if not problem.family.is_linear or independent_units(fit)[0] is not None:
+    if not problem.family.is_linear or errors.units is not None:
         level = sidak_level(0.05, term.degree)
         count = Settings(0, alpha=level).resamples(len(problem.y) * term.degree)
         # The seed is fixed, so that a fit has one degree.
-        robust[1:], obstacle = _resampled(fit, term, Settings(0, count, level, stream="degree"))
-        kind = "not Gaussian" if independent_units(fit)[0] is None else "grouped"
+        robust[1:], obstacle = _resampled(errors, term, Settings(0, count, level, stream="degree"))
+        kind = "not Gaussian" if errors.units is None else "grouped"
         deciding = robust
         reason = f"The data are {kind}, so the degree follows the resampled score tests."
         if obstacle and np.isnan(robust).all():
@@ -195,11 +200,3 @@ def _build(fit: Fit, term: Polynomial) -> DegreeTable:
     return DegreeTable(
         pd.DataFrame(columns, pd.Index(degrees, name="degree")), deciding, reason, count
     )
-
-
-def degree_table(fit: Fit, term: Polynomial) -> DegreeTable:
-    key = ("degrees", term.label)
-    if key not in fit.cache:
-        fit.cache[key] = _build(fit, term)
-    table: DegreeTable = fit.cache[key]
-    return table

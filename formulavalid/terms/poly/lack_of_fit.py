@@ -6,19 +6,18 @@ import numpy as np
 from scipy import special
 
 from formulavalid.fitting.nuisance import nuisance_columns
-from formulavalid.fitting.problem import Fit
-from formulavalid.inference.null_model import independent_units
 from formulavalid.inference.resampling import Settings
 from formulavalid.inference.result import Inapplicable, TestResult
 from formulavalid.numerics.linalg import orthonormalise
 from formulavalid.numerics.rows import Rows
-from formulavalid.terms.poly.term import Polynomial
+from formulavalid.terms.poly.fitted import FittedPolynomial
 
 
-def lack_of_fit(fit: Fit, term: Polynomial, settings: Settings) -> TestResult:
+def lack_of_fit(fitted: FittedPolynomial, settings: Settings) -> TestResult:
+    fit, term = fitted.fit, fitted.term
     problem, solution, x = fit.problem, fit.solution, term.x.label
     words = f"a polynomial of degree {term.degree} in {x} is adequate"
-    if problem.is_mixed or independent_units(fit)[0] is not None:
+    if problem.is_mixed or fitted.errors.units is not None:
         raise Inapplicable("Pure error needs independent rows and no penalised terms.")
     levels, codes = np.unique(problem.points[term.x.key], return_inverse=True)
     if len(levels) == len(codes):

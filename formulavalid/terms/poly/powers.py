@@ -4,9 +4,9 @@ from fractions import Fraction
 
 import numpy as np
 
+from formulavalid.fitting.fit import Fit
 from formulavalid.fitting.parameters import constant_contrast
-from formulavalid.fitting.problem import Fit
-from formulavalid.inference.wald import uncertainty
+from formulavalid.inference.wald import Covariance
 from formulavalid.numerics.arrays import Array
 from formulavalid.terms.poly.term import Polynomial
 
@@ -59,7 +59,7 @@ def _refined(fit: Fit, term: Polynomial, columns: list[int], to_powers: Array) -
     return np.asarray(coef)
 
 
-def power_coefficients(fit: Fit, term: Polynomial) -> tuple[Array, Array]:
+def power_coefficients(fit: Fit, covariance: Covariance, term: Polynomial) -> tuple[Array, Array]:
     """The coefficients on 1, x, x², ... with every other parameter at zero, and their errors."""
     span, size = fit.span(term), term.degree + 1
     to_powers = term.polynomials.powers_of_t()[:size, :size]
@@ -71,5 +71,5 @@ def power_coefficients(fit: Fit, term: Polynomial) -> tuple[Array, Array]:
         coef = _refined(fit, term, [0, *range(span.start, span.stop)], to_powers)
     in_x = term.polynomials.to_powers_of_x(to_powers)
     with np.errstate(over="ignore", invalid="ignore"):
-        root = _rounded(in_x).T @ picks @ uncertainty(fit).root[: picks.shape[1]]
+        root = _rounded(in_x).T @ picks @ covariance.root[: picks.shape[1]]
         return _rounded(_exact(picks) @ coef @ in_x), np.hypot.reduce(root, axis=1)

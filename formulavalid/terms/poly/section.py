@@ -4,23 +4,25 @@ from functools import partial
 
 import numpy as np
 
-from formulavalid.effects.figure import draw_degrees, draw_polynomial
 from formulavalid.inference.section import pvalue_cells
 from formulavalid.reporting import formats
-from formulavalid.reporting.analysis import Section
 from formulavalid.reporting.blocks import Element, Figure, Note, Table, each
+from formulavalid.reporting.references import Method, Reference
+from formulavalid.terms.kind import Section
+from formulavalid.terms.poly.figures import draw_degrees, draw_polynomial
 from formulavalid.terms.poly.findings import PolynomialFindings
+from formulavalid.terms.poly.fitted import FittedPolynomial
 
 
-def _caption(found: PolynomialFindings, alpha: float) -> str:
-    chosen = found.tests.degree(alpha)
-    degree = f"degree {found.term.degree}" if chosen is None else f"the chosen degree, {chosen},"
+def _caption(fitted: FittedPolynomial, alpha: float) -> str:
+    chosen = fitted.tests.degree(alpha)
+    degree = f"degree {fitted.term.degree}" if chosen is None else f"the chosen degree, {chosen},"
     level = formats.percent(1 - alpha)
-    return f"The polynomial of {degree} in {found.term.x.label}, with its {level} band."
+    return f"The polynomial of {degree} in {fitted.term.x.label}, with its {level} band."
 
 
-def _degrees(found: PolynomialFindings, alpha: float) -> Table:
-    tests, words = found.tests, found.fit.problem.family.words
+def _degrees(fitted: FittedPolynomial, alpha: float) -> Table:
+    tests, words = fitted.tests, fitted.fit.problem.family.words
     chosen, unadjusted = tests.degree(alpha), tests.unadjusted(alpha)
     labels = {
         "coef": "coefficient",
@@ -46,7 +48,7 @@ def _degrees(found: PolynomialFindings, alpha: float) -> Table:
         )
     if tests.frame["df_resid"].iloc[-1] < 1:
         notes.append(
-            f"Degree {found.term.degree} passes through every point, so it cannot be tested."
+            f"Degree {fitted.term.degree} passes through every point, so it cannot be tested."
         )
     cells = dict.fromkeys(("coef", "sum_sq", "F"), each(formats.number))
     cells["pvalue_robust"] = pvalue_cells([tests.n_resamples] * len(tests.frame))
@@ -54,19 +56,19 @@ def _degrees(found: PolynomialFindings, alpha: float) -> Table:
     return Table.of(caption, tests.frame, labels, cells, notes, [] if chosen is None else [chosen])
 
 
-def _forecasts(found: PolynomialFindings) -> list[Element]:
-    table = found.forecast_table()
+def _forecasts(fitted: FittedPolynomial) -> list[Element]:
+    table = PolynomialFindings(fitted).forecast_table()
     if len(table.columns) < 2:
         return []
     notes = ["Degrees that agree within the data can part wildly outside them."]
-    if found.fit.problem.y.min() > 0 and found.results.model.response.log_unit is None:
+    if fitted.fit.problem.y.min() > 0 and fitted.model.response.log_unit is None:
         for degree in table.columns[table.min() <= 0]:
             at = formats.position(
-                table.index[np.argmax(table[degree] <= 0)], float(np.ptp(found.grid(size=2)))
+                table.index[np.argmax(table[degree] <= 0)], float(np.ptp(fitted.grid(size=2)))
             )
             notes.append(
-                f"Degree {degree} has {found.results.model.endog_names} vanish by "
-                f"{found.term.x.label} = {at}."
+                f"Degree {degree} has {fitted.model.response.label} vanish by "
+                f"{fitted.term.x.label} = {at}."
             )
     labels = {degree: f"degree {degree}" for degree in table}
     alt = (
@@ -76,26 +78,30 @@ def _forecasts(found: PolynomialFindings) -> list[Element]:
     return [
         Table.of("Forecasts by degree", table, labels, notes=notes),
         Figure(
-            "Each degree's course past the data (shaded).", alt, partial(draw_degrees, found=found)
+            "Each degree's course past the data (shaded).",
+            alt,
+            partial(draw_degrees, fitted=fitted),
         ),
     ]
 
 
-def _blocks(found: PolynomialFindings, alpha: float) -> list[Element]:
-    chosen = found.lowered(found.tests.degree(alpha))
-    blocks: list[Element] = [_degrees(found, alpha)]
-    if found.term.x.kind == "number":
+def _blocks(fitted: FittedPolynomial, alpha: float) -> list[Element]:
+    chosen = fitted.lowered(fitted.tests.degree(alpha))
+    blocks: list[Element] = [_degrees(fitted, alpha)]
+    if fitted.term.x.kind == "number":
         blocks += [
             Note(f"The fit of degree {chosen.term.degree} is"),
-            Note(chosen.equation, "code"),
+            Note(PolynomialFindings(chosen).equation, "code"),
         ]
-    return blocks + _forecasts(found)
+    return blocks + _forecasts(fitted)
 
 
-def _methods(found: PolynomialFindings) -> str:
-    tests = found.tests
+def _methods(fitted: FittedPolynomial) -> Method:
+    tests = fitted.tests
     if tests.degree() is None:
-        return f"A polynomial of degree {found.term.degree} in {found.term.x.label} was fitted."
+        return Method(
+            f"A polynomial of degree {fitted.term.degree} in {fitted.term.x.label} was fitted."
+        )
     kind = (
         "an F-test"
         if np.array_equal(tests.deciding, tests.frame["pvalue"], equal_nan=True)
@@ -103,11 +109,15 @@ def _methods(found: PolynomialFindings) -> str:
         if tests.n_resamples
         else "a robust (HC3) test (MacKinnon and White 1985)"
     )
-    return (
-        f"Polynomials in {found.term.x.label} up to degree {found.term.degree} were made "
+    is_hc3 = not (
+        tests.n_resamples or np.array_equal(tests.deciding, tests.frame["pvalue"], equal_nan=True)
+    )
+    return Method(
+        f"Polynomials in {fitted.term.x.label} up to degree {fitted.term.degree} were made "
         "orthogonal "
         f"on the data. Each degree was tested by {kind}, and the highest one significant at "
-        "Šidák's adjusted level was chosen."
+        "Šidák's adjusted level was chosen.",
+        (Reference.MACKINNON,) if is_hc3 else (),
     )
 
 

@@ -2,14 +2,14 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
-from typing import Any
 
 import numpy as np
 
 from formulavalid import limits
 from formulavalid.data.formula.variables import Number, Points
 from formulavalid.design.blocks import Block, Parameters
-from formulavalid.design.term import Context, Term
+from formulavalid.design.context import Context
+from formulavalid.design.term import Term
 from formulavalid.errors import FormulaValidError, whole_number
 from formulavalid.numerics.arrays import Array
 from formulavalid.numerics.linalg import distinct_count
@@ -17,7 +17,7 @@ from formulavalid.terms.poly.orthogonal import OrthogonalPolynomials
 
 
 def learn_polynomials(
-    label: str, x: Array, weights: Array, degree: Any
+    label: str, x: Array, weights: Array, degree: object
 ) -> tuple[OrthogonalPolynomials, Array]:
     degree = whole_number(f"The degree in {label}", degree, 0, limits.POLY_DEGREE)
     distinct = distinct_count(x, degree + 2)
@@ -56,7 +56,7 @@ class Polynomial(Term):
         return Parameters(names, np.eye(self.degree), scale=scale)
 
 
-def build_polynomial(context: Context, label: str, x: str, degree: Any) -> Term:
+def build_polynomial(context: Context, label: str, x: str, degree: object) -> Term:
     variable, values = context.number(x)
     polynomials, basis = learn_polynomials(label, values, context.weights, degree)
     return Polynomial(label, variable, len(polynomials.steps), polynomials, (values, basis))

@@ -6,7 +6,7 @@ from scipy import special
 from formulavalid import limits
 from formulavalid.dependence.series import lag_correlation, series_order
 from formulavalid.fitting.coefficients import fit_coefficients
-from formulavalid.fitting.problem import Fit
+from formulavalid.fitting.fit import Fit
 from formulavalid.numerics.linalg import chunks, distinct_count
 from formulavalid.terms.ps.smooth import Smooth, Spline
 
@@ -109,9 +109,9 @@ def _serial_gain(fit: Fit, term: Spline) -> float:
     return float(-len(resid) * np.log1p(-(rho**2)))
 
 
-def enlarge_bases(fit: Fit) -> Fit:
+def enlarge_bases(fit: Fit, kind: type[Spline]) -> Fit:
     """Double each default k for as long as it seems too small; keep the likeliest fit."""
-    for term in list(fit.problem.each(Spline)):
+    for term in list(fit.problem.each(kind)):
         trial, bar = fit, None
         while (larger := _enlarged(trial, trial.problem.named(term))) is not None:
             bar = _criterion(fit) - _serial_gain(fit, term) if bar is None else bar

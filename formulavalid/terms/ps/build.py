@@ -1,20 +1,20 @@
 """ps(...): reads the options, and picks a curve, a surface or a curve per subject."""
 
 from dataclasses import replace
-from typing import Any
 
 import pandas as pd
 
 from formulavalid import limits
-from formulavalid.design.margin import Margin
-from formulavalid.design.term import Context, Term
+from formulavalid.design.context import Context
+from formulavalid.design.margin import LARGEST_DEFAULT, Margin
+from formulavalid.design.term import Term
 from formulavalid.errors import FormulaValidError, listing, whole_number
 from formulavalid.terms.ps.smooth import Smooth
 from formulavalid.terms.ps.surface import Surface
 from formulavalid.terms.ranef.term import build_random_effect
 
 
-def _surface(context: Context, label: str, codes: list[str], options: dict[str, Any]) -> Surface:
+def _surface(context: Context, label: str, codes: list[str], options: dict[str, object]) -> Surface:
     pairs = {k: v if isinstance(v, tuple | list) else (v, v) for k, v in options.items()}
     for name, pair in pairs.items():
         if len(pair) != 2:
@@ -22,7 +22,7 @@ def _surface(context: Context, label: str, codes: list[str], options: dict[str, 
     variables, values = zip(*map(context.number, codes), strict=True)
     most = min(int((len(values[0]) / 8) ** 0.5), 15)
     margins = tuple(
-        Margin.learn(label, x, **{name: pair[i] for name, pair in pairs.items()}, most=max(most, 5))
+        Margin.learn(label, x, max(most, 5), **{name: pair[i] for name, pair in pairs.items()})
         for i, x in enumerate(values)
     )
     surface = Surface(label, variables, margins)
@@ -31,7 +31,7 @@ def _surface(context: Context, label: str, codes: list[str], options: dict[str, 
 
 
 def _subject_curves(
-    context: Context, label: str, x: str, subject: str, options: dict[str, Any]
+    context: Context, label: str, x: str, subject: str, options: dict[str, object]
 ) -> Term:
     if options["lam"] is not None or options["order"] != 2 or options["basis"] == "truncated":
         raise FormulaValidError(
@@ -41,7 +41,9 @@ def _subject_curves(
     k = 8 if options["k"] is None else options["k"]
     options["k"] = whole_number(f"k in {label}", k, 3, limits.SUBJECT_BASIS_SIZE)
     lines = build_random_effect(context, label, subject, slope=x)
-    return replace(lines, margin=Margin.learn(label, context.number(x)[1], **options))
+    return replace(
+        lines, margin=Margin.learn(label, context.number(x)[1], LARGEST_DEFAULT, **options)
+    )
 
 
 def build_spline(
@@ -50,14 +52,14 @@ def build_spline(
     x: str,
     z: str | None = None,
     *,
-    k: Any = None,
-    degree: Any = 3,
-    order: Any = 2,
-    basis: Any = "bspline",
-    lam: Any = None,
-    period: Any = None,
+    k: object = None,
+    degree: object = 3,
+    order: object = 2,
+    basis: object = "bspline",
+    lam: object = None,
+    period: object = None,
     by: str | None = None,
-    shared: Any = False,
+    shared: object = False,
     subject: str | None = None,
 ) -> Term:
     options = {
@@ -77,7 +79,7 @@ def build_spline(
     if subject is not None:
         return _subject_curves(context, label, x, subject, options)
     variable, values = context.number(x)
-    margin = Margin.learn(label, values, **options)
+    margin = Margin.learn(label, values, LARGEST_DEFAULT, **options)
     if by is None:
         return Smooth(label, (variable,), (margin,))
     factor, codes = context.factor(by)

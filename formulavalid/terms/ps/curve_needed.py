@@ -5,10 +5,9 @@ from functools import partial
 
 import numpy as np
 
-from formulavalid.dependence.series import serial_correlation
+from formulavalid.dependence.error_model import ErrorModel
 from formulavalid.design.blocks import Block
 from formulavalid.design.margin import Margin
-from formulavalid.fitting.problem import Fit
 from formulavalid.inference.alternatives import random_columns
 from formulavalid.inference.null_model import Directions, NullModel, block_columns
 from formulavalid.inference.resampling import Settings, monte_carlo
@@ -17,17 +16,19 @@ from formulavalid.inference.wild import nothing_left, wild_test
 from formulavalid.numerics import spectral
 from formulavalid.numerics.arrays import Array
 from formulavalid.reporting import formats
+from formulavalid.reporting.references import Reference
+from formulavalid.terms.ps.fitted import FittedSmooth
 from formulavalid.terms.ps.smooth import Smooth
 
 
 def _polynomial_null(
-    fit: Fit, term: Smooth, margin: Margin, rho: float
+    errors: ErrorModel, term: Smooth, margin: Margin, rho: float
 ) -> tuple[NullModel, Block, str]:
     """The margin's unpenalised part as the null, its Z, and the null in words."""
-    points, fixed = fit.problem.points, margin.mixed.fixed
+    points, fixed = errors.fit.problem.points, margin.mixed.fixed
     penalised = margin.penalised_basis(points[term.x.key])
     polynomials = term.each_level(Block(penalised.rows, margin.standardised[:, :fixed]), points)
-    null = NullModel(fit, [term], [polynomials.to_array()], term.x.key, rho)
+    null = NullModel(errors, [term], [polynomials.to_array()], term.x.key, rho)
     shape = {1: "a constant", 2: "a straight line"}.get(
         fixed, f"a polynomial of degree {fixed - 1}"
     )
@@ -43,11 +44,12 @@ def _simulate(values: Array, dof: int, key: int, start: int, count: int) -> Arra
     return np.asarray(spectral.likelihood_ratio(squares, total, dof, *profile).max(axis=1))
 
 
-def rlrt(fit: Fit, term: Smooth, settings: Settings) -> TestResult:
+def rlrt(fitted: FittedSmooth, settings: Settings) -> TestResult:
     """Crainiceanu and Ruppert's (2004) exact null; other variances are held at their estimates."""
+    fit, term = fitted.fit, fitted.term
     if not fit.problem.family.is_linear:
         raise Inapplicable("Its null distribution holds for the Gaussian family only.")
-    null, penalised, shape = _polynomial_null(fit, term, term.margin, 0.0)
+    null, penalised, shape = _polynomial_null(fitted.errors, term, term.margin, 0.0)
     if exact := nothing_left(null, f"{shape} is enough"):
         return exact
     if fit.solution.design.subject is not None:
@@ -72,16 +74,21 @@ def rlrt(fit: Fit, term: Smooth, settings: Settings) -> TestResult:
         f"{shape} is enough", observed, draw, settings, 1, 2e3 + 60 * len(values), 1_000
     )
     method = "The restricted likelihood ratio test followed Crainiceanu and Ruppert (2004)."
-    return replace(found, note="Assumes normal errors of equal variance.", method=method)
+    return replace(
+        found,
+        note="Assumes normal errors of equal variance.",
+        method=method,
+        references=(Reference.CRAINICEANU,),
+    )
 
 
-def robust_line(fit: Fit, term: Smooth, settings: Settings) -> TestResult:
-    margin = term.margin
+def robust_line(fitted: FittedSmooth, settings: Settings) -> TestResult:
+    errors, term, margin = fitted.errors, fitted.term, fitted.term.margin
     if not margin.cyclic:  # Whatever the penalty's order, the question is about a line.
         margin = replace(margin, k=max(margin.k, 5), degree=3, order=2, basis="bspline")
-    null, penalised, shape = _polynomial_null(fit, term, margin, serial_correlation(fit, term))
+    null, penalised, shape = _polynomial_null(errors, term, margin, errors.correlation(term))
     result = wild_test(null, [random_columns(null, penalised)], f"{shape} is enough", settings)
-    edf = formats.number(float(fit.solution.column_edf[fit.span(term)].sum()), 3)
+    edf = formats.number(fitted.edf, 3)
     if not result.n_resamples:
         finding = f"The data lie exactly on {shape}."
     elif result.pvalue <= settings.alpha:

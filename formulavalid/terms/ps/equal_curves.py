@@ -5,25 +5,25 @@ from dataclasses import replace
 import numpy as np
 
 from formulavalid.design.blocks import Block
-from formulavalid.fitting.problem import Fit
 from formulavalid.inference.alternatives import random_columns
 from formulavalid.inference.null_model import NullModel
 from formulavalid.inference.resampling import Settings
 from formulavalid.inference.result import TestResult
 from formulavalid.inference.wild import wild_test
-from formulavalid.terms.ps.smooth import Smooth
+from formulavalid.terms.ps.fitted import FittedSmooth
 
 _DIFFERENCE_SIZE = 14
 
 
-def equal_curves(fit: Fit, term: Smooth, settings: Settings) -> TestResult:
+def equal_curves(fitted: FittedSmooth, settings: Settings) -> TestResult:
     """Each level's departure is a random curve whose level and slope count as much as its
     broadest bend. Where another term holds the levels' means, the null is parallel curves."""
+    fit, term = fitted.fit, fitted.term
     assert term.by is not None
     points, margin = fit.problem.points, term.margin
     rows, fixed = margin.rows(points[term.x.key])[0], margin.mixed.fixed
     common = rows.dot(margin.standardised[:, : max(len(fit.problem.y) // 3, fixed + 2)])
-    null = NullModel(fit, [term], [common], term.x.key)
+    null = NullModel(fitted.errors, [term], [common], term.x.key)
     departures = margin.standardised[:, :_DIFFERENCE_SIZE].copy()
     sizes = np.sqrt(np.mean(departures**2, axis=0))
     departures[:, :fixed] *= sizes[min(fixed, len(sizes) - 1)] / sizes[:fixed]

@@ -1,17 +1,21 @@
 """What a `ps` curve found."""
 
-from typing import Any
+from collections.abc import Hashable
+from typing import TYPE_CHECKING, TypeVar
 
 import numpy as np
 import pandas as pd
 
-from formulavalid.data.formula.variables import Points
-from formulavalid.effects.findings import Findings, sample_paths
-from formulavalid.errors import FormulaValidError, listing
-from formulavalid.inference.wald import uncertainty
+from formulavalid.data.formula.variables import Positions
+from formulavalid.effects.findings import Findings
+from formulavalid.effects.fitted_term import sample_paths
 from formulavalid.numerics.arrays import Array
-from formulavalid.terms.ps.basis_size import shortfalls
-from formulavalid.terms.ps.smooth import Smooth, Spline
+from formulavalid.terms.ps.figures import draw_smooth
+from formulavalid.terms.ps.fitted import FittedSmooth, FittedSpline
+from formulavalid.terms.ps.smooth import Spline
+
+if TYPE_CHECKING:
+    from matplotlib.axes import Axes
 
 
 def _peak(x: Array, paths: Array, alpha: float) -> tuple[list[float], float]:
@@ -29,79 +33,60 @@ def _peak(x: Array, paths: Array, alpha: float) -> tuple[list[float], float]:
     return [x[best], *ends, slope[best]], float(np.mean((low < places) & (places < high)))
 
 
-class SplineFindings(Findings):
+FittedOne = TypeVar("FittedOne", bound=FittedSpline[Spline], covariant=True)
+
+
+class SplineFindings(Findings[FittedOne]):
     """What curves and surfaces share."""
 
-    term: Spline
-
-    def _lam_names(self) -> list[Any]:
-        return [x.label for x in self.term.variables]
+    def _lam_names(self) -> list[Hashable]:
+        return [x.label for x in self._fitted.term.variables]
 
     @property
-    def lam(self) -> Any:
+    def lam(self) -> float | pd.Series:
         """λ = σ²/σ²ₐ, infinite for no curvature; a Series by level or direction."""
-        lam = self.fit.lam(self.term)
+        lam = self._fitted.fit.lam(self._fitted.term)
         return float(lam[0]) if len(lam) == 1 else pd.Series(lam, self._lam_names())
 
     @property
-    def variance(self) -> Any:
+    def variance(self) -> float | pd.Series:
         """σ²ₐ, the variance of the penalised coefficients."""
-        return self.fit.scale / self.lam
+        return self._fitted.fit.scale / self.lam
 
     @property
-    def k(self) -> Any:
+    def k(self) -> int | tuple[int, ...]:
         """The number of basis functions; a pair for a surface."""
-        sizes = tuple(margin.k for margin in self.term.margins)
+        sizes = tuple(margin.k for margin in self._fitted.term.margins)
         return sizes[0] if len(sizes) == 1 else sizes
 
     @property
     def k_too_small(self) -> bool:
         """Whether the residuals still follow x, as they do when the basis is too coarse."""
-        return bool(shortfalls(self.fit, self.term))
-
-    def rows(self, points: Points, derivative: int) -> tuple[Array, Array | None]:
-        """Contrasts, and past the data the loadings of the coefficients still to come."""
-        block, future = self.term.continued(points, list(self.fit.lam(self.term)), derivative)
-        rows = self.others.slopes(points) if derivative else self.others.rows(points)
-        rows[:, self.fit.span(self.term)] = block.to_array()
-        return rows, None if future is None else future.to_array()
-
-    def _frame(self, points: Points, derivative: int, alpha: float) -> pd.DataFrame:
-        rows, future = self.rows(points, derivative)
-        frame = self.bands(rows, alpha, future)
-        return self.labelled(frame if derivative else self.without_unfounded(frame), points)
+        return bool(self._fitted.coarse)
 
 
-class SmoothFindings(SplineFindings):
+class SmoothFindings(SplineFindings[FittedSmooth]):
     """The curve of a `ps` term, or with `by` one for each level."""
 
-    term: Smooth
-
-    def _lam_names(self) -> list[Any]:
+    def _lam_names(self) -> list[Hashable]:
         return self.levels
 
     @property
-    def levels(self) -> list[Any]:
+    def levels(self) -> list[Hashable]:
         """The levels of `by`."""
-        return [] if self.term.by is None else list(self.term.by.levels)
+        return self._fitted.levels
 
-    def level_points(self, code: int, at: Any = None) -> Points:
-        if self.term.by is None:
-            return {self.term.x.key: self.grid(at)}
-        x = self.grid(at, self.fit.problem.points[self.term.by.key] == code)
-        return {self.term.x.key: x, self.term.by.key: np.full(len(x), code)}
-
-    def _each_level(self, at: Any, derivative: int, alpha: float) -> pd.DataFrame:
+    def _each_level(self, at: Positions | None, derivative: int, alpha: float) -> pd.DataFrame:
         frames = [
-            self._frame(self.level_points(g, at), derivative, alpha)
-            for g in range(self.term.levels)
+            self._fitted.frame(self._fitted.level_points(g, at), derivative, alpha)
+            for g in range(self._fitted.term.levels)
         ]
         for frame, level in zip(frames, self.levels, strict=False):
-            assert self.term.by is not None
-            frame.insert(0, self.term.by.label, level, allow_duplicates=True)
+            assert self._fitted.term.by is not None
+            frame.insert(0, self._fitted.term.by.label, level, allow_duplicates=True)
         return pd.concat(frames, ignore_index=True)
 
-    def curve(self, at: Any = None, alpha: float = 0.05) -> pd.DataFrame:
+    def curve(self, at: Positions | None = None, alpha: float = 0.05) -> pd.DataFrame:
         """The curve on the scale of the link, with the other terms at their means.
 
         Parameters
@@ -119,42 +104,20 @@ class SmoothFindings(SplineFindings):
         """
         return self._each_level(at, 0, alpha)
 
-    def derivative(self, at: Any = None, alpha: float = 0.05) -> pd.DataFrame:
+    def derivative(self, at: Positions | None = None, alpha: float = 0.05) -> pd.DataFrame:
         """The curve's slope, such as growth velocity. Arguments and columns are `curve`'s."""
         return self._each_level(at, 1, alpha)
 
-    def _code(self, level: Any) -> int:
-        if self.term.by is None:
-            raise FormulaValidError(f"{self.term.label} has one curve. Differences need by=.")
-        (code,) = self.term.by.positions([level])
-        if code < 0:
-            raise FormulaValidError(
-                f"{self.term.by.label} has no level {level!r}. Its levels are "
-                f"{listing(self.levels, 10)}."
-            )
-        return int(code)
-
-    def difference(self, a: Any, b: Any, at: Any = None, alpha: float = 0.05) -> pd.DataFrame:
+    def difference(
+        self, a: Hashable, b: Hashable, at: Positions | None = None, alpha: float = 0.05
+    ) -> pd.DataFrame:
         """The curve of level `a` less that of `b`, by default where both have data.
 
         The other arguments and the columns are `curve`'s.
         """
-        codes, key = (self._code(a), self._code(b)), self.term.x.key
-        if at is None:
-            first, second = (self.level_points(code)[key] for code in codes)
-            low, high = max(first[0], second[0]), min(first[-1], second[-1])
-            if low >= high:
-                raise FormulaValidError(
-                    f"Levels {a!r} and {b!r} share no range of {key}. Give at=."
-                )
-            at = self.term.x.to_user(np.linspace(low, high, len(first)))
-        (rows, future), (other, other_future) = (
-            self.rows(self.level_points(code, at), 0) for code in codes
-        )
-        future = None if future is None or other_future is None else future - other_future
-        return self.labelled(self.bands(rows - other, alpha, future), {key: self.grid(at)})
+        return self._fitted.difference(a, b, at, alpha)
 
-    def differing_ranges(self, a: Any, b: Any, alpha: float = 0.05) -> pd.DataFrame:
+    def differing_ranges(self, a: Hashable, b: Hashable, alpha: float = 0.05) -> pd.DataFrame:
         """Where the simultaneous band of `difference` excludes zero: `start`, `end`, `higher`."""
         frame = self.difference(a, b, alpha=alpha)
         signs = (frame["simultaneous_lower"] > 0).astype(int) - (frame["simultaneous_upper"] < 0)
@@ -162,7 +125,9 @@ class SmoothFindings(SplineFindings):
         rows = [(x.iloc[0], x.iloc[-1], a if signs[x.index[0]] > 0 else b) for _, x in runs]
         return pd.DataFrame(rows, columns=["start", "end", "higher"])
 
-    def peak(self, start: Any = None, end: Any = None, alpha: float = 0.05) -> pd.DataFrame:
+    def peak(
+        self, start: Positions | None = None, end: Positions | None = None, alpha: float = 0.05
+    ) -> pd.DataFrame:
         """Where the slope has its highest local maximum: the age at peak velocity.
 
         Parameters
@@ -179,20 +144,25 @@ class SmoothFindings(SplineFindings):
             the share of simulated curves that also peak between the troughs on either side. The
             interval is for that peak. A slope that has none gives NaN.
         """
-        rows, x = [], self.term.x
-        for code in range(self.term.levels):
-            ends = self.level_points(code)[x.key][[0, -1]]
+        rows, x = [], self._fitted.term.x
+        for code in range(self._fitted.term.levels):
+            ends = self._fitted.level_points(code)[x.key][[0, -1]]
             low, high = (
-                own if at is None else self.grid(at)[0]
+                own if at is None else self._fitted.grid(at)[0]
                 for at, own in zip((start, end), ends, strict=True)
             )
-            points = self.level_points(code, x.to_user(np.linspace(low, high, 600)))
-            contrasts = self.rows(points, 1)[0]
-            slope = self.estimate(contrasts)
+            points = self._fitted.level_points(code, x.to_user(np.linspace(low, high, 600)))
+            contrasts = self._fitted.rows(points, 1)[0]
+            slope = self._fitted.estimate(contrasts)
             paths = np.vstack(
-                [slope, slope + sample_paths(contrasts @ uncertainty(self.fit).root, 2_000)]
+                [slope, slope + sample_paths(contrasts @ self._fitted.model.covariance.root, 2_000)]
             )
             found, share = _peak(points[x.key], paths, alpha)
             rows.append([*x.to_user(np.array(found[:3])), found[3], share])
-        index = self.term.by and self.term.by.levels.rename(self.term.by.label)
+        index = self._fitted.term.by and self._fitted.term.by.levels.rename(
+            self._fitted.term.by.label
+        )
         return pd.DataFrame(rows, index, ["estimate", "lower", "upper", "slope", "share_with_peak"])
+
+    def _draw(self, ax: "Axes") -> None:
+        draw_smooth(ax, self._fitted, 0.05)

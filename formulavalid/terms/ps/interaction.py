@@ -5,21 +5,21 @@ from dataclasses import replace
 import numpy as np
 
 from formulavalid.fitting.nuisance import effective_columns
-from formulavalid.fitting.problem import Fit
 from formulavalid.inference.alternatives import random_columns
 from formulavalid.inference.null_model import NullModel
 from formulavalid.inference.resampling import Settings
 from formulavalid.inference.result import TestResult
 from formulavalid.inference.wild import wild_test
-from formulavalid.terms.ps.surface import Surface
+from formulavalid.terms.ps.fitted import FittedSurface
 
 _SMOOTHEST = 80
 
 
-def interaction(fit: Fit, term: Surface, settings: Settings) -> TestResult:
+def interaction(fitted: FittedSurface, settings: Settings) -> TestResult:
+    fit, term = fitted.fit, fitted.term
     x, z = (variable.label for variable in term.variables)
     null = NullModel(
-        fit, [term], [effective_columns(fit, term, term.additive)], term.variables[0].key
+        fitted.errors, [term], [effective_columns(fit, term, term.additive)], term.variables[0].key
     )
     # Each direction's penalty in units of its broadest bend, so that neither dominates.
     roughness = sum(p.diagonal / p.diagonal[p.diagonal > 0].min() for p in term.penalties)

@@ -3,14 +3,15 @@
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
-from typing import Any
 
 import numpy as np
 
+from formulavalid import limits
 from formulavalid.data.formula.variables import Factor, Number, Points
 from formulavalid.design.blocks import Block, Parameters, Penalty
 from formulavalid.design.margin import Margin
 from formulavalid.design.term import Term
+from formulavalid.errors import whole_number
 from formulavalid.numerics.arrays import Array
 from formulavalid.numerics.linalg import row_squares
 from formulavalid.numerics.splines import continuation
@@ -32,9 +33,26 @@ class Spline(Term):
         """The number of basis functions."""
         return int(np.prod([margin.k for margin in self.margins]))
 
-    def data_range(self, x: Number, training: Points, points: Points) -> tuple[Any, Any]:
+    def data_range(
+        self, x: Number, training: Points, points: Points
+    ) -> tuple[Array | float, Array | float]:
         cyclic = self.margins[self.variables.index(x)].cyclic
         return (-np.inf, np.inf) if cyclic else super().data_range(x, training, points)
+
+    @property
+    def features(self) -> frozenset[str]:
+        return frozenset(variable.key for variable in self.inputs)
+
+    @property
+    def forecast_axes(self) -> tuple[Number, ...]:
+        pairs = zip(self.variables, self.margins, strict=True)
+        return tuple(x for x, margin in pairs if margin.basis == "bspline")
+
+    def with_order(self, key: str, order: int) -> "Spline":
+        margins, i = list(self.margins), [x.key for x in self.variables].index(key)
+        order = whole_number("order", order, 1, min(limits.PENALTY_ORDER, margins[i].k - 1))
+        margins[i] = replace(margins[i], order=order)
+        return self.with_margins(margins)
 
     def with_margins(self, margins: Sequence[Margin]) -> "Spline":
         return replace(self, margins=tuple(margins))
@@ -67,6 +85,10 @@ class Smooth(Spline):
         return self.margins[0]
 
     @property
+    def trend_basis(self) -> Margin:
+        return self.margin
+
+    @property
     def levels(self) -> int:
         return 1 if self.by is None else len(self.by.levels)
 
@@ -78,7 +100,9 @@ class Smooth(Spline):
     def inputs(self) -> tuple[Number | Factor, ...]:
         return self.axes if self.by is None else (self.x, self.by)
 
-    def data_range(self, x: Number, training: Points, points: Points) -> tuple[Any, Any]:
+    def data_range(
+        self, x: Number, training: Points, points: Points
+    ) -> tuple[Array | float, Array | float]:
         if self.by is None or self.margin.cyclic:
             return super().data_range(x, training, points)
         own = [training[x.key][training[self.by.key] == g] for g in range(self.levels)]

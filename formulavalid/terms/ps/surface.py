@@ -74,6 +74,6 @@ class Surface(Spline):
             parts = []
             for x, margin, place in zip(self.variables, self.margins, self.layout, strict=True):
                 scale[i] *= (margin.linear_slope if place[j] == 1 else 1) / margin.knots.size**0.5
-                parts += [x.label + f"^{place[j]}" * int(place[j] > 1)] if place[j] else []
+                parts += [x.label + (f"^{place[j]}" if place[j] > 1 else "")] if place[j] else []
             names.append(f"{self.label}[{':'.join(parts)}]")
         return Parameters(names, np.eye(self.size - 1)[fixed], scale=scale)

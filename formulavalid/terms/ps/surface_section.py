@@ -4,8 +4,10 @@ from functools import partial
 
 from formulavalid.effects.figure import response_label
 from formulavalid.reporting import formats
-from formulavalid.reporting.analysis import Section
 from formulavalid.reporting.blocks import HALF, Element, Figure, Table
+from formulavalid.reporting.references import Method, Reference
+from formulavalid.terms.kind import Section
+from formulavalid.terms.ps.fitted import FittedSurface
 from formulavalid.terms.ps.section import basis_note
 from formulavalid.terms.ps.surface_figures import (
     draw_fan,
@@ -18,17 +20,19 @@ from formulavalid.terms.ps.surface_figures import (
 from formulavalid.terms.ps.surface_findings import SurfaceFindings
 
 
-def _caption(found: SurfaceFindings, alpha: float) -> str:
-    return f"The fitted {response_label(found)} by {formats.series(found.variables)}."
+def _caption(fitted: FittedSurface, alpha: float) -> str:
+    return f"The fitted {response_label(fitted)} by {formats.series(fitted.variables)}."
 
 
-def _improvement(found: SurfaceFindings, alpha: float) -> list[Element]:
-    (first, second), (x, z) = found.term.variables, found.variables
-    last = second.to_user(found.grid(axis=1, size=2)[1:])
-    frame = found.improvement((first.to_user(slice_positions(found)), last), alpha)
+def _improvement(fitted: FittedSurface, alpha: float) -> list[Element]:
+    (first, second), (x, z) = fitted.term.variables, fitted.variables
+    last = second.to_user(fitted.grid(axis=1, size=2)[1:])
+    frame = SurfaceFindings(fitted).improvement(
+        (first.to_user(slice_positions(fitted)), last), alpha
+    )
     frame = frame.iloc[:, 2:].set_axis(frame.iloc[:, 0])
     per = z if second.kind == "number" else "year"
-    at = formats.position(last[0], float(found.grid(axis=1, size=2) @ [-1, 1]))
+    at = formats.position(last[0], float(fitted.grid(axis=1, size=2) @ [-1, 1]))
     caption = (
         f"Improvement at {z} = {at}: percent fall per {per}, with {formats.percent(1 - alpha)} "
         "intervals"
@@ -39,49 +43,50 @@ def _improvement(found: SurfaceFindings, alpha: float) -> list[Element]:
         Figure(
             f"Improvement rates: the percent fall per {per}.",
             alt,
-            partial(draw_improvement, found=found),
+            partial(draw_improvement, fitted=fitted),
             HALF,
         ),
     ]
 
 
-def _blocks(found: SurfaceFindings, alpha: float) -> list[Element]:
-    (x, z), level = found.variables, formats.percent(1 - alpha)
-    logged = found.results.model.response.log_unit is not None
-    blocks: list[Element] = [basis_note(found), *(_improvement(found, alpha) if logged else [])]
+def _blocks(fitted: FittedSurface, alpha: float) -> list[Element]:
+    (x, z), level = fitted.variables, formats.percent(1 - alpha)
+    logged = fitted.model.response.log_unit is not None
+    blocks: list[Element] = [basis_note(fitted), *(_improvement(fitted, alpha) if logged else [])]
     blocks += [
         Figure(
             "Residuals. Stripes or patches are structure that the surface misses.",
             f"Heat map of the residuals by {x} and {z}.",
-            partial(draw_surface_residuals, found=found),
+            partial(draw_surface_residuals, fitted=fitted),
             HALF,
         ),
         Figure(
             f"Slices by {x}, with pointwise {level} bands.",
             f"The fit against {z} at several values of {x}.",
-            partial(draw_slices, found=found, alpha=alpha),
+            partial(draw_slices, fitted=fitted, alpha=alpha),
             HALF,
         ),
     ]
-    if logged and not found.term.margins[1].cyclic:
+    if logged and not fitted.term.margins[1].cyclic:
         alt = f"Fan chart: the fit against {z}, continued past the data with widening bands."
         blocks.append(
             Figure(
                 f"The forecast along {z}, which the penalty's order governs.",
                 alt,
-                partial(draw_fan, found=found),
+                partial(draw_fan, fitted=fitted),
                 HALF,
             )
         )
     return blocks
 
 
-def _methods(found: SurfaceFindings) -> str:
-    first, second = found.term.margins
-    return (
-        f"The joint effect of {formats.series(found.variables)} was a tensor-product P-spline with "
-        f"{first.k} × {second.k} basis functions and a penalty in each direction (Currie et al. "
-        "2004), written as a mixed model (Durbán 2010)."
+def _methods(fitted: FittedSurface) -> Method:
+    first, second = fitted.term.margins
+    return Method(
+        f"The joint effect of {formats.series(fitted.variables)} was a tensor-product P-spline "
+        f"with {first.k} × {second.k} basis functions and a penalty in each direction (Currie et "
+        "al. 2004), written as a mixed model (Durbán 2010).",
+        (Reference.CURRIE, Reference.DURBAN),
     )
 
 

@@ -5,8 +5,9 @@ from dataclasses import replace
 
 import pandas as pd
 
+from formulavalid.dependence.error_model import ErrorModel
+from formulavalid.fitting.fit import Fit
 from formulavalid.fitting.identifiability import Unidentified
-from formulavalid.fitting.problem import Fit
 from formulavalid.inference.resampling import Settings
 from formulavalid.inference.result import Inapplicable, TestResult
 from formulavalid.terms.pwl.break_needed import against_larger, with_breaks
@@ -18,8 +19,16 @@ def _bic(fit: Fit) -> float:
     return -2 * fit.problem.loglike(fit.mean, fit.scale) + fit.edf * math.log(len(fit.problem.y))
 
 
-def choose_breaks(fit: Fit, line: BrokenLine, alpha: float) -> tuple[Fit, pd.DataFrame]:
-    """The chosen fit, and a row for each count that was considered.
+def choose_breaks(fit: Fit, alpha: float) -> Fit:
+    """Choose the count of each line that has ``breaks="auto"``, in turn."""
+    for line in list(fit.problem.each(BrokenLine)):
+        if line.most is not None:
+            fit = _choose(fit, line, alpha)
+    return fit
+
+
+def _choose(fit: Fit, line: BrokenLine, alpha: float) -> Fit:
+    """The chosen fit, whose line has a row in `selection` for each count that was considered.
 
     Step k tests k breaks against more, and the first step that does not reject ends the search.
     Too many are chosen only if the step at the true count rejects, so each step may use the whole
@@ -38,7 +47,9 @@ def choose_breaks(fit: Fit, line: BrokenLine, alpha: float) -> tuple[Fit, pd.Dat
                 larger = with_breaks(fit, line, count + 1)
                 grown = larger.problem.named(line)
                 if grown.count > count:  # An exact line gains no break.
-                    result = against_larger(fit, larger, grown, line.most - count, settings)
+                    result = against_larger(
+                        ErrorModel(fit), ErrorModel(larger), grown, line.most - count, settings
+                    )
             except (Inapplicable, Unidentified):
                 larger = None
         threshold = alpha if result.null else math.nan
@@ -61,8 +72,7 @@ def choose_breaks(fit: Fit, line: BrokenLine, alpha: float) -> tuple[Fit, pd.Dat
     table = pd.DataFrame(
         rows, columns=["rss", "bic", "statistic", "pvalue", "threshold", "n_resamples"]
     )
-    final = replace(chosen.problem.named(line), most=line.most)
+    final = chosen.problem.named(line)
     table["chosen"] = table.index == final.count
-    return Fit(
-        chosen.problem.replacing(final), chosen.solution, chosen.converged
-    ), table.rename_axis("breaks")
+    final = replace(final, most=line.most, selection=table.rename_axis("breaks"))
+    return Fit(chosen.problem.replacing(final), chosen.solution, chosen.converged)

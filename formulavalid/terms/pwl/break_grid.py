@@ -10,6 +10,7 @@ from formulavalid.inference.result import Inapplicable, TestResult
 from formulavalid.inference.wild import described, flips
 from formulavalid.numerics.arrays import Array
 from formulavalid.numerics.linalg import column_squares
+from formulavalid.reporting.references import Reference
 from formulavalid.terms.pwl.hinge_pool import HingePool
 from formulavalid.terms.pwl.hinges import hinge_columns
 from formulavalid.terms.pwl.search import grid_size
@@ -108,4 +109,5 @@ def ratio_test(
         result,
         null,
         "a ratio of residual sums of squares (Kim et al. 2000), every break being sought again",
+        (Reference.KIM,),
     )

@@ -5,24 +5,26 @@ from dataclasses import replace
 
 import numpy as np
 
-from formulavalid.dependence.series import serial_correlation, series_order
-from formulavalid.dependence.variance import PLAINLY, unequal_variance, variance_pvalue
+from formulavalid.dependence.error_model import ErrorModel
+from formulavalid.dependence.series import series_order
+from formulavalid.dependence.variance import PLAINLY, unequal_variance
 from formulavalid.fitting.coefficients import fit_coefficients
+from formulavalid.fitting.fit import Fit
 from formulavalid.fitting.identifiability import Unidentified
 from formulavalid.fitting.nuisance import effective_columns
-from formulavalid.fitting.problem import Fit
-from formulavalid.inference.alternatives import free_columns, more_breaks
+from formulavalid.inference.alternatives import free_columns
 from formulavalid.inference.null_model import NullModel
-from formulavalid.inference.permutation import straight_line
 from formulavalid.inference.resampling import Settings
 from formulavalid.inference.result import Inapplicable, TestResult
-from formulavalid.inference.wald import t_ratio, uncertainty
-from formulavalid.inference.wild import nothing_left, wild_scan, wild_test
+from formulavalid.inference.wald import covariance_of, t_ratio
+from formulavalid.inference.wild import nothing_left, wild_test
 from formulavalid.reporting import formats
 from formulavalid.terms.pwl.break_grid import ratio_test
+from formulavalid.terms.pwl.fitted import FittedLine
 from formulavalid.terms.pwl.hinges import HingeScan
+from formulavalid.terms.pwl.more_breaks import more_breaks, wild_scan
 from formulavalid.terms.pwl.placement import fit_with_breaks
-from formulavalid.terms.pwl.profile import BreakProfile, break_profiles, slope_contrasts
+from formulavalid.terms.pwl.profile import BreakProfile, slope_contrasts
 from formulavalid.terms.pwl.term import BrokenLine
 
 # Up to these many rows and breaks, every break is searched for again in each resample.
@@ -43,11 +45,11 @@ def _is_short_even_series(null: NullModel, line: BrokenLine) -> bool:
 
 
 def against_more(
-    simple: Fit, line: BrokenLine, extra: int, rho: float, settings: Settings
+    simple: ErrorModel, line: BrokenLine, extra: int, rho: float, settings: Settings
 ) -> TestResult:
     """Test the breaks that `line` has in `simple` against up to `extra` more."""
-    count, straight = len(line.breaks), [straight_line(line)]
-    columns = straight + ([effective_columns(simple, line)] if count else [])
+    count, straight = len(line.breaks), [line.straight_column]
+    columns = straight + ([effective_columns(simple.fit, line)] if count else [])
     null = NullModel(simple, [line], columns, line.x.key, rho, refit=not count)
     words = f"{shape_words(line, count)} is enough"
     if exact := nothing_left(null, words):
@@ -58,35 +60,36 @@ def against_more(
         base = NullModel(simple, [line], straight, line.x.key, rho, refit=False) if count else null
         with suppress(Inapplicable):
             return ratio_test(base, null, line, ahead, words, settings)
-    if extra == 1 and not rho and null.starts is None and not simple.problem.family.is_discrete:
+    if extra == 1 and not rho and null.starts is None and not simple.fit.problem.family.is_discrete:
         scan = HingeScan.prepare(line.axis, null.root_w, null.basis, line.breaks)
         return wild_scan(null, scan, words, settings)
     return wild_test(null, [more_breaks(null, line, line.breaks, extra)], words, settings)
 
 
-def _without_weakest(larger: Fit, line: BrokenLine) -> Fit:
+def _without_weakest(errors: ErrorModel, line: BrokenLine) -> Fit:
     """The fit less the break whose change of slope is least clear."""
+    larger = errors.fit
     changes = np.diff(slope_contrasts(larger, line), axis=0)
-    clarity = np.abs(t_ratio(changes @ larger.solution.coef, uncertainty(larger).errors(changes)))
+    clarity = np.abs(t_ratio(changes @ larger.solution.coef, covariance_of(errors).errors(changes)))
     kept = line.with_count(line.count - 1).placed(np.delete(line.breaks, np.argmin(clarity)))
     return fit_coefficients(larger.problem.replacing(kept), larger)
 
 
 def against_larger(
-    simple: Fit, larger: Fit, line: BrokenLine, extra: int, settings: Settings
+    simple: ErrorModel, larger: ErrorModel, line: BrokenLine, extra: int, settings: Settings
 ) -> TestResult:
     """Test one break fewer than `line` has in `larger`; `simple` is that model's best fit.
 
     Under unequal variance, least squares may spend a break on the noisiest rows and miss a real
     one. So a rejection must also hold for the larger fit's own breaks, less the weakest.
     """
-    rho = serial_correlation(larger, line)
-    held = simple.problem.named(line) if line.count > 1 else line.with_count(0)
+    rho = larger.correlation(line)
+    held = simple.fit.problem.named(line) if line.count > 1 else line.with_count(0)
     result = against_more(simple, held, extra, rho, settings)
-    if line.count > 1 and result.pvalue <= settings.alpha and variance_pvalue(larger) < PLAINLY:
+    if line.count > 1 and result.pvalue <= settings.alpha and larger.variance_pvalue < PLAINLY:
         with suppress(Unidentified):
             rival = _without_weakest(larger, line)
-            second = against_more(rival, rival.problem.named(line), extra, rho, settings)
+            second = against_more(larger.of(rival), rival.problem.named(line), extra, rho, settings)
             return max(result, second, key=lambda each: each.pvalue)
     return result
 
@@ -110,8 +113,9 @@ def _located(line: BrokenLine, profile: BreakProfile, alpha: float) -> str:
     return f"{place(line, profile.estimate)} ({formats.percent(1 - alpha)} interval {ends})"
 
 
-def _finding(fit: Fit, line: BrokenLine, result: TestResult, alpha: float) -> str:
-    x, profiles, simpler = line.x.label, break_profiles(fit, line, alpha), max(line.count - 1, 0)
+def _finding(fitted: FittedLine, result: TestResult, alpha: float) -> str:
+    fit, line = fitted.fit, fitted.term
+    x, profiles, simpler = line.x.label, fitted.profiles(alpha), max(line.count - 1, 0)
     where = formats.series(
         [_located(line, profile, alpha) for profile in profiles]
         or [place(line, at) for at in line.breaks]
@@ -132,7 +136,8 @@ def _finding(fit: Fit, line: BrokenLine, result: TestResult, alpha: float) -> st
         return (
             f"The data do not support {which} in {x} ({result.p_text}): "
             f"{shape_words(line, simpler)} is not rejected. The "
-            f"{'extra ' * bool(simpler)}break is not identified, so do not report its position."
+            f"{'extra ' if simpler else ''}break is not identified, so do not report "
+            "its position."
         )
     bound = any(profile.on_bound for profile in profiles)
     if line.flat and (bound or fit.deviance >= with_breaks(fit, line, 0).deviance):
@@ -147,17 +152,21 @@ def _finding(fit: Fit, line: BrokenLine, result: TestResult, alpha: float) -> st
     )
 
 
-def robust_line(fit: Fit, line: BrokenLine, settings: Settings) -> TestResult:
+def robust_line(fitted: FittedLine, settings: Settings) -> TestResult:
+    fit, errors, line = fitted.fit, fitted.errors, fitted.term
     if line.most == 0:
         raise Inapplicable("There is no room for a break.")
     if line.known:
-        rho = serial_correlation(fit, line)
-        null = NullModel(fit, [line], [straight_line(line)], line.x.key, rho)
+        rho = errors.correlation(line)
+        null = NullModel(errors, [line], [line.straight_column], line.x.key, rho)
         alternative = free_columns(null, fit.block(line).to_array())
         result = wild_test(null, [alternative], f"{shape_words(line, 0)} is enough", settings)
     else:
         count = max(line.count - 1, 0)
         # A straight null needs no fit of its own.
         simple = with_breaks(fit, line, count) if count else fit
-        result = against_larger(simple, fit, line, (line.most or count + 1) - count, settings)
-    return replace(result, finding=_finding(fit, line, result, settings.alpha))
+        result = against_larger(
+            errors.of(simple), errors, line, (line.most or count + 1) - count, settings
+        )
+        result = replace(result, about_last=count > 0)
+    return replace(result, finding=_finding(fitted, result, settings.alpha))

@@ -4,18 +4,17 @@ from dataclasses import replace
 
 import numpy as np
 
-from formulavalid.dependence.series import serial_correlation
 from formulavalid.design.margin import Margin
 from formulavalid.fitting.coefficients import fit_coefficients
+from formulavalid.fitting.fit import Fit
 from formulavalid.fitting.nuisance import effective_columns
-from formulavalid.fitting.problem import Fit
 from formulavalid.inference.alternatives import random_columns
 from formulavalid.inference.null_model import NullModel
-from formulavalid.inference.permutation import straight_line
 from formulavalid.inference.resampling import Settings
 from formulavalid.inference.result import Inapplicable, TestResult
 from formulavalid.inference.wild import wild_test
 from formulavalid.terms.ps.smooth import Smooth
+from formulavalid.terms.pwl.fitted import FittedLine
 from formulavalid.terms.pwl.term import BrokenLine
 
 
@@ -26,13 +25,14 @@ def _smooth_is_better(fit: Fit, line: BrokenLine, margin: Margin) -> bool:
     return smooth.deviance / scale + 2 * smooth.edf < fit.deviance / scale + 2 * fit.edf
 
 
-def curvature(fit: Fit, line: BrokenLine, settings: Settings) -> TestResult:
+def curvature(fitted: FittedLine, settings: Settings) -> TestResult:
     """The broken line is the null, and the alternative adds a P-spline to it."""
+    fit, errors, line = fitted.fit, fitted.errors, fitted.term
     if not line.count or len(line.axis.distinct) < 2 * line.count + 4:
         raise Inapplicable("It needs a break, and more distinct x than the line has parameters.")
     margin = Margin.learn(line.label, line.axis.x, most=20)
-    columns = [straight_line(line), effective_columns(fit, line)]
-    null = NullModel(fit, [line], columns, line.x.key, serial_correlation(fit, line))
+    columns = [line.straight_column, effective_columns(fit, line)]
+    null = NullModel(errors, [line], columns, line.x.key, errors.correlation(line))
     alternative = random_columns(null, margin.penalised_basis(line.axis.x))
     result = wild_test(
         null, [alternative], "the segments are straight, with a sharp kink", settings

@@ -1,18 +1,21 @@
 """What a `pwl` term found."""
 
 from itertools import pairwise
-from typing import Any
+from typing import TYPE_CHECKING
 
 import numpy as np
 import pandas as pd
 
+from formulavalid.data.formula.variables import Positions
 from formulavalid.effects.findings import Findings
 from formulavalid.errors import FormulaValidError, probability
 from formulavalid.fitting.parameters import constant_contrast
-from formulavalid.inference.wald import uncertainty
 from formulavalid.numerics.arrays import Array
-from formulavalid.terms.pwl.profile import break_profiles, slope_contrasts
-from formulavalid.terms.pwl.term import BrokenLine
+from formulavalid.terms.pwl.figures import draw_broken_line
+from formulavalid.terms.pwl.fitted import FittedLine
+
+if TYPE_CHECKING:
+    from matplotlib.axes import Axes
 
 
 def _correlation(x: Array, y: Array, weights: Array) -> float:
@@ -23,30 +26,23 @@ def _correlation(x: Array, y: Array, weights: Array) -> float:
     return float(weights @ (x * y) / size) if size else np.nan
 
 
-class BrokenLineFindings(Findings):
+class BrokenLineFindings(Findings[FittedLine]):
     """The breaks, slopes and trends of a `pwl` term. With dates as x, slopes are per day."""
-
-    term: BrokenLine
 
     @property
     def breakpoints(self) -> Array:
         """The breaks in order. There are none if the data lie exactly on a line."""
-        return np.array(self.term.x.to_user(self.term.breaks))
+        return np.array(self._fitted.term.x.to_user(self._fitted.term.breaks))
 
     @property
     def certified(self) -> bool:
         """Whether the breaks are proven to be the global least-squares optimum."""
-        return self.term.certified
+        return self._fitted.term.certified
 
     @property
     def selection(self) -> pd.DataFrame | None:
         """With ``breaks="auto"``: each count's `rss`, `bic`, `pvalue` and `threshold`."""
-        return self.results.selections.get(self.term.label)
-
-    @property
-    def edf(self) -> float:
-        """The slopes, and one for each estimated break."""
-        return super().edf + len(self.term.breaks) * self.term.estimated
+        return self._fitted.term.selection
 
     def breakpoint_table(self, alpha: float = 0.05) -> pd.DataFrame:
         """Each break with its interval.
@@ -64,12 +60,12 @@ class BrokenLineFindings(Findings):
             lies at the limit that `min_size` sets, and `rivals` lists other minima that fit about
             as well.
         """
-        convert = self.term.x.to_user
-        profiles = break_profiles(self.fit, self.term, probability("alpha", alpha))
+        convert = self._fitted.term.x.to_user
+        profiles = self._fitted.profiles(probability("alpha", alpha))
         rows = [
             (p.lower, p.upper, p.identified, p.on_bound, list(convert(p.rivals))) for p in profiles
         ]
-        rows = rows or [(at, at, True, False, []) for at in self.term.breaks]
+        rows = rows or [(at, at, True, False, []) for at in self._fitted.term.breaks]
         names = ["lower", "upper", "identified", "on_bound", "rivals"]
         table = pd.DataFrame(rows, pd.RangeIndex(1, len(rows) + 1, name="break"), names)
         table.insert(0, "estimate", self.breakpoints)
@@ -84,11 +80,11 @@ class BrokenLineFindings(Findings):
             pd.DataFrame(
                 {
                     "break": j,
-                    "position": self.term.x.to_user(p.positions),
-                    "rss": self.fit.deviance + p.excess,
+                    "position": self._fitted.term.x.to_user(p.positions),
+                    "rss": self._fitted.fit.deviance + p.excess,
                 }
             )
-            for j, p in enumerate(break_profiles(self.fit, self.term), 1)
+            for j, p in enumerate(self._fitted.profiles(), 1)
         ]
         return (
             pd.concat(frames, ignore_index=True)
@@ -96,27 +92,19 @@ class BrokenLineFindings(Findings):
             else pd.DataFrame(columns=["break", "position", "rss"])
         )
 
-    def _inference(self, contrasts: Array, name: str, alpha: float) -> dict[str, Array]:
-        spread, values = uncertainty(self.fit, guarded=True), self.estimate(contrasts)
-        se = spread.errors(contrasts)
-        half = spread.critical(probability("alpha", alpha)) * se
-        pvalues = spread.pvalues(self.fit.beyond_rounding(contrasts), se)
-        return {
-            name: values,
-            "se": se,
-            "lower": values - half,
-            "upper": values + half,
-            "pvalue": pvalues,
-        }
-
     def segment_table(self, alpha: float = 0.05) -> pd.DataFrame:
         """`segments`, with intervals at another level."""
-        line, x, weights = self.term, self.term.axis.x, self.fit.solution.weights
+        line, x, weights = (
+            self._fitted.term,
+            self._fitted.term.axis.x,
+            self._fitted.fit.solution.weights,
+        )
         edges = np.concatenate([[x.min()], line.breaks, [x.max()]])
-        slopes = self._inference(slope_contrasts(self.fit, line), "slope", alpha)
-        first = constant_contrast(self.fit) @ self.fit.solution.coef
+        table = self._fitted.wald(self._fitted.slope_contrasts, "slope", alpha)
+        slopes = {name: table[name].to_numpy() for name in table}
+        first = constant_contrast(self._fitted.fit) @ self._fitted.fit.solution.coef
         inside = [(low <= x) & (x <= high) for low, high in pairwise(edges)]
-        y = self.adjusted_response()
+        y = self._fitted.adjusted_response()
         columns = {
             "start": line.x.to_user(edges[:-1]),
             "end": line.x.to_user(edges[1:]),
@@ -139,34 +127,40 @@ class BrokenLineFindings(Findings):
         Only a known break gets a `pvalue`: for an estimated one the t-test is invalid, and
         `robust_line` takes its place.
         """
-        contrasts = np.diff(slope_contrasts(self.fit, self.term), axis=0)
-        table = pd.DataFrame(
-            self._inference(contrasts, "change", alpha),
-            pd.RangeIndex(1, len(contrasts) + 1, name="break"),
-        )
-        return table if self.term.known else table.drop(columns="pvalue")
+        contrasts = np.diff(self._fitted.slope_contrasts, axis=0)
+        table = self._fitted.wald(contrasts, "change", alpha)
+        table.index = pd.RangeIndex(1, len(contrasts) + 1, name="break")
+        return table if self._fitted.term.known else table.drop(columns="pvalue")
 
     def _percent(self, contrasts: Array, name: str, alpha: float) -> dict[str, Array]:
-        found = self._inference(contrasts, name, alpha)
+        table = self._fitted.wald(contrasts, name, alpha)
+        found = {key: table[key].to_numpy() for key in table}
         percents = {
-            key: self.as_percent(found[key], self.term.x) for key in (name, "lower", "upper")
+            key: self._fitted.as_percent(found[key], self._fitted.term.x)
+            for key in (name, "lower", "upper")
         }
         # A segment that lies among rows without events has a slope that the data do not bound.
-        edges = np.array([self.term.axis.x.min(), *self.term.breaks, self.term.axis.x.max()])
-        band = self.bands(self.contrasts({self.term.x.key: edges}), alpha, joint=False)
-        loose = self.without_unfounded(band)["upper"].isna().to_numpy()
-        loose_slopes = slope_contrasts(self.fit, self.term)[loose[:-1] | loose[1:]]
+        edges = np.array(
+            [
+                self._fitted.term.axis.x.min(),
+                *self._fitted.term.breaks,
+                self._fitted.term.axis.x.max(),
+            ]
+        )
+        band = self._fitted.band({self._fitted.term.x.key: edges}, alpha)
+        loose = self._fitted.without_unfounded(band)["upper"].isna().to_numpy()
+        loose_slopes = self._fitted.slope_contrasts[loose[:-1] | loose[1:]]
         unbounded = (contrasts[:, : loose_slopes.shape[1]] @ loose_slopes.T).any(axis=1)
         percents["lower"][unbounded] = percents["upper"][unbounded] = np.nan
         return percents | {"pvalue": found["pvalue"]}
 
     def percent_change(self, alpha: float = 0.05) -> pd.DataFrame:
         """Each segment's `apc`, the percent change per unit of x (per year, for dates)."""
-        percents = self._percent(slope_contrasts(self.fit, self.term), "apc", alpha)
+        percents = self._percent(self._fitted.slope_contrasts, "apc", alpha)
         return self.segments[["start", "end"]].assign(**percents)
 
     def average_percent_change(
-        self, start: Any = None, end: Any = None, alpha: float = 0.05
+        self, start: Positions | None = None, end: Positions | None = None, alpha: float = 0.05
     ) -> pd.Series:
         """The percent change of the length-weighted mean slope.
 
@@ -182,30 +176,22 @@ class BrokenLineFindings(Findings):
         Series
             `aapc`, `lower`, `upper` and `pvalue`.
         """
-        low, high = self.term.axis.x.min(), self.term.axis.x.max()
+        low, high = self._fitted.term.axis.x.min(), self._fitted.term.axis.x.max()
         ends = np.array(
             [
-                default if at is None else self.grid(at)[0]
+                default if at is None else self._fitted.grid(at)[0]
                 for at, default in ((start, low), (end, high))
             ]
         )
         if not low <= ends[0] < ends[1] <= high:
-            span = " to ".join(str(at) for at in self.term.x.to_user(np.array([low, high])))
+            span = " to ".join(str(at) for at in self._fitted.term.x.to_user(np.array([low, high])))
             raise FormulaValidError(
                 f"start must come before end, and both within the data ({span})."
             )
-        contrast = np.diff(self.contrasts({self.term.x.key: ends}), axis=0) / (ends[1] - ends[0])
+        contrast = np.diff(self._fitted.contrasts({self._fitted.term.x.key: ends}), axis=0) / (
+            ends[1] - ends[0]
+        )
         return pd.DataFrame(self._percent(contrast, "aapc", alpha)).iloc[0].rename(None)
 
-    def headline(self, alpha: float = 0.05) -> dict[str, Any]:
-        found: dict[str, Any] = {"breaks": self.term.count} if self.term.most is not None else {}
-        profiles = break_profiles(self.fit, self.term, alpha)
-        for j, profile in enumerate(profiles, 1):
-            suffix = f"_{j}" * (len(profiles) > 1 or self.term.most is not None)
-            ends = self.term.x.to_user(np.array([profile.estimate, profile.lower, profile.upper]))
-            found |= {
-                name + suffix: at
-                for name, at in zip(("break", "lower", "upper"), ends, strict=True)
-            }
-        slopes = self.estimate(slope_contrasts(self.fit, self.term))
-        return found | {f"slope_{j}": slope for j, slope in enumerate(slopes, 1)}
+    def _draw(self, ax: "Axes") -> None:
+        draw_broken_line(ax, self._fitted, 0.05)

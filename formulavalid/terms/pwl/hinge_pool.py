@@ -3,6 +3,7 @@
 import math
 from collections.abc import Sequence
 from itertools import accumulate
+from typing import Protocol
 
 import numpy as np
 
@@ -11,11 +12,21 @@ from formulavalid.fitting.solution import Solution
 from formulavalid.numerics import spectral
 from formulavalid.numerics.arrays import Array
 from formulavalid.numerics.linalg import row_squares
+from formulavalid.terms.pwl.axis import BreakAxis
 from formulavalid.terms.pwl.hinges import HingeSet
-from formulavalid.terms.pwl.term import BrokenLine
 
 # A break is named by its line's index and its position.
 Break = tuple[int, float]
+
+
+class Hinged(Protocol):
+    """What the search needs to know of a broken line."""
+
+    @property
+    def axis(self) -> BreakAxis: ...
+
+    @property
+    def flat(self) -> str | None: ...
 
 
 class HingePool:
@@ -28,14 +39,14 @@ class HingePool:
 
     def __init__(
         self,
-        lines: Sequence[BrokenLine],
+        lines: Sequence[Hinged],
         nodes: list[Array],
         gram: Array,
         products: Array,
         raw_squares: Array,
         between: bool = True,
     ) -> None:
-        self.lines, self.gram, self.products = lines, gram, products
+        self._lines, self.gram, self.products = lines, gram, products
         self.floor = 1e-12 * raw_squares + 1e-290
         self.starts = list(accumulate(map(len, nodes), initial=0))
         self.nodes = np.concatenate(nodes)
@@ -56,7 +67,7 @@ class HingePool:
 
     @classmethod
     def against(
-        cls, base: Solution, lines: Sequence[BrokenLine], knots: Sequence[Array]
+        cls, base: Solution, lines: Sequence[Hinged], knots: Sequence[Array]
     ) -> "HingePool":
         """Hinges at `knots` and at the ends of the data, given `base`, the fit without breaks."""
         sets = [
@@ -139,7 +150,7 @@ class HingePool:
     ) -> tuple[Array, Array, Array, Array, Array]:
         admitted = [
             line.axis.admits(slots, np.array([at for owner, at in held if owner == i]))
-            for i, (line, slots) in enumerate(zip(self.lines, self._slots, strict=True))
+            for i, (line, slots) in enumerate(zip(self._lines, self._slots, strict=True))
         ]
         low = 2 * np.array([self.starts[i] for i in owners])
         high = 2 * np.array([self.starts[i + 1] for i in owners])

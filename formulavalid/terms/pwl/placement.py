@@ -3,8 +3,9 @@
 import numpy as np
 
 from formulavalid.fitting.coefficients import fit_coefficients, solve_linear
+from formulavalid.fitting.fit import Fit
 from formulavalid.fitting.identifiability import Unidentified
-from formulavalid.fitting.problem import Fit, Problem
+from formulavalid.fitting.problem import Problem
 from formulavalid.terms.pwl.hinge_pool import Break
 from formulavalid.terms.pwl.search import BreakSearch, placed
 from formulavalid.terms.pwl.term import BrokenLine
@@ -93,7 +94,12 @@ class _Placement:
 
 def fit_with_breaks(problem: Problem) -> Fit:
     """Fit the model, finding any breaks that are not yet placed."""
-    straight = fit_coefficients(problem)
+    return place_breaks(fit_coefficients(problem))
+
+
+def place_breaks(straight: Fit) -> Fit:
+    """From the fit in which the unplaced lines are still straight."""
+    problem = straight.problem
     lines = [line for line in problem.each(BrokenLine) if line.unplaced]
     if not lines:
         return straight

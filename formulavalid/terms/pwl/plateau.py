@@ -4,35 +4,39 @@ from dataclasses import replace
 
 import numpy as np
 
-from formulavalid.fitting.problem import Fit
 from formulavalid.inference.resampling import Settings
 from formulavalid.inference.result import Inapplicable, TestResult
-from formulavalid.inference.wald import t_ratio, uncertainty
+from formulavalid.inference.wald import wald_table
 from formulavalid.reporting import formats
+from formulavalid.terms.pwl.fitted import FittedLine
 from formulavalid.terms.pwl.placement import fit_with_breaks
-from formulavalid.terms.pwl.profile import break_profiles, slope_contrasts
-from formulavalid.terms.pwl.term import BrokenLine
 
 
-def plateau(fit: Fit, line: BrokenLine, settings: Settings) -> TestResult:
+def _freed(fitted: FittedLine) -> FittedLine:
+    """The model without `flat`."""
+    line = fitted.term
+    freed = replace(line if line.known else line.with_count(line.count), flat=None)
+    fit = fit_with_breaks(fitted.fit.problem.replacing(freed))
+    return FittedLine(replace(fitted.model, fit=fit), fit.problem.named(line))
+
+
+def plateau(fitted: FittedLine, settings: Settings) -> TestResult:
     """Tests the side that `flat` names, in the model without that constraint; else the flatter."""
-    side = line.flat
-    if side and line.count:
-        freed = replace(line if line.known else line.with_count(line.count), flat=None)
-        fit = fit_with_breaks(fit.problem.replacing(freed))
-    line = fit.problem.named(line)
+    side = fitted.term.flat
+    fitted = _freed(fitted) if side and fitted.term.count else fitted
+    fit, line = fitted.fit, fitted.term
     if not line.count or fit.is_saturated:
         raise Inapplicable("It needs a break, and some residual degrees of freedom.")
-    contrasts, spread = slope_contrasts(fit, line)[[0, -1]], uncertainty(fit, guarded=True)
-    slopes, errors = fit.beyond_rounding(contrasts), spread.errors(contrasts)
+    contrasts = fitted.slope_contrasts[[0, -1]]
+    slopes = fit.beyond_rounding(contrasts)
     which = int(side == "right" if side else abs(slopes[1]) <= abs(slopes[0]))
-    name = ("left", "right")[which]
-    slope = slopes[which]
-    margin = spread.critical(settings.alpha) * errors[which]
+    name, slope = ("left", "right")[which], slopes[which]
+    row = wald_table(fit, fitted.model.guarded_covariance, contrasts, settings.alpha).iloc[which]
+    margin = (row["upper"] - row["lower"]) / 2
     result = TestResult(
         f"the {name} segment is level",
-        float(t_ratio(slopes, errors)[which]),
-        float(spread.pvalues(slopes, errors)[which]),
+        float(row["statistic"]),
+        float(row["pvalue"]),
         note="The slope is that of the model without flat=." if side else "",
         details={
             "side": name,
@@ -42,7 +46,7 @@ def plateau(fit: Fit, line: BrokenLine, settings: Settings) -> TestResult:
             "largest_slope": abs(slope) + margin,
         },
     )
-    if not side and not all(profile.identified for profile in break_profiles(fit, line)):
+    if not side and not all(profile.identified for profile in fitted.profiles()):
         return result
     per = f"per {line.x.unit}"
     finding = (

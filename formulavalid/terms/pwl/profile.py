@@ -6,13 +6,14 @@ import numpy as np
 
 from formulavalid.design.matrix import Design
 from formulavalid.fitting.coefficients import solve_linear
-from formulavalid.fitting.problem import Fit
-from formulavalid.inference.wald import Uncertainty, uncertainty
+from formulavalid.fitting.fit import Fit
+from formulavalid.inference.wald import Covariance
 from formulavalid.numerics.arrays import Array
 from formulavalid.terms.pwl.hinge_pool import Break, HingePool
 from formulavalid.terms.pwl.term import BrokenLine
 
-# About the 95th percentile of the largest squared t that a straight line yields by chance.
+# About the 95th percentile of the largest squared t that a straight line yields by chance. By
+# Davies's (1987) bound it is 2.7² to 2.8² for hinges over the middle nine tenths of an even x.
 _CHANCE = 7.5
 
 
@@ -39,7 +40,13 @@ def slope_contrasts(fit: Fit, line: BrokenLine) -> Array:
     return contrasts
 
 
-def _pool(fit: Fit, lines: list[BrokenLine]) -> HingePool:
+def _estimated(fit: Fit) -> list[BrokenLine]:
+    return [line for line in fit.problem.each(BrokenLine) if line.estimated]
+
+
+def profile_pool(fit: Fit) -> HingePool:
+    """The positions at which every estimated line's profile is taken: closest round its breaks."""
+    lines = _estimated(fit)
     straight = fit.problem.replacing(*(line.with_count(line.count) for line in lines))
     design, at = Design.at(straight.terms, straight.points), fit.solution
     base = solve_linear(straight, design, at.y, at.weights, at, search=False)
@@ -56,10 +63,11 @@ def _pool(fit: Fit, lines: list[BrokenLine]) -> HingePool:
     return HingePool.against(base, lines, knots)
 
 
-def _inflation(spread: Uncertainty, contrast: Array) -> float:
+def _inflation(covariance: Covariance, contrast: Array) -> float:
     """The robust variance of a combination over the model's own."""
     robust, plain = (
-        np.sum((contrast @ r[: len(contrast)]) ** 2) for r in (spread.root, spread.model_root)
+        np.sum((contrast @ r[: len(contrast)]) ** 2)
+        for r in (covariance.root, covariance.model_root)
     )
     return float(robust / plain) if plain > 0 else 1.0
 
@@ -87,15 +95,18 @@ def _rivals(positions: Array, excess: Array, best: int, limit: float) -> Array:
     return np.asarray(positions[sorted(found)])
 
 
-def _profile(fit: Fit, pool: HingePool, index: int, j: int, alpha: float) -> BreakProfile:
-    line, spread = pool.lines[index], uncertainty(fit)
-    every = [(i, float(at)) for i, own in enumerate(pool.lines) for at in own.breaks]
+def _profile(
+    fit: Fit, covariance: Covariance, pool: HingePool, index: int, j: int, alpha: float
+) -> BreakProfile:
+    lines = _estimated(fit)
+    line = lines[index]
+    every = [(i, float(at)) for i, own in enumerate(lines) for at in own.breaks]
     place = every.index((index, float(line.breaks[j])))
     others, estimate = every[:place] + every[place + 1 :], every[place][1]
     # A held break keeps its freedom to move a little, through the hinges at the x beside it.
     loose: list[Break] = []
     for owner, at in others:
-        knots = pool.lines[owner].axis.knots
+        knots = lines[owner].axis.knots
         after = min(int(np.searchsorted(knots, at, "right")), len(knots) - 1)
         loose += [(owner, float(knot)) for knot in knots[after - 1 : after + 1]]
     own = slice(pool.starts[index], pool.starts[index + 1])
@@ -105,12 +116,12 @@ def _profile(fit: Fit, pool: HingePool, index: int, j: int, alpha: float) -> Bre
     best = int(np.searchsorted(positions, estimate))
     freed = pool.single_gains(loose)[own][kept] if others else gains
     excess = np.maximum(freed[best] - freed, 0.0)
-    tangent = np.eye(len(spread.root))[len(fit.solution.coef) + place]
+    tangent = np.eye(len(covariance.root))[len(fit.solution.coef) + place]
     change = np.diff(slope_contrasts(fit, line), axis=0)[j]
     noise = 1e-10 * float(pool.single_gains(()).max())
     scale = fit.scale if fit.df_resid and not fit.is_exact else 0.0
-    limit = max(scale * _inflation(spread, tangent) * spread.critical(alpha) ** 2, noise)
-    identified = gains[best] > max(_CHANCE * scale * _inflation(spread, change), noise)
+    limit = max(scale * _inflation(covariance, tangent) * covariance.critical(alpha) ** 2, noise)
+    identified = gains[best] > max(_CHANCE * scale * _inflation(covariance, change), noise)
     lower, upper, rivals = low, high, np.empty(0)
     if identified:
         inside, roots = np.flatnonzero(excess <= limit), np.sqrt(excess)
@@ -124,21 +135,13 @@ def _profile(fit: Fit, pool: HingePool, index: int, j: int, alpha: float) -> Bre
     )
 
 
-def break_profiles(fit: Fit, line: BrokenLine, alpha: float = 0.05) -> list[BreakProfile]:
+def break_profiles(
+    fit: Fit, covariance: Covariance, pool: HingePool, line: BrokenLine, alpha: float
+) -> list[BreakProfile]:
     """A profile for each estimated break of `line`.
 
     The interval holds every B whose Q is within t²σ² of the minimum, with σ² rescaled by the
     ratio of the break's robust variance to its classical one.
     """
-    if not line.estimated:
-        return []
-    key = ("profiles", line.label, alpha)
-    if key not in fit.cache:
-        lines = [own for own in fit.problem.each(BrokenLine) if own.estimated]
-        if "pool" not in fit.cache:
-            fit.cache["pool"] = _pool(fit, lines)
-        index = [own.label for own in lines].index(line.label)
-        fit.cache[key] = [
-            _profile(fit, fit.cache["pool"], index, j, alpha) for j in range(line.count)
-        ]
-    return list(fit.cache[key])
+    index = [own.label for own in _estimated(fit)].index(line.label)
+    return [_profile(fit, covariance, pool, index, j, alpha) for j in range(line.count)]

@@ -4,31 +4,32 @@ from functools import partial
 
 import numpy as np
 
-from formulavalid.effects.figure import draw_broken_line, draw_profile
 from formulavalid.inference.section import pvalue_cells
-from formulavalid.inference.wald import uncertainty
 from formulavalid.reporting import formats
-from formulavalid.reporting.analysis import Section
-from formulavalid.reporting.blocks import HALF, Element, Figure, Format, Table, each
+from formulavalid.reporting.blocks import HALF, Element, Figure, Table, each
+from formulavalid.reporting.references import Method, Reference
+from formulavalid.terms.kind import Section
+from formulavalid.terms.pwl.figures import draw_broken_line, draw_profile
 from formulavalid.terms.pwl.findings import BrokenLineFindings
+from formulavalid.terms.pwl.fitted import FittedLine
 
 
-def _places(found: BrokenLineFindings) -> Format:
-    return each(partial(formats.position, span=float(np.ptp(found.term.axis.x))))
-
-
-def _caption(found: BrokenLineFindings, alpha: float) -> str:
-    breaks = " Dashed lines mark the breaks" * bool(found.term.count)
-    shading = ", and shading their intervals" * found.term.estimated
+def _caption(fitted: FittedLine, alpha: float) -> str:
+    breaks = " Dashed lines mark the breaks" if fitted.term.count else ""
+    shading = ", and shading their intervals" if fitted.term.estimated else ""
     level = formats.percent(1 - alpha)
     return (
-        f"The broken line in {found.term.x.label}, with its {level} "
-        f"band.{breaks}{shading}{'.' * bool(breaks)}"
+        f"The broken line in {fitted.term.x.label}, with its {level} "
+        f"band.{breaks}{shading}{'.' if breaks else ''}"
     )
 
 
-def _breaks(found: BrokenLineFindings, alpha: float) -> Table:
-    table, places, notes = found.breakpoint_table(alpha), _places(found), []
+def _breaks(fitted: FittedLine, alpha: float) -> Table:
+    table, places, notes = (
+        BrokenLineFindings(fitted).breakpoint_table(alpha),
+        each(fitted.places()),
+        [],
+    )
     for number, row in table.iterrows():
         if not row["identified"]:
             notes.append(
@@ -37,7 +38,8 @@ def _breaks(found: BrokenLineFindings, alpha: float) -> Table:
             )
         if row["on_bound"]:
             notes.append(
-                f"Break {number} lies on the bound that min_size = {found.term.axis.min_size} sets."
+                f"Break {number} lies on the bound that min_size = "
+                f"{fitted.term.axis.min_size} sets."
             )
         if row["rivals"]:
             notes.append(
@@ -46,7 +48,7 @@ def _breaks(found: BrokenLineFindings, alpha: float) -> Table:
             )
     notes.append(
         "The search is certified: no other breaks give a smaller residual sum of squares."
-        if found.certified
+        if fitted.term.certified
         else "The search is not certified: these are the best breaks found, but not proven the "
         "best."
     )
@@ -60,11 +62,11 @@ def _breaks(found: BrokenLineFindings, alpha: float) -> Table:
     )
 
 
-def _selection(found: BrokenLineFindings) -> list[Element]:
-    if (table := found.selection) is None:
+def _selection(fitted: FittedLine) -> list[Element]:
+    if (table := fitted.term.selection) is None:
         return []
     labels = {
-        "rss": found.fit.problem.family.words.deviance,
+        "rss": fitted.fit.problem.family.words.deviance,
         "bic": "BIC",
         "pvalue": "p against more",
         "threshold": "threshold",
@@ -77,20 +79,22 @@ def _selection(found: BrokenLineFindings) -> list[Element]:
     ]
 
 
-def _trends(found: BrokenLineFindings, alpha: float) -> list[Element]:
-    if found.results.model.response.log_unit is None:
+def _trends(fitted: FittedLine, alpha: float) -> list[Element]:
+    if fitted.model.response.log_unit is None:
         return []
-    line, average = found.term, found.average_percent_change(alpha=alpha)
+    line, average = fitted.term, BrokenLineFindings(fitted).average_percent_change(alpha=alpha)
     values = [formats.number(average[name], 3) for name in ("aapc", "lower", "upper")]
     note = f"Over the whole range, the average (AAPC) is {values[0]}% ({values[1]} to {values[2]})."
     caption = f"Percent change (APC) per {line.x.unit if line.x.kind == 'number' else 'year'}"
     labels = {"start": "from", "end": "to", "apc": "APC, %", "lower": "lower", "upper": "upper"}
-    cells = dict.fromkeys(("start", "end"), _places(found))
-    return [Table.of(caption, found.percent_change(alpha), labels, cells, [note])]
+    cells = dict.fromkeys(("start", "end"), each(fitted.places()))
+    return [
+        Table.of(caption, BrokenLineFindings(fitted).percent_change(alpha), labels, cells, [note])
+    ]
 
 
-def _blocks(found: BrokenLineFindings, alpha: float) -> list[Element]:
-    line, level = found.term, formats.percent(1 - alpha)
+def _blocks(fitted: FittedLine, alpha: float) -> list[Element]:
+    line, level = fitted.term, formats.percent(1 - alpha)
     labels = {
         "start": "from",
         "end": "to",
@@ -102,23 +106,23 @@ def _blocks(found: BrokenLineFindings, alpha: float) -> list[Element]:
         "pvalue": "p",
         "correlation": "r",
     }
-    allowance = " and allow for the breaks having been estimated" * line.estimated
+    allowance = " and allow for the breaks having been estimated" if line.estimated else ""
     notes = [
         f"Slopes are per {line.x.unit}. p tests a segment's own slope against zero, and r is its "
         "correlation. Standard errors are "
-        f"{uncertainty(found.fit, guarded=True).description}{allowance}."
+        f"{fitted.model.guarded_covariance.description}{allowance}."
     ]
-    cells = dict.fromkeys(("start", "end"), _places(found)) | {
+    cells = dict.fromkeys(("start", "end"), each(fitted.places())) | {
         "correlation": each(lambda r: f"{r:.2f}" if r == r else formats.ABSENT)
     }
     blocks: list[Element] = [
-        *_selection(found),
-        *([_breaks(found, alpha)] if line.estimated else []),
+        *_selection(fitted),
+        *([_breaks(fitted, alpha)] if line.estimated else []),
     ]
     blocks.append(
         Table.of(
             f"Segments, with {level} intervals",
-            found.segment_table(alpha).rename_axis("no."),
+            BrokenLineFindings(fitted).segment_table(alpha).rename_axis("no."),
             labels,
             cells,
             notes,
@@ -133,36 +137,41 @@ def _blocks(found: BrokenLineFindings, alpha: float) -> list[Element]:
             "pvalue": "p",
         }
         blocks.append(
-            Table.of("Change of slope at each known break", found.slope_changes(alpha), labels)
+            Table.of(
+                "Change of slope at each known break",
+                BrokenLineFindings(fitted).slope_changes(alpha),
+                labels,
+            )
         )
-    blocks += _trends(found, alpha)
+    blocks += _trends(fitted, alpha)
     if line.estimated:
         caption = f"The profile Q(B). Breaks below the dotted line form the {level} interval."
         alt = (
             "The residual sum of squares against the position of the break, with its minimum "
             "marked."
         )
-        blocks.append(Figure(caption, alt, partial(draw_profile, found=found, alpha=alpha), HALF))
+        blocks.append(Figure(caption, alt, partial(draw_profile, fitted=fitted, alpha=alpha), HALF))
     return blocks
 
 
-def _methods(found: BrokenLineFindings) -> str:
-    line = found.term
+def _methods(fitted: FittedLine) -> Method:
+    line = fitted.term
     start = f"The response was modelled as a continuous broken line in {line.x.label}"
-    start += f", level on the {line.flat}" * bool(line.flat)
+    start += f", level on the {line.flat}" if line.flat else ""
     if line.known:
-        return f"{start}, with breaks fixed in advance."
+        return Method(f"{start}, with breaks fixed in advance.")
     where = {
         None: "all real positions (Hudson 1966)",
         "midpoints": "midpoints between neighbouring values",
         "observed": "the observed values",
     }
-    counted = " Their number was chosen by testing in sequence." * bool(line.most)
-    return (
+    counted = " Their number was chosen by testing in sequence." if line.most else ""
+    return Method(
         f"{start}. Breaks were sought over {where[line.axis.grid]}, with at least "
         f"{line.axis.min_size} rows in each segment.{counted} Their intervals came from the "
         "profile "
-        "of the residual sum of squares."
+        "of the residual sum of squares.",
+        () if line.axis.grid else (Reference.HUDSON,),
     )
 
 

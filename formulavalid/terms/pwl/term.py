@@ -3,19 +3,26 @@
 import math
 from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
-from typing import Any
 
 import numpy as np
+import pandas as pd
 
 from formulavalid import limits
-from formulavalid.data.formula.variables import Number, Points
+from formulavalid.data.formula.variables import Number, Points, Positions
 from formulavalid.design.blocks import Block, Parameters
-from formulavalid.design.term import Context, Term
+from formulavalid.design.context import Context
+from formulavalid.design.margin import Margin
+from formulavalid.design.term import Term
 from formulavalid.errors import FormulaValidError, listing, one_of, whole_number
+from formulavalid.fitting.solution import Solution
 from formulavalid.numerics.arrays import Array
+from formulavalid.reporting import formats
 from formulavalid.terms.pwl.axis import BreakAxis
+from formulavalid.terms.pwl.hinge_pool import Break, HingePool
 
 _AUTO_BREAKS = 5
+# Beyond this many rows, only the fitted breaks are set against serial correlation.
+_LONG = 50_000
 
 
 def segment_columns(x: Array, breaks: Array, flat: str | None, centre: float = 0.0) -> Array:
@@ -33,7 +40,8 @@ def segment_columns(x: Array, breaks: Array, flat: str | None, centre: float = 0
 class BrokenLine(Term):
     """`count` breaks, at `breaks` once they are `known` or found.
 
-    `most` is the largest count to consider where the data choose it, and None otherwise.
+    `most` is the largest count to consider where the data choose it, and None otherwise;
+    `selection` then holds the steps of that choice.
     """
 
     x: Number
@@ -44,6 +52,7 @@ class BrokenLine(Term):
     most: int | None = None
     breaks: Array = field(default_factory=lambda: np.empty(0))
     certified: bool = True
+    selection: pd.DataFrame | None = None
 
     @property
     def axes(self) -> tuple[Number, ...]:
@@ -58,6 +67,36 @@ class BrokenLine(Term):
         return self.count > 0 and not self.known
 
     @property
+    def searched(self) -> int:
+        return len(self.breaks) if self.estimated else 0
+
+    @property
+    def trend_basis(self) -> Margin:
+        return Margin.learn(self.label, self.axis.x, most=20)
+
+    def bends(self, basis: Array, resid: Array, weights: Array) -> list[Array]:
+        """The fitted breaks, and the best sets of one to a few on a coarse grid."""
+        x, sets = self.axis.x[:, None], [self.breaks]
+        if len(x) <= _LONG:
+            base = Solution.from_basis(basis, resid, weights)
+            pool = HingePool.against(base, [replace(self, flat=None)], [self.axis.spread(40)])
+            found: list[Break] = []
+            for count in range(1, min(_AUTO_BREAKS, len(x) // 7) + 1):
+                found = pool.best([0] * count)[1] if count <= 3 else pool.best([0], found)[1]
+                if len(found) == count and count != len(self.breaks):
+                    sets.append(np.array([at for _, at in found]))
+        # The steps stand for the freedom that the breaks had to move.
+        return [np.hstack([np.maximum(x - own, 0), x > own]) for own in sets if len(own)]
+
+    def fixed_columns(self, points: Points) -> Array:
+        return (self.with_count(1) if self.estimated else self).block(points).to_array()
+
+    @property
+    def straight_column(self) -> Array:
+        """(n, 1): x itself, about the origin."""
+        return segment_columns(self.axis.x, np.empty(0), None, self.origin)
+
+    @property
     def sloped(self) -> range:
         """The segments that have a slope."""
         return range(self.flat == "left", len(self.breaks) + (self.flat != "right"))
@@ -68,7 +107,9 @@ class BrokenLine(Term):
         return float(self.breaks[0] if len(self.breaks) else self.axis.x[0])
 
     def with_count(self, count: int) -> "BrokenLine":
-        return replace(self, count=count, breaks=np.empty(0), known=False, most=None)
+        return replace(
+            self, count=count, breaks=np.empty(0), known=False, most=None, selection=None
+        )
 
     def placed(self, breaks: Array, certified: bool = False) -> "BrokenLine":
         return replace(self, breaks=np.sort(breaks), certified=certified)
@@ -105,15 +146,15 @@ def build_broken_line(
     context: Context,
     label: str,
     x: str,
-    breaks: Any = 1,
-    at: Any = None,
-    flat: Any = None,
-    min_size: Any = None,
-    grid: Any = None,
-    max_breaks: Any = None,
+    breaks: object = 1,
+    at: Positions | None = None,
+    flat: object = None,
+    min_size: object = None,
+    grid: object = None,
+    max_breaks: object = None,
 ) -> Term:
-    one_of(f"flat in {label}", flat, (None, "left", "right"))
-    one_of(f"grid in {label}", grid, (None, "midpoints", "observed"))
+    flat = one_of(f"flat in {label}", flat, (None, "left", "right"))
+    grid = one_of(f"grid in {label}", grid, (None, "midpoints", "observed"))
     automatic = isinstance(breaks, str) and breaks == "auto"
     if max_breaks is not None and not automatic:
         raise FormulaValidError(f"In {label}, max_breaks goes with breaks='auto'.")
@@ -135,7 +176,7 @@ def build_broken_line(
         return BrokenLine(label, variable, axis, 0, flat, most=capacity)
     if capacity < count:
         raise FormulaValidError(
-            f"{label} asks for {count} break{'s' * (count > 1)}, but the data can hold at most "
+            f"{label} asks for {formats.plural(count, 'break')}, but the data can hold at most "
             f"{capacity}: {variable.label} has {len(values):,} rows and {len(axis.distinct):,} "
             f"distinct values, and each segment needs {axis.min_size} rows (min_size) and two "
             "distinct values."

@@ -4,14 +4,14 @@ from dataclasses import replace
 
 import numpy as np
 
+from formulavalid.dependence.error_model import ErrorModel
 from formulavalid.fitting.nuisance import nuisance_columns
-from formulavalid.fitting.problem import Fit
-from formulavalid.inference.null_model import canonical_order, independent_units
 from formulavalid.inference.resampling import Settings, monte_carlo
 from formulavalid.inference.result import Inapplicable, TestResult
 from formulavalid.numerics.arrays import Array
 from formulavalid.numerics.linalg import orthonormalise, row_squares
 from formulavalid.numerics.rows import Rows
+from formulavalid.terms.ranef.fitted import FittedSubjects
 from formulavalid.terms.ranef.term import RandomEffect
 
 
@@ -22,8 +22,9 @@ class _WithinSubjects:
     its own residual variance, so the null holds when some subjects are noisier than others.
     """
 
-    def __init__(self, fit: Fit, term: RandomEffect, held: int) -> None:
-        subject, order = fit.solution.design.subject, canonical_order(fit, "")
+    def __init__(self, errors: ErrorModel, term: RandomEffect, held: int) -> None:
+        fit = errors.fit
+        subject, order = fit.solution.design.subject, errors.order()
         assert subject is not None
         self.codes = subject.codes[order]
         self.count = subject.levels
@@ -39,9 +40,7 @@ class _WithinSubjects:
         typical = float(np.sum(curves**2)) / np.sum(self.dof > 0)
         self.curves = self._whitened(curves, typical)[0]
         others = (
-            np.hstack(
-                nuisance_columns(fit, [term, *independent_units(fit)[1]] if held else [term])
-            )[order]
+            np.hstack(nuisance_columns(fit, [term, *errors.inner_terms] if held else [term]))[order]
             * root_w
         )
         rest = self._off_lines(others)
@@ -91,11 +90,13 @@ class _WithinSubjects:
         return self.statistics(self.errors(np.random.default_rng([key, start]), count))
 
 
-def subject_parts(fit: Fit, term: RandomEffect, held: int, settings: Settings) -> TestResult:
+def subject_parts(
+    errors: ErrorModel, term: RandomEffect, held: int, settings: Settings
+) -> TestResult:
     """Test whether the subjects' columns after the first `held` have any variance."""
-    within = _WithinSubjects(fit, term, held)
+    within = _WithinSubjects(errors, term, held)
     words = f"each {term.group.label} departs from the population's curve by a straight line"
-    if np.sum(within.residuals(within.y) ** 2) <= fit.floor:
+    if np.sum(within.residuals(within.y) ** 2) <= errors.fit.floor:
         return TestResult.exact_fit(words)
     n, observed = len(within.y), float(within.statistics(within.y)[0])
     batch = int(np.clip(2**19 // n, 8, 64))
@@ -104,8 +105,8 @@ def subject_parts(fit: Fit, term: RandomEffect, held: int, settings: Settings) -
     return replace(result, method=method)
 
 
-def subject_curves(fit: Fit, term: RandomEffect, settings: Settings) -> TestResult:
-    result, group = subject_parts(fit, term, 2, settings), term.group.label
+def subject_curves(fitted: FittedSubjects, settings: Settings) -> TestResult:
+    result, group = subject_parts(fitted.errors, fitted.term, 2, settings), fitted.term.group.label
     finding = (
         f"Each {group} needs its own curve: its own intercept and slope are not enough"
         if result.pvalue <= settings.alpha

@@ -3,59 +3,34 @@
 from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cached_property
-from typing import ClassVar
 
 import numpy as np
-import pandas as pd
 
-from formulavalid.data.formula.variables import NEW_LEVEL, NO_LEVEL, Factor, Number, Points
+from formulavalid.data.formula.variables import NEW_LEVEL, NO_LEVEL, Points
 from formulavalid.design.blocks import Block, Penalty, SubjectBlock
+from formulavalid.design.context import Context
 from formulavalid.design.margin import Margin
-from formulavalid.design.term import Context, Term
+from formulavalid.design.random import RandomTerm
 from formulavalid.errors import FormulaValidError
-from formulavalid.numerics.arrays import Array
 from formulavalid.numerics.rows import Rows
 from formulavalid.numerics.splines import continuation
+from formulavalid.reporting import formats
 
 
 @dataclass(frozen=True, eq=False)
-class RandomEffect(Term):
-    """The subjects of `group`, or its combinations with `within` that the data hold (`pairs`).
+class RandomEffect(RandomTerm):
+    """With a `margin`, each subject also has a penalised curve in x."""
 
-    A slope is on (x − centre)/spread. The model's largest random term is `absorbed`: it is
-    eliminated subject by subject, and has no columns in the main design.
-    """
-
-    is_random: ClassVar[bool] = True
-
-    group: Factor
-    within: Factor | None = None
-    pairs: Array | None = None
-    x: Number | None = None
-    centre: float = 0.0
-    spread: float = 1.0
     margin: Margin | None = None
-    absorbed: bool = False
 
     @property
-    def levels(self) -> pd.Index:
-        if self.within is None or self.pairs is None:
-            return self.group.levels.rename(self.group.label)
-        outer, inner = np.divmod(self.pairs, len(self.group.levels))
-        arrays = [self.within.levels[outer], self.group.levels[inner]]
-        return pd.MultiIndex.from_arrays(arrays, names=[self.within.label, self.group.label])
+    def subject_size(self) -> int:
+        return self.margin.k if self.margin else super().subject_size
 
-    @cached_property
-    def count(self) -> int:
-        return len(self.levels)
-
-    def codes(self, points: Points) -> Array:
-        codes = points[self.group.key]
-        if self.within is None or self.pairs is None:
-            return codes
-        outer = points[self.within.key]
-        found = pd.Index(self.pairs).get_indexer(outer * len(self.group.levels) + codes)
-        return np.where(np.minimum(codes, outer) < 0, np.minimum(codes, outer), found)
+    @property
+    def features(self) -> frozenset[str]:
+        keys = [own.key for own in (self.group, self.within, self.x) if own is not None]
+        return frozenset([*keys, "curves"] if self.margin else keys)
 
     @cached_property
     def penalties(self) -> list[Penalty]:
@@ -95,7 +70,7 @@ def build_random_effect(
     if not 1 < count < len(codes):
         raise FormulaValidError(
             f"{label} needs at least two subjects, and some with more than one row, but "
-            f"{group.label} has {count:,} level{'s' * (count != 1)} in {len(codes):,} rows."
+            f"{group.label} has {formats.plural(count, 'level')} in {len(codes):,} rows."
         )
     if slope is None:
         return RandomEffect(label, group, outer, pairs)

@@ -12,8 +12,7 @@ import formulavalid as fv
 from formulavalid.inference import null_model
 from formulavalid.inference.resampling import Settings
 from formulavalid.numerics import draws
-
-from . import oracles
+from tests import oracles
 
 MANY = 200_000
 

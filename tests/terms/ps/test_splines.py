@@ -13,10 +13,9 @@ from statsmodels.regression.mixed_linear_model import MixedLM, VCSpec
 
 import formulavalid as fv
 from formulavalid.fitting.mixed import variance_search
+from tests import oracles
 
-from . import oracles
-
-PEERS = json.loads((Path(__file__).parent / "reference" / "peers.json").read_text())
+PEERS = json.loads((Path(__file__).parents[2] / "reference" / "peers.json").read_text())
 DATA = pd.DataFrame(PEERS["data"])
 pytestmark = pytest.mark.filterwarnings("ignore:k = .* may be too small")
 
@@ -256,9 +255,9 @@ def test_a_large_second_factor_is_sparse_and_right(rng, monkeypatch):
         "y": rng.normal(size=600)[inner] + rng.normal(size=200)[inner // 3] + rng.normal(size=1800),
     }
     sparse = fv.fit("y ~ ranef(a) + ranef(b)", data)
-    monkeypatch.setattr("formulavalid.fitting.mixed.model.compact", lambda between: between)
+    monkeypatch.setattr("formulavalid.fitting.mixed.sums.compact", lambda between: between)
     dense = fv.fit("y ~ ranef(a) + ranef(b)", data)
-    assert not isinstance(sparse.fit.solution.mixed.products.between, np.ndarray)
+    assert not isinstance(sparse._fit.solution.mixed.products.between, np.ndarray)
     assert_allclose(sparse.augment(), dense.augment(), atol=1e-8)
     assert_allclose(sparse.edf, dense.edf)
 

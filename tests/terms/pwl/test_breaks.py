@@ -8,8 +8,7 @@ from numpy.testing import assert_allclose
 
 import formulavalid as fv
 from formulavalid.terms.pwl import search as break_search
-
-from . import oracles
+from tests import oracles
 
 
 @pytest.mark.parametrize(

@@ -9,9 +9,8 @@ from numpy.testing import assert_allclose
 from scipy.interpolate import BSpline
 
 import formulavalid as fv
-
-from . import oracles
-from .test_splines import DATA
+from tests import oracles
+from tests.terms.ps.test_splines import DATA
 
 pytestmark = pytest.mark.filterwarnings("ignore:k = .* may be too small")
 COUNTS = {"family": "poisson", "exposure": "exposure"}

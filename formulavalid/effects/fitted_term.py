@@ -1,0 +1,203 @@
+"""One term of a fitted model: its curve, with bands."""
+
+from collections.abc import Callable
+from functools import cached_property, partial
+from typing import Generic, TypeAlias, TypeVar
+
+import numpy as np
+import pandas as pd
+from scipy import special
+
+from formulavalid.data.formula.variables import Number, Points, Positions
+from formulavalid.design.term import Term
+from formulavalid.effects.fitted_model import FittedModel
+from formulavalid.effects.marginal_means import MarginalMeans
+from formulavalid.effects.predictive import NO_UPPER_LIMIT, unfounded_upper
+from formulavalid.errors import FormulaValidError, probability, warn
+from formulavalid.numerics.arrays import Array
+from formulavalid.numerics.linalg import row_squares, upper_factor
+from formulavalid.reporting import formats
+
+GRID = 200
+
+
+_PATHS = 10_000
+
+
+_YEAR = 365.25
+
+
+def sample_paths(root: Array, count: int = _PATHS) -> Array:
+    """(count, points): draws with covariance root @ root.T. The seed is fixed, so bands repeat."""
+    if root.shape[1] > len(root):
+        root = upper_factor(root.T).T
+    return np.asarray(np.random.default_rng(0).standard_normal((count, root.shape[1])) @ root.T)
+
+
+AnyTerm = TypeVar("AnyTerm", bound=Term, covariant=True)
+# For a table of groups: under each caption, the few numbers that stand for a term.
+Headline: TypeAlias = dict[str, dict[str, object]]
+
+
+class FittedTerm(Generic[AnyTerm]):
+    """What a term's findings, tests and figures are worked out from. A subclass also keeps
+    whatever is costly to work out again."""
+
+    def __init__(self, model: FittedModel, term: AnyTerm) -> None:
+        self.model, self.fit, self.errors, self.term = model, model.fit, model.errors, term
+
+    def release(self) -> None:
+        """Drop whatever only the tests needed."""
+
+    def variance_components(self) -> dict[str, tuple[float, float]]:
+        """The variance and edf of each random part."""
+        fit, penalties = self.fit, self.term.penalties
+        edf, lams = fit.solution.column_edf[fit.span(self.term)], fit.lam(self.term)
+        # A surface's two penalties act on the same coefficients, so they share its edf.
+        shares = [min(lam, 1e150) * own.diagonal for own, lam in zip(penalties, lams, strict=True)]
+        total = np.sum(shares, axis=0)
+        return {
+            own.name: (fit.scale / lam, float(edf @ (share / np.where(total > 0, total, 1))))
+            for own, lam, share in zip(penalties, lams, shares, strict=True)
+        }
+
+    @property
+    def warnings(self) -> list[str]:
+        return []
+
+    @property
+    def variables(self) -> list[str]:
+        """The variables along which the term has a shape."""
+        return [x.label for x in self.term.axes]
+
+    @property
+    def keys(self) -> list[str]:
+        """The names under which `Results.term` finds this term: `log(x)` also answers to `x`."""
+        scope = self.model.data.scope
+        return self.variables + [
+            name for x in self.term.axes for name in scope.columns_in(x.codes[0])
+        ]
+
+    @property
+    def edf(self) -> float:
+        """The term's effective degrees of freedom, without the model's constant."""
+        own = self.fit.solution.column_edf[self.fit.span(self.term)]
+        return float(own.sum()) + self.term.searched
+
+    def headline(self, alpha: float = 0.05) -> Headline:
+        return {"Estimates": {"edf": self.edf}}
+
+    @cached_property
+    def others(self) -> MarginalMeans:
+        return MarginalMeans(self.model, self.term)
+
+    def _tangent_span(self) -> slice:
+        start = len(self.fit.solution.coef)
+        none = {k: v[:0] for k, v in self.fit.problem.points.items()}
+        for term in self.fit.problem.terms:
+            tangents = term.tangents(none)
+            count = 0 if tangents is None else tangents.shape[1]
+            if term is self.term:
+                break
+            start += count
+        return slice(start, start + count)
+
+    def contrasts(self, points: Points) -> Array:
+        """Rows that give the population's predictor at `points`, the other terms at their means."""
+        term = self.term
+        rows = self.others.rows(points)
+        rows[:, self.fit.span(term)] = term.block(points, list(self.fit.lam(term))).to_array()
+        if (tangents := term.tangents(points)) is not None:
+            rows[:, self._tangent_span()] = tangents
+        return rows
+
+    def estimate(self, contrasts: Array) -> Array:
+        return np.asarray(contrasts[:, : len(self.fit.solution.coef)] @ self.fit.solution.coef)
+
+    def adjusted_response(self) -> Array:
+        """The working response, with the other terms moved to their means.
+
+        Subjects' own departures stay in, since they belong with the data and not with the curve.
+        """
+        solution = self.fit.solution
+        own = self.fit.block(self.term).dot(solution.coef[self.fit.span(self.term)])
+        population = solution.design.dot(solution.coef)
+        return np.asarray(solution.y - population + own + self.others.at_data())
+
+    def as_percent(self, slopes: Array, x: Number) -> Array:
+        """Slopes on a log scale as percent changes per unit of x; per year, for dates."""
+        unit = self.model.response.log_unit
+        if unit is None:
+            raise FormulaValidError(
+                "A percent change needs a log response, as in 'log(rate) ~ pwl(year)', or a "
+                "log link."
+            )
+        with np.errstate(over="ignore"):
+            return np.asarray(100 * np.expm1(unit * slopes * (1 if x.kind == "number" else _YEAR)))
+
+    def bands(
+        self, contrasts: Array, alpha: float, future: Array | None = None, joint: bool = True
+    ) -> pd.DataFrame:
+        """Estimates with pointwise bands and, if `joint`, bands that cover all the rows at once.
+
+        `future` holds the loadings of further independent errors, in units of σ.
+        """
+        covariance = self.model.guarded_covariance
+        estimate, root = self.estimate(contrasts), contrasts @ covariance.root
+        if future is not None:
+            root = np.hstack([root, future * np.sqrt(self.fit.scale)])
+        se, pointwise = np.sqrt(row_squares(root)), covariance.critical(probability("alpha", alpha))
+        factors = {"": pointwise} | ({"simultaneous_": pointwise} if joint else {})
+        if joint and np.all(np.isfinite(se)) and se.any():
+            every = max(len(root) // 500, 1)
+            peaks = np.abs(
+                sample_paths((root / np.maximum(se, 1e-12 * se.max())[:, None])[::every])
+            ).max(axis=1)
+            # The same allowance for an estimated σ as the pointwise band has.
+            factors["simultaneous_"] = max(
+                np.quantile(peaks, 1 - alpha) * pointwise / -special.ndtri(alpha / 2), pointwise
+            )
+        columns = {"estimate": estimate, "se": se}
+        for prefix, factor in factors.items():
+            columns |= {
+                f"{prefix}lower": estimate - factor * se,
+                f"{prefix}upper": estimate + factor * se,
+            }
+        return pd.DataFrame(columns)
+
+    def without_unfounded(self, frame: pd.DataFrame) -> pd.DataFrame:
+        """A curve's `bands`, less the upper limits that the data do not bear out."""
+        estimate = frame["estimate"].to_numpy()
+        unfounded = unfounded_upper(self.fit, estimate, frame["upper"].to_numpy() - estimate)
+        if unfounded.any():
+            frame.loc[unfounded, [name for name in frame if name.endswith("upper")]] = np.nan
+            warn(f"Along part of {self.term.label}, {NO_UPPER_LIMIT}")
+        return frame
+
+    def grid(
+        self,
+        at: Positions | None = None,
+        rows: Array | slice = slice(None),
+        axis: int = 0,
+        size: int = GRID,
+    ) -> Array:
+        """The positions `at` as floats; by default, even steps over the data of some rows."""
+        x = self.term.axes[axis]
+        if at is not None:
+            return np.asarray(x.from_user(at))
+        values = self.fit.problem.points[x.key][rows]
+        return np.linspace(values.min(), values.max(), size)
+
+    def labelled(self, frame: pd.DataFrame, points: Points) -> pd.DataFrame:
+        """With the positions, in the caller's terms, as the first columns."""
+        for x in reversed(self.term.axes):
+            frame.insert(0, x.label, x.to_user(points[x.key]), allow_duplicates=True)
+        return frame
+
+    def band(self, points: Points, alpha: float) -> pd.DataFrame:
+        """The curve at `points`, with its pointwise band."""
+        return self.bands(self.contrasts(points), alpha, joint=False)
+
+    def places(self) -> Callable[[object], str]:
+        """A format for positions along the first axis."""
+        return partial(formats.position, span=float(np.ptp(self.grid(size=2))))

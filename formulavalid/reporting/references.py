@@ -1,0 +1,49 @@
+"""The sources that a methods paragraph can cite."""
+
+from dataclasses import dataclass
+from enum import StrEnum
+
+
+class Reference(StrEnum):
+    CRAINICEANU = (
+        "Crainiceanu CM, Ruppert D (2004). Likelihood ratio tests in linear mixed models with one"
+        " variance component. J R Stat Soc B 66, 165–185."
+    )
+    CURRIE = (
+        "Currie ID, Durbán M, Eilers PHC (2004). Smoothing and forecasting mortality rates. "
+        "Statistical Modelling 4, 279–298."
+    )
+    DRONOV = (
+        "Dronov SV, Fomenko AP (2017). A method for estimating the predictive power of a binary "
+        "indicator. Izvestiya of Altai State University. doi:10.14258/izvasu(2017)4-15."
+    )
+    DURBAN = "Durbán M (2010). Modelos mixtos de suavizado. Universidad Carlos III de Madrid."
+    EILERS = (
+        "Eilers PHC, Marx BD (1996). Flexible smoothing with B-splines and penalties. Statistical"
+        " Science 11, 89–121."
+    )
+    HUDSON = (
+        "Hudson DJ (1966). Fitting segmented curves whose join points have to be estimated. J Am "
+        "Stat Assoc 61, 1097–1129."
+    )
+    KIM = (
+        "Kim HJ, Fay MP, Feuer EJ, Midthune DN (2000). Permutation tests for joinpoint regression"
+        " with applications to cancer rates. Statistics in Medicine 19, 335–351."
+    )
+    MACKINNON = (
+        "MacKinnon JG, White H (1985). Some heteroskedasticity-consistent covariance matrix "
+        "estimators with improved finite sample properties. J Econometrics 29, 305–325."
+    )
+    SENKO = (
+        "Senko OV, Dzyba DS, Pigarova EA, Rozhinskaya LYa, Kuznetsova AV (2014). A method for "
+        "evaluating validity of piecewise-linear models. Proc. KDIR 2014, 437–443. "
+        "doi:10.5220/0005156904370443."
+    )
+
+
+@dataclass(frozen=True)
+class Method:
+    """Sentences for a methods paragraph, and the sources that they cite."""
+
+    text: str
+    references: tuple[Reference, ...] = ()

@@ -1,0 +1,19 @@
+"""What a screening found, as plain values."""
+
+from collections.abc import Hashable
+from dataclasses import dataclass
+
+import pandas as pd
+
+
+@dataclass(frozen=True, eq=False)
+class Screening:
+    formula: str
+    outcome: str
+    positive: Hashable
+    table: pd.DataFrame
+    alpha: float
+    method: str
+    skipped: list[str]
+    rows: str
+    attrs: dict[str, str]

@@ -1,0 +1,70 @@
+"""The one interface between a kind of term and the rest of the package."""
+
+from collections.abc import Callable
+from dataclasses import dataclass, field
+from typing import TYPE_CHECKING, Generic, TypeVar
+
+from formulavalid.design.term import Term
+from formulavalid.effects.findings import Findings
+from formulavalid.effects.fitted_term import FittedTerm
+from formulavalid.fitting.fit import Fit
+from formulavalid.inference.running import Test
+from formulavalid.reporting.blocks import Element
+from formulavalid.reporting.references import Method
+from formulavalid.terms.nesting import Nesting
+
+if TYPE_CHECKING:
+    from matplotlib.axes import Axes
+
+AnyFitted = TypeVar("AnyFitted", bound=FittedTerm[Term])
+
+
+@dataclass(frozen=True)
+class Section(Generic[AnyFitted]):
+    """How a term is reported. `draw` gives its main figure, which `caption` describes.
+
+    The float that these take is alpha.
+    """
+
+    draw: Callable[["Axes", AnyFitted, float], None]
+    caption: Callable[[AnyFitted, float], str]
+    blocks: Callable[[AnyFitted, float], list[Element]]
+    methods: Callable[[AnyFitted], Method]
+
+
+def _unchanged(fit: Fit, alpha: float = 0.0) -> Fit:
+    return fit
+
+
+@dataclass(frozen=True)
+class TermKind(Generic[AnyFitted]):
+    """Everything that is particular to terms of the class `term`.
+
+    A first fit has the terms as they were built. Each kind may then `place` its non-linear
+    parameters, `resize` its bases, and `select` among its sizes by tests at a level alpha. All
+    kinds take one of these steps before any takes the next.
+    """
+
+    term: type[Term]
+    fitted: type[AnyFitted]
+    findings: Callable[[AnyFitted], Findings[AnyFitted]]
+    tests: tuple[Test[AnyFitted], ...]
+    section: Section[AnyFitted]
+    nesting: Nesting = field(default_factory=Nesting)
+    place: Callable[[Fit], Fit] = _unchanged
+    resize: Callable[[Fit], Fit] = _unchanged
+    select: Callable[[Fit, float], Fit] = _unchanged
+
+
+@dataclass(frozen=True)
+class FormulaFunction:
+    """A name in formulas. `build` makes a term of it, and `transform` stands for it elsewhere.
+
+    `build` takes the context and the term's label, and then the call's arguments. Those annotated
+    `str` get a variable's code, and the others their values.
+    """
+
+    build: Callable[..., Term]
+    transform: Callable[..., object]
+    # What to write instead, if the term may not stand in an interaction.
+    interaction_advice: str = ""

@@ -1,0 +1,62 @@
+"""A fitted polynomial."""
+
+import re
+from dataclasses import replace
+from functools import cached_property
+
+from formulavalid.effects.fitted_model import FittedModel
+from formulavalid.effects.fitted_term import FittedTerm, Headline
+from formulavalid.errors import whole_number
+from formulavalid.numerics.arrays import Array
+from formulavalid.numerics.scheduling import single_threaded_blas
+from formulavalid.terms.poly.degree_table import DegreeTable, degree_table
+from formulavalid.terms.poly.powers import power_coefficients
+from formulavalid.terms.poly.term import Polynomial
+
+
+class FittedPolynomial(FittedTerm[Polynomial]):
+    def __init__(self, model: FittedModel, term: Polynomial) -> None:
+        super().__init__(model, term)
+        self._lowered: dict[int, FittedPolynomial] = {}
+
+    @cached_property
+    def tests(self) -> DegreeTable:
+        with single_threaded_blas():
+            return degree_table(self.errors, self.term)
+
+    @cached_property
+    def powers(self) -> tuple[Array, Array]:
+        """The coefficients on powers of x, and their standard errors."""
+        return power_coefficients(self.fit, self.model.covariance, self.term)
+
+    def cut_to(self, degree: int) -> FittedModel:
+        """The model with this term of a lower degree, and its formula to match."""
+        own = self.model.specification
+        label = f"poly({own.data.formula.restore(self.term.x.expression.code)}, {degree})"
+        lower = replace(self.term, label=label, degree=degree)
+        terms = tuple(lower if t.label == self.term.label else t for t in own.problem.terms)
+        written = r"\s*".join(map(re.escape, self.term.label.replace(" ", "")))
+        formula = re.sub(written, lambda _: label, own.formula)
+        return self.model.solve(
+            replace(own, formula=formula, problem=replace(own.problem, terms=terms))
+        )
+
+    def lowered(self, degree: int | None) -> "FittedPolynomial":
+        """This term in `cut_to`; without a degree, as it is."""
+        if degree is None or degree == self.term.degree:
+            return self
+        if degree not in self._lowered:
+            model = self.cut_to(whole_number("degree", degree, 0, len(self.term.polynomials.steps)))
+            term = model.fit.problem.terms[self.fit.problem.terms.index(self.term)]
+            assert isinstance(term, Polynomial)
+            self._lowered[degree] = FittedPolynomial(model, term)
+        return self._lowered[degree]
+
+    @property
+    def compared_degrees(self) -> list[int]:
+        top = self.term.degree
+        chosen = {own for own in (self.tests.degree(), self.tests.unadjusted()) if own is not None}
+        return sorted({min(1, top), *chosen, top - top // 4, top})
+
+    def headline(self, alpha: float = 0.05) -> Headline:
+        return {"Estimates": {"degree": self.tests.degree(alpha)}}

@@ -1,0 +1,20 @@
+"""What `poly` brings to the registry."""
+
+from formulavalid.inference.running import Test
+from formulavalid.terms.kind import FormulaFunction, TermKind
+from formulavalid.terms.poly.degree import degree
+from formulavalid.terms.poly.findings import PolynomialFindings
+from formulavalid.terms.poly.fitted import FittedPolynomial
+from formulavalid.terms.poly.lack_of_fit import lack_of_fit
+from formulavalid.terms.poly.section import POLYNOMIAL_SECTION
+from formulavalid.terms.poly.term import Polynomial, build_polynomial
+from formulavalid.terms.poly.transform import poly
+
+POLYNOMIAL = TermKind(
+    term=Polynomial,
+    fitted=FittedPolynomial,
+    findings=PolynomialFindings,
+    tests=(Test(degree, deciding=True), Test(lack_of_fit)),
+    section=POLYNOMIAL_SECTION,
+)
+POLY = FormulaFunction(build_polynomial, poly)

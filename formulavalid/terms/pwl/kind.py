@@ -1,0 +1,35 @@
+"""What `pwl` brings to the registry."""
+
+from formulavalid.inference.running import Test
+from formulavalid.terms.kind import FormulaFunction, TermKind
+from formulavalid.terms.pwl.break_count import choose_breaks
+from formulavalid.terms.pwl.break_needed import robust_line
+from formulavalid.terms.pwl.curvature import curvature
+from formulavalid.terms.pwl.findings import BrokenLineFindings
+from formulavalid.terms.pwl.fitted import FittedLine
+from formulavalid.terms.pwl.nesting import BreakNesting
+from formulavalid.terms.pwl.permutation import closest_line, independence, least_squares_line
+from formulavalid.terms.pwl.placement import place_breaks
+from formulavalid.terms.pwl.plateau import plateau
+from formulavalid.terms.pwl.section import LINE_SECTION
+from formulavalid.terms.pwl.term import BrokenLine, build_broken_line
+from formulavalid.terms.pwl.transform import pwl
+
+BROKEN_LINE = TermKind(
+    term=BrokenLine,
+    fitted=FittedLine,
+    findings=BrokenLineFindings,
+    tests=(
+        Test(independence),
+        Test(least_squares_line, classical=True),
+        Test(closest_line, classical=True),
+        Test(robust_line, deciding=True),
+        Test(curvature, descriptive=True),
+        Test(plateau, descriptive=True),
+    ),
+    section=LINE_SECTION,
+    nesting=BreakNesting(),
+    place=place_breaks,
+    select=choose_breaks,
+)
+PWL = FormulaFunction(build_broken_line, pwl)

@@ -1,0 +1,63 @@
+"""A broken line within another model."""
+
+from functools import partial
+
+from formulavalid.dependence.error_model import ErrorModel
+from formulavalid.design.term import Term
+from formulavalid.fitting.fit import Fit
+from formulavalid.inference.permutation import Refit
+from formulavalid.inference.resampling import Settings
+from formulavalid.inference.result import TestResult
+from formulavalid.terms.nesting import Addition, Nesting, NotNested
+from formulavalid.terms.pwl.break_needed import against_larger, against_more, with_breaks
+from formulavalid.terms.pwl.more_breaks import more_breaks
+from formulavalid.terms.pwl.permutation import closest_line_resid
+from formulavalid.terms.pwl.refit import break_refit
+from formulavalid.terms.pwl.term import BrokenLine
+
+
+def _host(line: BrokenLine, fit: Fit) -> BrokenLine | None:
+    """The estimated line of `fit` that can take this one's shape."""
+    for other in fit.problem.each(BrokenLine):
+        fits = other.x.key == line.x.key and other.flat in (None, line.flat)
+        if fits and other.estimated and other.count >= line.count:
+            return other
+    return None
+
+
+class BreakNesting(Nesting):
+    def check(self, term: Term, simple: Fit, complex_: Fit) -> None:
+        assert isinstance(term, BrokenLine)
+        if _host(term, complex_):
+            return
+        if term.estimated:
+            raise NotNested(
+                f"{term.label} needs a pwl term in {term.x.label} with at least as many free breaks"
+            )
+        super().check(term, simple, complex_)
+
+    def addition(self, term: Term, simple: ErrorModel, complex_: ErrorModel) -> Addition | None:
+        assert isinstance(term, BrokenLine)
+        guests = [
+            own for own in simple.fit.problem.each(BrokenLine) if _host(own, complex_.fit) is term
+        ]
+        held = guests[-1] if guests else term.with_count(0)
+        if not term.estimated or (held.count >= term.count and not held.known):
+            return None
+        extra = max(term.count - held.count, 1)
+        alternative = partial(more_breaks, line=term, held=held.breaks, extra=extra)
+        if term.flat:
+            return Addition(term, alternative)
+
+        def alone(settings: Settings) -> TestResult:
+            if held.estimated and term.count == held.count + 1:
+                fewer = with_breaks(complex_.fit, term, held.count)
+                return against_larger(complex_.of(fewer), complex_, term, 1, settings)
+            return against_more(simple, held, extra, complex_.correlation(term), settings)
+
+        closest = None if held.count else partial(closest_line_resid, complex_.fit, term)
+        return Addition(term, alternative, alone, closest)
+
+    def refit(self, complex_: ErrorModel) -> Refit | None:
+        lines = [line for line in complex_.fit.problem.each(BrokenLine) if line.estimated]
+        return break_refit(complex_, lines) if lines else None
