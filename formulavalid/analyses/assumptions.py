@@ -6,10 +6,11 @@ import numpy as np
 import pandas as pd
 
 from formulavalid.analyses.residual_figures import draw_quantiles, draw_residuals
-from formulavalid.dependence.error_model import PLAIN_Z, ErrorModel
-from formulavalid.dependence.series import lag_correlation, series_order
-from formulavalid.dependence.variance import PLAINLY
+from formulavalid.dependence.description import assumption, correlation_words, variance_words
+from formulavalid.dependence.error_model import ErrorModel
+from formulavalid.dependence.variance import FEWEST_RESIDUALS
 from formulavalid.effects.fitted_model import FittedModel
+from formulavalid.effects.observations import own_quantiles, shape_of, standardised_resid
 from formulavalid.fitting.fit import Fit
 from formulavalid.reporting import formats
 from formulavalid.reporting.blocks import HALF, Element, Figure, Heading, Note, Table
@@ -17,66 +18,43 @@ from formulavalid.reporting.blocks import HALF, Element, Figure, Heading, Note, 
 Check = tuple[str, str, str]
 
 
-def _variance(model: FittedModel) -> Check:
-    p, robust = model.errors.variance_pvalue, model.covariance.method is not None
-    if np.isnan(p):
+def _variance(errors: ErrorModel) -> Check:
+    if words := variance_words(errors):
+        return "equal variance", f"The variance {words}.", "Intervals and tests allow for that."
+    if errors.request.cov_type != "auto" or errors.fit.problem.scale_is_known:
+        return "equal variance", "not checked", "The options settle how it is treated."
+    if errors.fit.df_resid < FEWEST_RESIDUALS:
         return "equal variance", "assumed", "There are too few rows to check it."
-    if p >= PLAINLY:
-        return "equal variance", formats.p_equals(p), "No clear departure."
-    rest = (
-        "and so do the intervals"
-        if robust
-        else "but model-based intervals do not; weights or a log may help"
-    )
-    return (
-        "equal variance",
-        formats.p_equals(p),
-        f"The variance is unequal. The deciding tests allow for it, {rest}.",
-    )
+    return "equal variance", "no clear departure", "The variance is taken for equal."
 
 
-def _normality(fit: Fit) -> Check:
-    standard = (fit.pearson - fit.pearson.mean()) / fit.pearson.std()
-    squares = standard * standard
-    skew, kurtosis = squares @ standard / len(squares), squares @ squares / len(squares)
-    jarque_bera = len(squares) / 6 * (skew**2 + (kurtosis - 3) ** 2 / 4)
-    matters = np.exp(-jarque_bera / 2) < PLAINLY and (abs(skew) > 0.5 or abs(kurtosis - 3) > 1)
+def _normality(model: FittedModel) -> Check:
+    skew, excess, differs = shape_of(standardised_resid(model))
     meaning = (
-        "The errors are not normal, which mainly affects intervals for new observations."
-        if matters
-        else "No marked departure."
+        "The errors are not normal, which mainly affects" if differs else "No marked departure."
     )
-    return "normal errors", f"skewness {skew:.2f}, excess kurtosis {kurtosis - 3:.2f}", meaning
+    if differs:
+        follow = own_quantiles(model) is not None
+        meaning += (
+            f" intervals for new observations.{' These follow the residuals instead.' * follow}"
+        )
+    return "normal errors", f"skewness {skew:.2f}, excess kurtosis {excess:.2f}", meaning
 
 
 def _independence(errors: ErrorModel) -> Check:
-    fit = errors.fit
-    if (units := errors.units) is not None:
-        return (
-            "independence",
-            f"{units.max() + 1:,} clusters",
-            "Rows may be dependent within a cluster; clusters must be independent.",
-        )
-    for term in (term for term in fit.problem.terms if len(term.axes) == 1):
-        if errors.series(term) is not None:
-            meaning = "The rows form a series. The deciding test allows for correlation."
-            rho = errors.correlation(term)
-            meaning += (
-                " The curve and its band do not, and may follow the noise."
-                if rho > 0.25 and bool(term.penalties)
-                else ""
-            )
-            return "independence", f"lag-1 correlation {rho:.2f}", meaning
-        if (order := series_order(fit.problem.points[term.axes[0].key])) is not None:
-            resid = fit.pearson[order]
-            rho = lag_correlation(resid)
-            meaning = (
-                "The errors are correlated, so the p-values are too small."
-                if rho > PLAIN_Z / np.sqrt(len(resid))
-                else "No clear departure."
-            )
-            return "independence", f"lag-1 correlation {rho:.2f}", meaning
-    return "independence", "assumed", "For repeated measures, use cluster= or ranef()."
+    request = errors.request
+    if errors.rows.units is not None and request.cov_type in ("auto", "cluster"):
+        meaning = "Rows may be dependent within a cluster; clusters must be independent."
+        return "independence", f"{errors.rows.count:,} clusters", meaning
+    if words := correlation_words(errors):
+        return "independence", f"The errors are {words}.", "Intervals and tests allow for that."
+    if request.independent or request.cov_type != "auto":
+        return "independence", "assumed", "The options say so."
+    return (
+        "independence",
+        "no sign against it",
+        "For repeated measures, use cluster= or ranef(); for a series, time=.",
+    )
 
 
 def _dispersion(fit: Fit) -> Check:
@@ -106,13 +84,17 @@ def assumption_blocks(model: FittedModel) -> list[Element]:
         ]
     linear = fit.problem.family.is_normal
     checks = [
-        *([_variance(model), _normality(fit)] if linear else [_dispersion(fit)]),
+        *([_variance(model.errors), _normality(model)] if linear else [_dispersion(fit)]),
         _independence(model.errors),
     ]
     frame = pd.DataFrame(checks, columns=["assumption", "finding", "meaning"]).set_index(
         "assumption"
     )
-    blocks: list[Element] = [heading, Table.of("Checks of the residuals", frame)]
+    blocks: list[Element] = [
+        heading,
+        Note(f"The errors are taken to be {assumption(model.errors)}."),
+        Table.of("Checks of the residuals", frame),
+    ]
     if fit.problem.family.is_binary(fit.problem.y):
         return blocks  # Residuals of 0 and 1 only trace two curves.
     alt = "Scatter plot of the residuals against the fitted values."

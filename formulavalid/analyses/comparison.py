@@ -12,8 +12,12 @@ from formulavalid.analyses.request import FitOptions, read_request, specify
 from formulavalid.data.formula.source import Data, Source
 from formulavalid.effects.fitted_model import FittedModel
 from formulavalid.errors import FormulaValidError
+from formulavalid.fitting.influence import suspect_rows
+from formulavalid.fitting.nuisance import nuisance_columns
+from formulavalid.inference.conclusions import Without, concluded
 from formulavalid.inference.resampling import Settings
-from formulavalid.inference.running import selected
+from formulavalid.inference.result import TestResult
+from formulavalid.inference.running import Test, selected
 from formulavalid.inference.validation import Validation
 from formulavalid.numerics.scheduling import Seed, single_threaded_blas
 from formulavalid.terms.nesting import NotNested
@@ -37,6 +41,27 @@ def _nested_pair(simple: FittedModel, complex_: FittedModel) -> Pair:
             f"{second!r} adds nothing to {first!r}, so the pair is not strictly nested."
         )
     return pair
+
+
+def _outcome(test: Test[Pair], pair: Pair, settings: Settings) -> TestResult:
+    label, model = pair.names[1], pair.models[1]
+    result = test.outcome(pair, label, settings)
+    if not test.deciding:
+        return result
+
+    def rerun(rows: list[int]) -> Without | None:
+        simple, complex_ = (own.without(rows) for own in pair.models)
+        try:
+            return (
+                Without(test.outcome(Pair(simple, complex_), label, settings))
+                if simple and complex_
+                else None
+            )
+        except NotNested:
+            return None
+
+    suspects = suspect_rows(model.fit, np.hstack(nuisance_columns(pair.simple, [])))
+    return concluded(result, model.errors, model.data.index, suspects, rerun, settings.alpha)
 
 
 def compare(
@@ -85,7 +110,7 @@ def compare(
         pair = _nested_pair(*fitted)
         chosen = selected(tests, [test.name for test in PAIR_TESTS])
         results = tuple(
-            test.outcome(pair, complex_.formula, settings.named(test.name))
+            _outcome(test, pair, settings.named(test.name))
             for test in PAIR_TESTS
             if test.name in chosen
         )

@@ -5,6 +5,7 @@ from collections.abc import Hashable, Mapping, Sequence
 from dataclasses import dataclass
 from typing import NamedTuple
 
+import numpy as np
 import pandas as pd
 
 from formulavalid.analyses.results import Results
@@ -15,7 +16,7 @@ from formulavalid.reporting import formats
 from formulavalid.terms.testing import test_names
 
 _MOST_NAMED = 8
-_TEST_COLUMNS = ["pvalue", "pvalue_adjusted", "supported", "n_resamples", "note"]
+_TEST_COLUMNS = ["pvalue", "pvalue_adjusted", "supported", "conclusion", "n_resamples", "note"]
 
 
 class Tested(NamedTuple):
@@ -39,7 +40,13 @@ def validate_group(tests: Sequence[str] | None, job: tuple[Results, Settings]) -
             row |= estimates
             captions |= dict.fromkeys(estimates, caption)
         notes = [*results.warnings, test.note if math.isnan(test.pvalue) else ""]
-        row |= {"pvalue": test.pvalue, "n_resamples": test.n_resamples}
+        doubtful = test.pvalue >= 0 and (test.conclusion == "inconclusive" or test.influential)
+        notes += [test.finding] if doubtful else []
+        row |= {
+            "pvalue": test.pvalue,
+            "n_resamples": test.n_resamples,
+            "conclusion": test.conclusion,
+        }
         rows.append(row | {"note": " ".join(notes).strip()})
     return Tested(validation, rows or [{"nobs": results.nobs}], captions)
 
@@ -56,11 +63,12 @@ def group_verdict(validation: "GroupValidation") -> list[str]:
             found[:_MOST_NAMED]
             + ([f"{len(found) - _MOST_NAMED:,} more"] if len(found) > _MOST_NAMED else [])
         )
-        rest = (
-            " In the others the simpler shape is not rejected, which does not prove it."
-            if 0 < len(found) < len(own)
-            else ""
+        undecided = int(np.sum(own["conclusion"] == "inconclusive"))
+        rest = f" The evidence is inconclusive in {undecided:,}; the table says why." * bool(
+            undecided
         )
+        if 0 < len(found) + undecided < len(own):
+            rest += " In the others the simpler shape is not rejected, which does not prove it."
         paragraphs.append(
             f"After the {method_name(validation.method)} adjustment, the data support the "
             f"shape of {term} in "
@@ -85,7 +93,7 @@ class GroupValidation:
     ----------
     table : DataFrame
         A row per group and tested term: its main estimates, `pvalue`, `pvalue_adjusted`,
-        `supported`, and in `note` the reason why a group failed.
+        `supported`, `conclusion`, and in `note` why a group failed or is inconclusive.
     seed : int
         Pass it as `rng` to get the same p-values again.
     """
@@ -123,7 +131,11 @@ def assemble(
     captions = {name: caption for own in tested.values() for name, caption in own.captions.items()}
     table = pd.DataFrame(rows, index).reindex(columns=["term", "nobs", *captions, *_TEST_COLUMNS])
     table["pvalue_adjusted"] = adjusted(table["pvalue"].to_numpy(float), method, settings.alpha)
-    table["supported"] = table["pvalue_adjusted"] <= settings.alpha
+    undecided = table["conclusion"].isna() | (table["conclusion"] == "inconclusive")
+    table["supported"] = (table["pvalue_adjusted"] <= settings.alpha) & ~undecided
+    table["conclusion"] = np.select(
+        [undecided, table["supported"]], ["inconclusive", "supported"], "not supported"
+    )
     table[["nobs", "n_resamples"]] = table[["nobs", "n_resamples"]].fillna(0).astype(int)
     texts = table[["term", "note"]]
     table[["term", "note"]] = texts.astype(object).where(texts.notna(), "")

@@ -2,7 +2,7 @@
 
 from collections.abc import Hashable
 from dataclasses import replace
-from typing import Never, Unpack
+from typing import Literal, Never, Unpack
 
 from formulavalid.analyses.request import FitOptions, read_request, specify
 from formulavalid.analyses.results import Results
@@ -18,11 +18,11 @@ from formulavalid.terms.registry import fit_terms
 def solve(specification: Specification) -> FittedModel:
     with single_threaded_blas():
         try:
-            fitted = fit_terms(specification.problem, specification.alpha)
+            errors = fit_terms(specification.problem, specification.errors, specification.alpha)
         except Separated as error:
             where = f"the outcomes {specification.data.describe_mask(error.rows)}"
             raise Separated(error.culprit, error.rows, where) from None
-    return FittedModel(specification, fitted, solve, publish)
+    return FittedModel(specification, errors, solve, publish)
 
 
 def publish(fitted: FittedModel) -> Results:
@@ -87,6 +87,8 @@ def fit(
     exposure: RowValues | None = None,
     offset: RowValues | None = None,
     trials: RowValues | None = None,
+    cov_type: str = "auto",
+    time: RowValues | Literal[False] | None = None,
     scale: float | None = None,
     missing: str = "drop",
     reml: bool = True,
@@ -107,6 +109,12 @@ def fit(
         "gamma" has the log link.
     weights, cluster, exposure, offset, trials : str or array_like, optional
         A column name, or one value per row. Weights are inverse variances.
+    cov_type : {"auto", "nonrobust", "HC0", "HC1", "HC2", "HC3", "cluster"}
+        "auto" follows the model of the errors that the data call for. "nonrobust" is the
+        textbook's model of independent errors with equal variance. The rest are statsmodels'.
+    time : str, array_like or False, optional
+        The column that orders the rows. By default a date or period index does, or else a
+        variable of the formula may. False says that the rows are independent.
     scale : float, optional
         A known dispersion. By default it is estimated, and for counts is at least 1.
     missing : {"drop", "raise"}
@@ -142,6 +150,8 @@ def fit(
         "exposure": exposure,
         "offset": offset,
         "trials": trials,
+        "cov_type": cov_type,
+        "time": time,
         "scale": scale,
         "missing": missing,
         "reml": reml,

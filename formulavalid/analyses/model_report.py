@@ -7,6 +7,7 @@ from typing import NamedTuple
 import pandas as pd
 
 from formulavalid.analyses.assumptions import assumption_blocks
+from formulavalid.dependence.description import cov_type_words, error_method
 from formulavalid.design.term import Term
 from formulavalid.effects.figure import is_sparse
 from formulavalid.effects.fitted_model import FittedModel
@@ -76,7 +77,7 @@ def _model_blocks(model: FittedModel, tables: Tables, alpha: float) -> list[Elem
         "upper": "upper",
     }
     notes = [
-        f"Standard errors are {model.covariance.description}."
+        f"Standard errors are {cov_type_words(model.errors)}."
         if fit.scale >= 0
         else "No degrees of freedom are left for standard errors."
     ]
@@ -152,7 +153,7 @@ def model_analysis(
             body.append(Heading(fitted.term.label))
         body += _term_blocks(fitted, validation, alpha)
     body += _model_blocks(model, tables, alpha) + assumption_blocks(model)
-    methods = [_estimation(model), *term_methods(terms), *filter(None, [model.covariance.method])]
+    methods = [_estimation(model), *term_methods(terms), error_method(model.errors)]
     methods += test_methods(validation or ())
     return analysis(
         model.specification.formula,

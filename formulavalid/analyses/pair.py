@@ -1,10 +1,11 @@
 """The tests of a simple fit against a complex one, under the names that `pwl` uses."""
 
 from dataclasses import replace
-from functools import cached_property
+from functools import cached_property, partial
 
 import numpy as np
 
+from formulavalid.effects.departure import departure_sentence
 from formulavalid.effects.fitted_model import FittedModel
 from formulavalid.fitting.fit import Fit
 from formulavalid.fitting.nuisance import nuisance_columns
@@ -14,7 +15,7 @@ from formulavalid.inference.permutation import PenalisedRefit, Refit
 from formulavalid.inference.resampling import Settings
 from formulavalid.inference.result import Inapplicable, TestResult
 from formulavalid.inference.running import Test
-from formulavalid.inference.wild import wild_test
+from formulavalid.inference.shape_test import shape_test
 from formulavalid.numerics.arrays import Array
 from formulavalid.numerics.linalg import orthonormalise
 from formulavalid.terms.nesting import Addition, outside_span
@@ -26,6 +27,7 @@ class Pair:
 
     def __init__(self, simple: FittedModel, complex_: FittedModel) -> None:
         self.names = simple.specification.formula, complex_.specification.formula
+        self.models = simple, complex_
         self.simple, self.complex, self.errors = simple.fit, complex_.fit, complex_.errors
         # The simple model may not know all the columns that fix the order of the rows.
         self.simple_errors = self.errors.of(simple.fit)
@@ -76,14 +78,11 @@ class Pair:
     def mean_test(self, settings: Settings) -> TestResult:
         if self.only and self.only.alone:
             return self.only.alone(settings)
-        rho = self.errors.correlation(self.shaped) if self.shaped else 0.0
         key = self.shaped.axes[0].key if self.shaped else ""
-        null = NullModel(self.simple_errors, [], [], key, rho)
-        alternatives = [own.alternative(null) for own in self.additions if own.alternative]
+        departures = [own.alternative for own in self.additions if own.alternative]
         if self.columns.shape[1]:
-            searched = sum(own.penalised is None for own in self.in_mean)
-            alternatives.insert(searched, free_columns(null, self.columns))
-        return wild_test(null, alternatives, "", settings)
+            departures.append(partial(free_columns, columns=self.columns))
+        return shape_test(NullModel(self.simple_errors, [], [], key), departures, "", settings)
 
 
 def _fixed_columns(fit: Fit) -> list[Array]:
@@ -120,7 +119,16 @@ def robust_line(pair: Pair, settings: Settings) -> TestResult:
         else f"The data do not support {complex_} over {simple}: the simpler model is not "
         f"rejected ({result.p_text}), which does not prove it true."
     )
-    return replace(result, null="the simple model is enough", finding=finding)
+    if result.pvalue > settings.alpha and not any(own.apart for own in pair.additions):
+        finding += departure_sentence(
+            pair.models[1:], np.hstack(nuisance_columns(pair.simple, [])), settings.alpha
+        )
+    return replace(
+        result,
+        null="the simple model is enough",
+        finding=finding,
+        claim=f"what {complex_} adds to {simple}",
+    )
 
 
 PAIR_TESTS: tuple[Test[Pair], ...] = (

@@ -4,12 +4,16 @@ from collections.abc import Hashable, Mapping
 from dataclasses import dataclass
 from functools import partial
 from numbers import Real
-from typing import Any, TypedDict
+from typing import Any, Literal, TypedDict
 
 import numpy as np
+import pandas as pd
 
+from formulavalid.data.formula.columns import clean
 from formulavalid.data.formula.dataset import COLUMN_OPTIONS, Dataset
 from formulavalid.data.formula.source import RowValues, Source
+from formulavalid.dependence.axes import Axis
+from formulavalid.dependence.request import COV_TYPES, ROW_SANDWICHES, ErrorRequest
 from formulavalid.design.context import Context
 from formulavalid.design.random import absorbed_term, is_nested
 from formulavalid.design.term import Term
@@ -38,11 +42,13 @@ class FitOptions(TypedDict, total=False):
     missing: str
     reml: bool
     positive: Hashable
+    cov_type: str
+    time: RowValues | Literal[False] | None
 
 
 @dataclass(frozen=True)
 class Options:
-    """The options that are not columns."""
+    """The options that are not columns. The rows are `independent` if time is False."""
 
     family: Family
     scale: float | None = None
@@ -50,20 +56,24 @@ class Options:
     reml: bool = True
     positive: Hashable = None
     alpha: float = 0.05
+    cov_type: str = "auto"
+    independent: bool = False
 
 
 def read_request(
     formula: str, source: Source, options: Mapping[str, Any]
 ) -> tuple[Dataset, Options]:
     """Check the options, and find every column that they and the formula name."""
-    known = [*COLUMN_OPTIONS, *Options.__dataclass_fields__]
+    known = [*FitOptions.__annotations__, "alpha"]
     for name in options:
         if name not in known:
             raise FormulaValidError(f"There is no option {name!r}. {suggestion(name, known)}")
     if isinstance(formula, str) and formula.replace(" ", "").endswith("~."):
         raise FormulaValidError("'~ .' is for indicators(). Here, name the terms.")
     given = {name: value for name, value in options.items() if name not in COLUMN_OPTIONS}
-    settings = Options(family_of(given.pop("family", None)), **given)
+    independent = options.get("time") is False
+    settings = Options(family_of(given.pop("family", None)), independent=independent, **given)
+    one_of("cov_type", settings.cov_type, COV_TYPES)
     one_of("missing", settings.missing, ("drop", "raise"))
     probability("alpha", settings.alpha)
     if settings.scale is not None and not (
@@ -71,11 +81,12 @@ def read_request(
     ):
         raise FormulaValidError(f"scale must be a positive number or None, not {settings.scale!r}.")
     columns = {name: options.get(name) for name in COLUMN_OPTIONS}
+    if columns["time"] is True:
+        raise FormulaValidError("time must be a column that orders the rows, or False.")
+    if independent:
+        columns["time"] = None
     transforms = {name: function.transform for name, function in FUNCTIONS.items()}
     return Dataset.read(formula, source, columns, transforms), settings
-
-
-_FEWEST_CLUSTERS = 6
 
 
 def _clusters(data: Dataset, terms: list[Term], context: Context) -> Array | None:
@@ -83,16 +94,46 @@ def _clusters(data: Dataset, terms: list[Term], context: Context) -> Array | Non
         return None
     name, subjects = data.options["cluster"], absorbed_term(terms)
     codes = np.asarray(data.columns[name].labels().codes, np.int64)
-    if codes.max() + 1 < _FEWEST_CLUSTERS:
-        raise FormulaValidError(
-            f"cluster needs at least {_FEWEST_CLUSTERS} clusters for a valid test or standard "
-            f"error, but {name!r} has {codes.max() + 1}. For so few, write C({name}) as a term."
-        )
+    if not codes.max():
+        raise FormulaValidError(f"cluster needs at least two clusters, but {name!r} has one.")
     if subjects and not is_nested(subjects.codes(context.points), codes):
         raise FormulaValidError(
             f"Each subject of {subjects.label} must lie in one cluster of {name!r}."
         )
     return codes
+
+
+def _time(data: Dataset) -> Axis | None:
+    """The column that `time` names; failing that, the index, if it has one level of dates."""
+    if "time" in data.options:
+        values = data.numbers("time")
+        assert values is not None
+        return Axis(data.column_name("time") or "the given times", values, known_time=True)
+    levels = map(data.index.get_level_values, range(data.index.nlevels))
+    dated = [own for own in levels if isinstance(own, pd.DatetimeIndex | pd.PeriodIndex)]
+    if len(dated) != 1 or dated[0].hasnans:
+        return None
+    label = str(dated[0].name or "the index")
+    return Axis(
+        label, clean(dated[0].to_series(), label).numbers(label, data.index), known_time=True
+    )
+
+
+def _error_request(data: Dataset, options: Options, terms: list[Term]) -> ErrorRequest:
+    cov_type, clustered = options.cov_type, "cluster" in data.options
+    if cov_type == "cluster" and not (clustered or absorbed_term(terms)):
+        raise FormulaValidError("cov_type='cluster' needs cluster= or a ranef term.")
+    if cov_type in ROW_SANDWICHES and clustered:
+        raise FormulaValidError(
+            f"cov_type={cov_type!r} takes the rows for independent, and cluster= says that they "
+            "are not. Leave out one of them."
+        )
+    if cov_type != "auto" and "time" in data.options:
+        raise FormulaValidError(
+            f"cov_type={cov_type!r} has no model of correlation in time. Leave out it or time=."
+        )
+    time = None if options.independent else _time(data)
+    return ErrorRequest(cov_type, time, options.independent, options.scale is not None)
 
 
 def specify(data: Dataset, options: Options) -> Specification:
@@ -114,9 +155,9 @@ def specify(data: Dataset, options: Options) -> Specification:
         bool(options.reml),
         response.trials,
     )
-    on_rows = partial(_on_rows, data, options)
+    errors, on_rows = _error_request(data, options, terms), partial(_on_rows, data, options)
     return Specification(
-        data.text, data, response, context.variables, problem, options.alpha, on_rows
+        data.text, data, response, context.variables, problem, errors, options.alpha, on_rows
     )
 
 

@@ -13,6 +13,7 @@ from scipy import sparse
 from formulavalid.analyses.backtest import backtest
 from formulavalid.analyses.model_report import Tables, model_analysis
 from formulavalid.data.formula.source import Data, RowValues
+from formulavalid.dependence.description import cov_type_words
 from formulavalid.design.term import Term
 from formulavalid.effects.fitted_model import FittedModel
 from formulavalid.effects.fitted_term import FittedTerm
@@ -20,6 +21,7 @@ from formulavalid.effects.prediction import Prediction, predict
 from formulavalid.errors import FormulaValidError, listing
 from formulavalid.fitting.coefficients import null_deviance
 from formulavalid.fitting.fit import Fit
+from formulavalid.fitting.mixed.components import Components
 from formulavalid.fitting.parameters import ParameterMap
 from formulavalid.inference.resampling import Settings
 from formulavalid.inference.validation import Validation, same_text
@@ -29,7 +31,7 @@ from formulavalid.numerics.scheduling import Seed, single_threaded_blas
 from formulavalid.reporting.canvas import on_axes
 from formulavalid.reporting.document import Analysis, Report
 from formulavalid.terms.registry import TermFindings, findings_of, fitted_terms
-from formulavalid.terms.testing import run_tests
+from formulavalid.terms.testing import run_tests, test_names
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
@@ -118,7 +120,7 @@ class Results:
     @property
     def cov_type(self) -> str:
         """How the standard errors were computed, in words."""
-        return self._fitted.covariance.description
+        return cov_type_words(self._fitted.errors)
 
     def cov_params(self) -> pd.DataFrame:
         """The covariance matrix of `params`."""
@@ -319,7 +321,9 @@ class Results:
         if self.mixedlm is None:
             terms = listing(own.term.label for own in self._terms) or "ordinary terms"
             raise FormulaValidError(f"Only ps and ranef make a mixed model; this one has {terms}.")
-        parts = self.mixedlm._results.model.components
+        solution = self._fit.solution
+        assert solution.mixed is not None
+        parts = Components(self._fit.problem, solution.design, solution.mixed.variances)
         return parts.fixed_matrix(), parts.random_matrix()
 
     def tidy(self, alpha: float = 0.05) -> pd.DataFrame:
@@ -392,6 +396,18 @@ class Results:
             data.describe_rows(),
             data.attrs,
         )
+
+    @cached_property
+    def influential(self) -> pd.Series:
+        """The labels of the few rows on which a verdict hangs; most often, none.
+
+        They also index the series, so ``data.drop(result.influential)`` leaves those rows out.
+        The deciding tests are run for this, with a fixed seed.
+        """
+        deciding = test_names((own.term for own in self._terms), deciding=True)
+        labels = [row for test in self.validate(deciding, rng=0) for row in test.influential]
+        index = self._fitted.data.index
+        return index[index.isin(labels)].to_series()
 
     def _analysis(self, validation: Validation | None) -> Analysis:
         alpha = validation.alpha if validation else 0.05

@@ -69,6 +69,17 @@ def _model_options() -> argparse.ArgumentParser:
         ("trials", "the trials behind each count of successes"),
     ):
         group.add_argument(f"--{name}", metavar="COL", help=meaning)
+    time = group.add_mutually_exclusive_group()
+    time.add_argument("--time", metavar="COL", help="what orders the rows, where that is not x")
+    time.add_argument(
+        "--no-time", dest="time", action="store_const", const=False, help="the rows are independent"
+    )
+    group.add_argument(
+        "--cov-type",
+        default="auto",
+        metavar="TYPE",
+        help="auto (default), nonrobust, HC0 to HC3, or cluster",
+    )
     group.add_argument("--scale", type=float, help="a known dispersion; 1 for the textbook Poisson")
     group.add_argument(
         "--missing",

@@ -107,7 +107,7 @@ def _cluster(address: str | None) -> Iterator[None]:
 
 
 def _model_options(arguments: Namespace) -> dict[str, Any]:
-    names = (*COLUMN_OPTIONS, "family", "scale", "missing", "reml", "positive", "alpha")
+    names = (*COLUMN_OPTIONS, "family", "cov_type", "scale", "missing", "reml", "positive", "alpha")
     return {name: getattr(arguments, name) for name in names}
 
 

@@ -1,100 +1,164 @@
-"""Serial correlation in a regular series."""
+"""How probable each correlation of a series is, given the data.
+
+The residuals of a flexible fit have lost part of their correlation, and those of a stiff one have
+gained some. So each correlation is judged by its restricted likelihood, averaged over `Means`.
+"""
+
+from collections.abc import Iterable
+from dataclasses import dataclass
+from typing import TypeAlias
 
 import numpy as np
+from scipy import special
 
-from formulavalid.design.margin import Margin
-from formulavalid.design.term import Term
-from formulavalid.fitting.fit import Fit
-from formulavalid.fitting.nuisance import nuisance_columns
-from formulavalid.numerics import spectral
+from formulavalid.dependence.means import Means
+from formulavalid.fitting.noise import Correlation, Series
 from formulavalid.numerics.arrays import Array
-from formulavalid.numerics.linalg import chunks, orthonormalise, spans
+from formulavalid.numerics.quadrature import representatives
 
-_SHORTEST = 12
-_LOWEST, _HIGHEST = -0.3, 0.98
+# The grid's step in log reach, and its start, in typical steps.
+_REACH_STEP, _SHORTEST_REACH = 0.55, 0.5
+# The grid of logit(share), and the prior probability that a series has no white part at all.
+_LOGIT_STEP, _LOGITS = 1.0, np.arange(-2.0, 2.5)
+
+_NO_WHITE_PART = 0.4
+# Shared noise matters from a far smaller share on, since it is shared by many rows.
+_SHARED_LOGITS = np.arange(-5.0, 6.0)
+# Past this many rows, the grid is explored outwards from its likeliest cell and not in full.
+_FULL_GRID = 2_000
+_NEGLIGIBLE = np.log(1e-4)
+
+Weighted: TypeAlias = list[tuple[float, Correlation | None]]
 
 
-def series_order(x: Array) -> Array | None:
-    """The order of a regular series: one row per x, and evenly spaced but for some holes.
+@dataclass(frozen=True)
+class Prior:
+    """The probability of `independence`, and the `longest` reach, in lengths of the series.
 
-    Months and years differ a little in length, so steps within 12% count as equal.
+    Where independence is ruled out, the series are clusters, and each may share its noise.
     """
-    if len(x) < _SHORTEST:
-        return None
-    gaps = np.diff(np.sort(x))
-    step = np.median(gaps)
-    even = gaps.min() > 0.88 * step and np.mean(gaps < 1.12 * step) >= 0.75
-    return np.argsort(x) if even else None
+
+    independence: float
+    longest: float = 1.0
 
 
-def lag_correlation(resid: Array) -> float:
-    """The plain lag-1 correlation of residuals that are in series order."""
-    return float(resid[1:] @ resid[:-1] / (resid @ resid))
+@dataclass(frozen=True)
+class _Cell:
+    """A part of the prior, round a log reach and a logit share. Either may be infinite."""
+
+    log_reach: float
+    logit: float
+    log_prior: float
+    width: float = 1.0
+
+    def correlation(self, series: Series) -> Correlation:
+        return Correlation(series, float(np.exp(self.log_reach)), float(special.expit(self.logit)))
+
+    def parts(self) -> list["_Cell"]:
+        steps = np.array([-1.0, 0.0, 1.0]) * self.width / 3
+        reaches = np.unique(self.log_reach + steps * _REACH_STEP)
+        logits = np.unique(self.logit + steps * _LOGIT_STEP)
+        prior = self.log_prior - np.log(len(reaches) * len(logits))
+        return [_Cell(reach, logit, prior, self.width / 3) for reach in reaches for logit in logits]
+
+    def touches(self, other: "_Cell") -> bool:
+        def near(a: float, b: float, step: float) -> bool:
+            return a == b or np.isinf(a) or np.isinf(b) or abs(a - b) < 1.5 * step
+
+        return near(self.log_reach, other.log_reach, _REACH_STEP) and near(
+            self.logit, other.logit, _LOGIT_STEP
+        )
 
 
-def whiten(values: Array, rho: float) -> Array:
-    """AR(1) innovations (Prais and Winsten), down the first axis."""
-    return np.concatenate([values[:1] * np.sqrt(1 - rho**2), values[1:] - rho * values[:-1]])
+def _grid(series: Series, prior: Prior) -> list[_Cell]:
+    """Cells whose priors add up to that of any correlation."""
+    gaps = series.gaps
+    steps = gaps[np.isfinite(gaps) & (gaps > 0)]
+    tied = bool(np.any(gaps == 0))
+    # Each kind of correlation: its log reaches with their priors, and its logit shares.
+    kinds = [(np.array([-np.inf]), np.ones(1), _SHARED_LOGITS)] if tied else []
+    if not prior.independence and len(steps):
+        kinds.append((np.array([np.inf]), np.ones(1), _SHARED_LOGITS))
+    if len(steps) > 4:
+        length = max(prior.longest * steps.sum() / np.isinf(gaps).sum(), 1)
+        reaches = np.arange(np.log(_SHORTEST_REACH), np.log(length), _REACH_STEP)
+        even = np.full(len(reaches), 1 / len(reaches))
+        if tied:
+            kinds.append((reaches, even, _SHARED_LOGITS[1::2]))
+        else:
+            # Without a white part: uniform in arcsin ρ, the reference prior (Berger and Yang 1994).
+            edges = np.exp(-np.exp(_REACH_STEP / 2 - reaches[1:]))
+            reference = np.diff(np.arcsin([0, *edges, 1])) * 2 / np.pi
+            kinds.append((reaches, reference * _NO_WHITE_PART, np.array([np.inf])))
+            kinds.append((reaches, even * (1 - _NO_WHITE_PART), _LOGITS))
+    total = sum(priors.sum() for _, priors, _ in kinds)
+    return [
+        _Cell(reach, logit, np.log((1 - prior.independence) * own / total / len(logits)))
+        for reaches, priors, logits in kinds
+        for reach, own in zip(reaches, priors, strict=True)
+        for logit in logits
+    ]
 
 
-def _deviances(rhos: Array, lags: list[Array], fixed: int, shapes: list[slice], dof: int) -> Array:
-    """−2 log restricted likelihood of each ρ, averaged over the shapes and their sizes."""
-    rho = rhos[:, None, None]
-    grams = (1 + rho**2) * lags[0] - rho * lags[1] - rho**2 * lags[2]
-    own, cross = grams[:, :fixed, :fixed], grams[:, :fixed, fixed:]
-    rest = grams[:, fixed:, fixed:] - cross.transpose(0, 2, 1) @ np.linalg.solve(own, cross)
-    total, evidence = rest[:, -1, -1], []
-    for shape in shapes:
-        values, vectors = np.linalg.eigh(rest[:, shape, shape])
-        kept = np.sort(values[0][values[0] > 1e-12 * values[0, -1]])[::-1]
-        ratios = spectral.ratio_grid(kept, 0.7)[:, None, None]
-        growth = 1 + ratios * np.maximum(values, 0)
-        squares = np.einsum("rj,rjk->rk", rest[:, -1, shape], vectors) ** 2
-        left = np.maximum(1 - np.sum(ratios * squares / growth, axis=2) / total, 1e-16)
-        evidence.append(-(dof * np.log(left) + np.log(growth).sum(axis=2)) / 2)
-    plain = np.linalg.slogdet(own)[1] - np.log1p(-(rhos**2)) + dof * np.log(total)
-    return np.asarray(plain - 2 * np.logaddexp.reduce(np.concatenate(evidence)))
+def posterior(series: Series, means: Means, prior: Prior) -> Weighted:
+    """Correlations with their probabilities."""
+    found: dict[_Cell, float] = {}
+
+    def visit(cells: Iterable[_Cell]) -> None:
+        for cell in cells:
+            evidence = means.log_evidence(cell.correlation(series))
+            found[cell] = cell.log_prior + float(np.logaddexp.reduce(evidence))
+
+    cells = _grid(series, prior)
+    if len(series.order) <= _FULL_GRID or not cells:
+        visit(cells)
+    else:
+        alone = means.alone
+        fresh = [max(cells, key=lambda cell: alone.log_evidence(cell.correlation(series))[0])]
+        while fresh:
+            visit(fresh)
+            best = max(found.values())
+            likely = [cell for cell in fresh if found[cell] > best + _NEGLIGIBLE]
+            fresh = [c for c in cells if c not in found and any(map(c.touches, likely))]
+    none = -np.inf
+    if prior.independence:
+        none = np.log(prior.independence) + float(np.logaddexp.reduce(means.log_evidence(None)))
+    for _ in range(4):  # A cell that holds much of the probability is too coarse.
+        total = np.logaddexp.reduce([none, *found.values()])
+        for cell in [cell for cell, value in found.items() if value > total + np.log(0.3)]:
+            del found[cell]
+            visit(cell.parts())
+    weights = special.softmax([none, *found.values()])
+    correlations = [None, *(cell.correlation(series) for cell in found)]
+    return [(float(w), own) for w, own in zip(weights, correlations, strict=True) if w > 1e-5]
 
 
-def estimate_correlation(fit: Fit, term: Term, curve: Margin, order: Array) -> float:
-    """The errors' lag-1 correlation along a term's x.
+def condensed(series: Series, weighted: list[tuple[float, Correlation | None]]) -> Weighted:
+    """A few correlations that stand for all, in order of how uncertain they leave a broad bend."""
+    bend = np.empty((len(series.order), 1))
+    bend[series.order, 0] = np.cos(np.linspace(0, 2 * np.pi, len(bend)))
 
-    Residuals of the simple model would mistake a real shape for correlation, and those of a
-    flexible fit would have lost the correlation. So this is its mean over a penalised `curve` and
-    the term's own bends, each weighted by how well it explains the data.
+    def severity(correlation: Correlation | None) -> float:
+        if correlation is None:
+            return 0.0
+        # The scale that goes with a correlation is about exp(−log|R|/n) times the innovations'.
+        information = np.sum(correlation.whiten(bend) ** 2)
+        return float(np.exp(-correlation.log_det / len(bend)) / information)
+
+    ranked = sorted(weighted, key=lambda pair: severity(pair[1]))
+    parts = representatives(np.array([weight for weight, _ in ranked]))
+    return [(weight, ranked[i][1]) for weight, i in parts]
+
+
+def series_of(times: Array | None, units: Array | None, rows: Array) -> Series:
+    """Each of the `units` is a series of its own; without `times`, all its rows are tied.
+
+    `rows` is a canonical order, which settles that of tied rows.
     """
-    x, solution = fit.problem.points[term.axes[0].key], fit.solution
-    columns = np.hstack([*nuisance_columns(fit, [term]), (x - x[0])[:, None]])
-    root_w = np.sqrt(solution.weights)[:, None]
-    basis = orthonormalise(columns * root_w)[0]
-    resid = solution.y[:, None] * root_w
-    resid -= basis @ (basis.T @ resid)
-    fixed, bends = basis.shape[1], []
-    if len(x) - fixed < 6 or np.sum(resid**2) <= fit.floor:
-        return 0.0
-    for own in term.bends(basis, resid[:, 0], solution.weights):
-        bends += [orthonormalise(np.hstack([basis, own * root_w]), 1e-7)[0][:, fixed:]]
-    penalised, bends = curve.penalised_basis(x), [own for own in bends if own.size]
-
-    def rows(span: slice) -> Array:
-        at = order[span]
-        parts = [basis[at], penalised.take(at).to_array() * root_w[at], *(own[at] for own in bends)]
-        return np.hstack([*parts, resid[at]])
-
-    ends = np.vstack([rows(slice(0, 1)), rows(slice(-1, None))])
-    lags = [np.outer(ends[0], ends[0]), np.zeros((ends.shape[1],) * 2), ends.T @ ends]
-    for span in chunks(len(x) - 1, ends.shape[1]):
-        part = rows(slice(span.start, span.stop + 1))
-        lags[0] += part[1:].T @ part[1:]
-        lags[1] += part[1:].T @ part[:-1]
-    lags[1] = lags[1] + lags[1].T
-    shapes = spans([penalised.width, *(own.shape[1] for own in bends)])
-    grid = np.linspace(_LOWEST, _HIGHEST, 15)
-    while True:
-        deviances = _deviances(grid, lags, fixed, shapes, len(x) - fixed)
-        best, step = grid[np.argmin(deviances)], grid[1] - grid[0]
-        if step < 1.5 / np.sqrt(len(x)):
-            break
-        grid = np.linspace(max(best - 2 * step, _LOWEST), min(best + 2 * step, _HIGHEST), 15)
-    # A negative value is mostly noise, and allowing for it would make the tests too eager.
-    return max(float(np.average(grid, weights=np.exp((deviances.min() - deviances) / 2))), 0.0)
+    count = len(rows)
+    times, units = (np.zeros(count) if own is None else own for own in (times, units))
+    order = rows[np.lexsort((times[rows], units[rows]))]
+    gaps = np.diff(times[order], prepend=-np.inf)
+    gaps[1:][np.diff(units[order]) != 0] = np.inf
+    steps = gaps[np.isfinite(gaps) & (gaps > 0)]
+    return Series(order, gaps / np.median(steps) if len(steps) else gaps)

@@ -1,34 +1,158 @@
-"""Checks of the errors' variance."""
+"""A variance that changes: the log of the residuals' size as a penalised, additive function."""
+
+from dataclasses import dataclass
 
 import numpy as np
-from scipy import special
 
+from formulavalid.data.formula.variables import Points
+from formulavalid.dependence.axes import Axis
+from formulavalid.design.margin import Margin
 from formulavalid.numerics.arrays import Array
-from formulavalid.numerics.linalg import orthonormalise
+from formulavalid.numerics.linalg import chunks, row_squares
+from formulavalid.numerics.subject_blocks import square_root
 
-PLAINLY = 0.01
+# The level of the evidence that is asked for, over all the variables tried.
+_EVIDENCE = 0.05
+FEWEST_RESIDUALS = 12
+_MOST_DRIVERS = 4
+# Beyond this many rows, the function is fitted to evenly spaced ones along its first variable.
+_MOST_ROWS = 20_000
+_ITERATIONS, _SAME_ORDER = 30, 0.98
+# The keys, beside a model's points, of its linear predictor and of its working weights.
+MEAN, SIZE = "mean=", "size="
 
 
-def unequal_variance(resid: Array, drivers: list[Array]) -> float:
-    """The p-value of Koenker's test that the size of the residuals follows any of `drivers`.
+def _basis(ranks: Array, size: int) -> Array:
+    """The rank, and then the penalised part of a spline in it."""
+    if size < 5:
+        return np.column_stack([ranks, ranks * ranks - 1 / 3][: size - 1])
+    margin = Margin(-1.0, 1.0, size, 3, 2, "bspline", None, False)
+    return np.column_stack([ranks, margin.penalised_basis(ranks).to_array()])
 
-    It uses absolute residuals and the drivers' ranks, so that a few extreme rows do not decide it.
-    Fewer than ten rows give NaN.
+
+@dataclass(frozen=True)
+class _Driver:
+    """A variable that the variance follows through its ranks, so that extreme values have no
+    leverage, and the variance stays level past the data."""
+
+    axis: Axis
+    size: int
+
+    def columns(self, values: Array) -> Array:
+        return _basis(np.interp(values, self.axis.distinct, self.axis.ranks), self.size)
+
+    def read(self, points: Points) -> Array:
+        assert self.axis.key is not None
+        values = points[self.axis.key]
+        return values if self.axis.column is None else values[:, self.axis.column]
+
+
+@dataclass(frozen=True)
+class VarianceFunction:
+    """log(variance) = columns @ `coef`, with the posterior covariance `root` @ `root`.T."""
+
+    drivers: list[_Driver]
+    coef: Array
+    root: Array
+    values: Array
+
+    @property
+    def axes(self) -> list[Axis]:
+        return [driver.axis for driver in self.drivers]
+
+    def columns(self, rows: Array | slice) -> Array:
+        """At some of the training rows."""
+        return _columns(self.drivers, [driver.axis.values[rows] for driver in self.drivers])
+
+    def at(self, points: Points) -> tuple[Array, Array]:
+        """The relative variance at new rows, and the variance of its logarithm."""
+        values = [driver.read(points) for driver in self.drivers]
+        found = np.empty((2, len(values[0])))
+        for rows in chunks(len(values[0]), len(self.coef)):
+            columns = _columns(self.drivers, [own[rows] for own in values])
+            found[:, rows] = (
+                np.exp(columns @ self.coef),
+                row_squares(columns[:, 1:] @ self.root[1:]),
+            )
+        return found[0], found[1]
+
+
+def _columns(drivers: list[_Driver], values: list[Array]) -> Array:
+    parts = [driver.columns(own) for driver, own in zip(drivers, values, strict=True)]
+    return np.hstack([np.ones((len(values[0]), 1)), *parts])
+
+
+def unequal_along(resid: Array, axes: list[Axis], power: int, dof: float) -> list[Axis]:
+    """The axes along which the residuals change in size, if the evidence for that is clear."""
+    sizes = np.abs(resid) ** power
+    if power == 1:  # One outlier would otherwise swamp the test.
+        np.minimum(sizes, 3 * sizes.mean(), out=sizes)
+    mean = sizes.mean()
+    sizes -= mean
+    if dof < FEWEST_RESIDUALS or not axes or sizes.std() <= 1e-8 * mean:
+        return []
+    pvalues = np.array([axis.size_pvalue(sizes) for axis in axes])
+    if pvalues.min() * len(axes) > _EVIDENCE:
+        return []
+    return [
+        axes[i]
+        for i in np.argsort(pvalues, kind="stable")[:_MOST_DRIVERS]
+        if pvalues[i] <= _EVIDENCE
+    ]
+
+
+def _penalised_gamma(columns: Array, sizes: Array, groups: Array) -> tuple[Array, Array, float]:
+    """A gamma model with the log link, whose working weights are constant.
+
+    Each group of columns from 2 up has a λ, by the update of Wood and Fasiolo (2017). Returns the
+    coefficients, the inverse of the penalised cross-products, and the dispersion.
     """
-    n = len(resid)
-    sizes = np.abs(resid) - np.abs(resid).mean()
-    total = float(sizes @ sizes)
-    if n < 10:
-        return np.nan
-    if total <= 1e-20 * float(resid @ resid):
-        return 1.0
-    columns = [np.ones(n)]
-    for driver in drivers:
-        sample = np.sort(driver if n <= 20_000 else driver[:: n // 10_000])
-        share = np.linspace(-1, 1, 41)
-        # Piecewise-linear in the quantiles: ranks, without sorting a large column.
-        ranks = np.interp(driver, np.quantile(sample, (share + 1) / 2), share)
-        columns += [ranks, ranks * ranks]
-    basis = orthonormalise(np.array(columns).T, 1e-6)[0]
-    statistic = n * np.sum((sizes @ basis) ** 2) / total
-    return float(special.chdtrc(basis.shape[1] - 1, statistic)) if basis.shape[1] > 1 else 1.0
+    gram, coef = columns.T @ columns, np.zeros(len(groups))
+    lam = np.bincount(groups, np.diag(gram)) / np.bincount(groups) / 20
+    # No part is shrunk to nothing, which would pass it off as known.
+    floor, ceiling = 1e-6 * lam, np.bincount(groups, np.diag(gram)) / 5
+    lam[:2] = ceiling[:2] = floor[:2]
+    for _ in range(_ITERATIONS):
+        ratios = sizes * np.exp(-columns @ coef)
+        inverse = np.linalg.inv(gram + np.diag(lam[groups]))
+        step = inverse @ (columns.T @ (ratios - 1) - lam[groups] * coef)
+        moved = float(np.abs(columns @ step).max())
+        coef = coef + step / max(moved, 1.0)
+        dispersion = float(np.mean((ratios / ratios.mean() - 1) ** 2))
+        used = np.bincount(groups, np.einsum("ij,ji->i", inverse, gram))
+        lam = np.clip(dispersion * used / (np.bincount(groups, coef**2) + 1e-290), floor, ceiling)
+        if moved < 2e-3:
+            break
+    return coef, inverse, dispersion
+
+
+def _distinct(axes: list[Axis], rows: Array) -> list[Axis]:
+    """Without any axis that puts the rows in nearly the order of an earlier one."""
+    ranks = [np.interp(axis.values[rows], axis.distinct, axis.ranks) for axis in axes]
+    with np.errstate(invalid="ignore", divide="ignore"):
+        alike = np.abs(np.atleast_2d(np.corrcoef(ranks))) > _SAME_ORDER
+    return [axis for i, axis in enumerate(axes) if not alike[i, :i].any()]
+
+
+def fit_variance(resid: Array, axes: list[Axis], power: int) -> VarianceFunction:
+    """From residuals that are enlarged for their leverage. The mean variance is 1."""
+    count = len(resid)
+    rows = axes[0].order[:: -(-count // _MOST_ROWS)]
+    axes = _distinct(axes, rows)
+    drivers = [_Driver(axis, min(len(axis.distinct), max(min(count // 8, 20), 6))) for axis in axes]
+    columns = _columns(drivers, [axis.values[rows] for axis in axes])
+    # Each variable's line and its curve have a λ of their own, but for the first line.
+    parts = [[2 * i + 1] + [2 * i + 2] * (own.size - 2) for i, own in enumerate(drivers)]
+    groups = np.unique(np.concatenate([[0], *parts]), return_inverse=True)[1]
+    sizes = np.abs(resid[rows]) ** power
+    # Exact zeros, as from rounded data, would draw the variance down without end.
+    coef, inverse, dispersion = _penalised_gamma(columns, sizes / sizes.mean() + 1e-3, groups)
+    coef = coef * 2 / power
+    logs = [
+        _columns(drivers, [a.values[span] for a in axes]) @ coef
+        for span in chunks(count, len(coef))
+    ]
+    values = np.exp(np.concatenate(logs))
+    coef[0] -= np.log(values.mean())
+    root = square_root(inverse * dispersion) * 2 / power
+    return VarianceFunction(drivers, coef, root, values / values.mean())

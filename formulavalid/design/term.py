@@ -8,7 +8,6 @@ import numpy as np
 
 from formulavalid.data.formula.variables import Factor, Number, Points
 from formulavalid.design.blocks import Block, Parameters, Penalty
-from formulavalid.design.margin import Margin
 from formulavalid.numerics.arrays import Array
 
 
@@ -60,11 +59,6 @@ class Term:
         return frozenset()
 
     @property
-    def trend_basis(self) -> Margin | None:
-        """Where the term's x may be a time: a curve that keeps a trend out of the correlation."""
-        return None
-
-    @property
     def forecast_axes(self) -> tuple[Number, ...]:
         """The variables along which the order of a penalty sets the course past the data."""
         return ()
@@ -73,16 +67,16 @@ class Term:
         """With another order of the penalty along the one of `forecast_axes` that has this key."""
         raise NotImplementedError
 
-    def bends(self, basis: Array, resid: Array, weights: Array) -> list[Array]:
-        """Further sets of columns that could explain the `resid` of a line's weighted `basis`."""
-        return []
-
     def fixed_columns(self, points: Points) -> Array:
         """The columns that are free however the term is fitted."""
         block = self.block(points)
         if not self.penalties:
             return block.to_array()
         return block.dot(np.eye(block.width)[:, self.roughness == 0])
+
+    def penalised_columns(self, points: Points) -> Array:
+        block = self.block(points)
+        return block.dot(np.eye(block.width)[:, self.roughness > 0])
 
     def block(self, points: Points, lam: Sequence[float] = ()) -> Block:
         """The columns at `points`. `lam` is needed only past the training data."""

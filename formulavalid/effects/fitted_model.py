@@ -5,14 +5,19 @@ from dataclasses import dataclass
 from functools import cached_property
 from typing import Any
 
+import numpy as np
+
 from formulavalid.data.formula.dataset import Dataset
 from formulavalid.dependence.error_model import ErrorModel
+from formulavalid.dependence.request import ErrorRequest
 from formulavalid.design.context import Readable
+from formulavalid.errors import FormulaValidError
 from formulavalid.families.response import Response
 from formulavalid.fitting.fit import Fit
 from formulavalid.fitting.problem import Problem
-from formulavalid.inference.wald import Covariance, covariance_of
+from formulavalid.inference.covariance import Covariance, covariance_of
 from formulavalid.numerics.arrays import Array
+from formulavalid.numerics.scheduling import single_threaded_blas
 
 
 @dataclass(frozen=True, eq=False)
@@ -25,6 +30,7 @@ class Specification:
     response: Response
     variables: dict[str, Readable]
     problem: Problem
+    errors: ErrorRequest
     alpha: float
     on_rows: Callable[[Array], "Specification"]
 
@@ -34,7 +40,7 @@ class FittedModel:
     """`solve` fits another specification, and `publish` gives a fit as the user's `Results`."""
 
     specification: Specification
-    fit: Fit
+    errors: ErrorModel
     solve: Callable[[Specification], "FittedModel"]
     publish: Callable[["FittedModel"], Any]
 
@@ -46,17 +52,21 @@ class FittedModel:
     def response(self) -> Response:
         return self.specification.response
 
-    @cached_property
-    def errors(self) -> ErrorModel:
-        return ErrorModel(self.fit)
+    @property
+    def fit(self) -> Fit:
+        return self.errors.fit
+
+    def without(self, rows: list[int]) -> "FittedModel | None":
+        """The model fitted again without some rows, if it can be."""
+        kept = np.ones(len(self.fit.problem.y), bool)
+        kept[rows] = False
+        try:
+            return self.solve(self.specification.on_rows(kept))
+        except FormulaValidError:
+            return None
 
     @cached_property
     def covariance(self) -> Covariance:
-        """The covariance behind `bse` and predictions."""
-        return covariance_of(self.errors)
-
-    @cached_property
-    def guarded_covariance(self) -> Covariance:
-        """The same, but robust for a fixed design too where the errors plainly need it."""
-        searched = any(term.searched for term in self.fit.problem.terms)
-        return self.covariance if searched else covariance_of(self.errors, guarded=True)
+        """The one covariance behind every standard error and interval."""
+        with single_threaded_blas():
+            return covariance_of(self.errors)

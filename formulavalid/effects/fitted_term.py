@@ -2,7 +2,7 @@
 
 from collections.abc import Callable
 from functools import cached_property, partial
-from typing import Generic, TypeAlias, TypeVar
+from typing import Generic, Self, TypeAlias, TypeVar
 
 import numpy as np
 import pandas as pd
@@ -14,6 +14,7 @@ from formulavalid.effects.fitted_model import FittedModel
 from formulavalid.effects.marginal_means import MarginalMeans
 from formulavalid.effects.predictive import NO_UPPER_LIMIT, unfounded_upper
 from formulavalid.errors import FormulaValidError, probability, warn
+from formulavalid.inference.covariance import t_quantile
 from formulavalid.numerics.arrays import Array
 from formulavalid.numerics.linalg import row_squares, upper_factor
 from formulavalid.reporting import formats
@@ -34,6 +35,15 @@ def sample_paths(root: Array, count: int = _PATHS) -> Array:
     return np.asarray(np.random.default_rng(0).standard_normal((count, root.shape[1])) @ root.T)
 
 
+def _joint_level(root: Array, se: Array, alpha: float) -> float:
+    """The level for each point at which all of them are covered at once."""
+    if not (np.all(np.isfinite(se)) and se.any()):
+        return alpha
+    standard = (root / np.maximum(se, 1e-12 * se.max())[:, None])[:: max(len(root) // 500, 1)]
+    peak = np.quantile(np.abs(sample_paths(standard)).max(axis=1), 1 - alpha)
+    return min(2 * float(special.ndtr(-peak)), alpha)
+
+
 AnyTerm = TypeVar("AnyTerm", bound=Term, covariant=True)
 # For a table of groups: under each caption, the few numbers that stand for a term.
 Headline: TypeAlias = dict[str, dict[str, object]]
@@ -45,6 +55,10 @@ class FittedTerm(Generic[AnyTerm]):
 
     def __init__(self, model: FittedModel, term: AnyTerm) -> None:
         self.model, self.fit, self.errors, self.term = model, model.fit, model.errors, term
+
+    def differs_from(self, other: Self, alpha: float) -> bool:
+        """Whether the same term, fitted to fewer rows, has a plainly different shape."""
+        return False
 
     def release(self) -> None:
         """Drop whatever only the tests needed."""
@@ -142,21 +156,14 @@ class FittedTerm(Generic[AnyTerm]):
 
         `future` holds the loadings of further independent errors, in units of σ.
         """
-        covariance = self.model.guarded_covariance
+        covariance = self.model.covariance
         estimate, root = self.estimate(contrasts), contrasts @ covariance.root
         if future is not None:
             root = np.hstack([root, future * np.sqrt(self.fit.scale)])
-        se, pointwise = np.sqrt(row_squares(root)), covariance.critical(probability("alpha", alpha))
-        factors = {"": pointwise} | ({"simultaneous_": pointwise} if joint else {})
-        if joint and np.all(np.isfinite(se)) and se.any():
-            every = max(len(root) // 500, 1)
-            peaks = np.abs(
-                sample_paths((root / np.maximum(se, 1e-12 * se.max())[:, None])[::every])
-            ).max(axis=1)
-            # The same allowance for an estimated σ as the pointwise band has.
-            factors["simultaneous_"] = max(
-                np.quantile(peaks, 1 - alpha) * pointwise / -special.ndtri(alpha / 2), pointwise
-            )
+        se, own = np.sqrt(row_squares(root)), covariance.dof(contrasts)
+        factors = {"": t_quantile(own, probability("alpha", alpha))}
+        if joint:
+            factors["simultaneous_"] = t_quantile(own, _joint_level(root, se, alpha))
         columns = {"estimate": estimate, "se": se}
         for prefix, factor in factors.items():
             columns |= {

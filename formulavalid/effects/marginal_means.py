@@ -11,7 +11,7 @@ from formulavalid.design.blocks import Block
 from formulavalid.design.matrix import Design
 from formulavalid.design.term import Term
 from formulavalid.effects.fitted_model import FittedModel
-from formulavalid.inference.wald import with_tangents
+from formulavalid.fitting.linearised import with_tangents
 from formulavalid.numerics.arrays import Array
 from formulavalid.numerics.rows import Rows
 
@@ -23,7 +23,7 @@ class MarginalMeans:
 
     def __init__(self, model: FittedModel, term: Term) -> None:
         self.fit, self.data, self.term = model.fit, model.data, term
-        self._errors = model.errors
+        self._rows = model.errors.rows
         problem = self.fit.problem
         others = [own for own in problem.terms if own is not term and not own.is_random]
         keys = {variable.key for own in others for variable in own.inputs}
@@ -63,7 +63,7 @@ class MarginalMeans:
     def _averaged(self, settings: Array) -> Array:
         problem = self.fit.problem
         step = max(len(settings) * len(problem.y) // _MOST_CELLS, 1)
-        sample = self._errors.order()[step // 2 :: step]
+        sample = self._rows.order()[step // 2 :: step]
         rows = np.tile(sample, len(settings))
         points = {key: values[rows] for key, values in problem.points.items()}
         data = self.data.take(rows)

@@ -13,13 +13,16 @@ from formulavalid.data.formula.variables import NO_LEVEL, Factor, Number, Points
 from formulavalid.design.context import Readable
 from formulavalid.design.matrix import Design
 from formulavalid.effects.fitted_model import FittedModel
+from formulavalid.effects.observations import noise_variance, observation_interval
 from formulavalid.effects.predictive import (
     NO_UPPER_LIMIT,
-    observation_interval,
+    PredictorVariances,
     predictor_variances,
+    subject_dof,
     unfounded_upper,
 )
 from formulavalid.errors import FormulaValidError, probability, suggestion, warn
+from formulavalid.inference.covariance import t_quantile
 from formulavalid.numerics.arrays import Array
 
 _OPTIONS = ("exposure", "offset", "weights", "trials")
@@ -180,7 +183,7 @@ class Prediction:
         return np.asarray(predictor + self._offset)
 
     @cached_property
-    def _variances(self) -> tuple[Array, Array]:
+    def _variances(self) -> PredictorVariances:
         return predictor_variances(self._fit, self._model.covariance, self._design, self._points)
 
     @property
@@ -192,12 +195,12 @@ class Prediction:
     def se_mean(self) -> Array:
         """Its standard error."""
         slope = self._fit.problem.family.link.slope(self._predictor)
-        return self._full(np.abs(slope) * np.sqrt(self._variances[0]))
+        return self._full(np.abs(slope) * np.sqrt(self._variances.own))
 
     def conf_int(self, obs: bool = False, alpha: float = 0.05) -> Array:
         """(rows, 2): the interval for the mean, or with `obs` for a new observation."""
-        fit, (own, subjects) = self._fit, self._variances
-        critical = self._model.covariance.critical(probability("alpha", alpha))
+        fit, (own, dof, subjects) = self._fit, self._variances
+        critical = t_quantile(dof, probability("alpha", alpha))
         if (
             obs
             and (unknown := {"weights", "trials"} & set(self._lacking))
@@ -207,7 +210,9 @@ class Prediction:
                 f"The new rows have no {min(unknown)}, so their intervals for observations "
                 "use a typical value."
             )
-        half = critical * np.sqrt(own + subjects * obs)
+        half = critical * np.sqrt(own)
+        if obs and subjects.any():
+            half = np.hypot(half, t_quantile(subject_dof(fit), alpha) * np.sqrt(subjects))
         ends = fit.problem.family.link.limits(self._predictor, half)
         with np.errstate(invalid="ignore"):
             unfounded = unfounded_upper(
@@ -217,7 +222,11 @@ class Prediction:
             ends[1, unfounded] = np.nan
             warn(f"In {name_rows(self.index[self._kept], unfounded)}, {NO_UPPER_LIMIT}")
         if obs and "exposure" not in self._lacking:
-            ends = observation_interval(fit, self._predictor, ends, self._weights, critical, alpha)
+            noise = noise_variance(
+                self._model, self._points, self._predictor, self._offset, self._weights
+            )
+            mean = fit.problem.family.link.mean(self._predictor)
+            ends = observation_interval(self._model, mean, ends, self._weights, noise, alpha)
         return np.column_stack([self._full(end) for end in ends])
 
     def summary_frame(self, alpha: float = 0.05) -> pd.DataFrame:

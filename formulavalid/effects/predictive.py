@@ -1,12 +1,14 @@
-"""The variance of a prediction, and the covariance of a new observation round it."""
+"""The variance of a prediction, and the interval for a new observation round it."""
+
+from typing import NamedTuple
 
 import numpy as np
 
 from formulavalid.data.formula.variables import NEW_LEVEL, NO_LEVEL, Points
 from formulavalid.design.matrix import Design
-from formulavalid.families.base import SIDES
 from formulavalid.fitting.fit import Fit
-from formulavalid.inference.wald import Covariance, with_tangents
+from formulavalid.fitting.linearised import with_tangents
+from formulavalid.inference.covariance import Covariance
 from formulavalid.numerics.arrays import Array
 from formulavalid.numerics.linalg import chunks, row_squares
 from formulavalid.numerics.rows import Rows
@@ -31,28 +33,64 @@ def _coefficient_variance(design: Design, root: Array) -> Array:
     return variance
 
 
+def subject_dof(fit: Fit) -> float:
+    """The degrees of freedom of the variance between subjects."""
+    subject = fit.solution.design.subject
+    return fit.dof if subject is None else max(subject.levels - 1, 1)
+
+
+def pooled_dof(parts: list[tuple[Array, Array | float]]) -> Array:
+    """Of a sum of variances, each given with its own (Satterthwaite 1946)."""
+    total = np.maximum(sum(variance for variance, _ in parts), 1e-290)
+    return np.asarray(1 / (1e-12 + sum((variance / total) ** 2 / dof for variance, dof in parts)))
+
+
+class PredictorVariances(NamedTuple):
+    """The linear predictor's `own` variance and its `dof`; and that of the `subjects` over which
+    it averages."""
+
+    own: Array
+    dof: Array | float
+    subjects: Array
+
+
 def predictor_variances(
     fit: Fit, covariance: Covariance, design: Design, points: Points
-) -> tuple[Array, Array]:
-    """The variance of the linear predictor, and that of the subjects it averages over."""
+) -> PredictorVariances:
     at = fit.solution.mixed
     design = with_tangents(design, fit.problem.terms, points)
-    variance = _coefficient_variance(design, covariance.root)
     unseen = sum(block.unseen for block in design.blocks) + np.zeros(design.nobs)
     averaged = sum(block.averaged for block in design.blocks) + np.zeros(design.nobs)
-    if (subject := design.subject) is not None and at is not None:
+    subject, own_effects = design.subject if at else None, np.zeros(design.nobs)
+    if subject is not None and at is not None:
         rows, own, q = subject.rows, Rows.dense(subject.values), subject.values.shape[1]
-        matrix, loadings = covariance.root @ covariance.root.T, covariance.loadings
-        assert loadings is not None
-        # A known subject's effects carry their own error, and cancel part of the population's.
-        effects = fit.scale * at.shrinkage + own_forms(loadings, matrix, q)
-        variance += rows.sandwich(effects.reshape(-1, q), own)
-        for block, span in design.parts:
-            variance -= 2 * rows.sandwich(loadings @ block.raw(matrix[span]).T, block.rows)
+        own_effects = rows.sandwich(at.shrinkage.reshape(-1, q), own)
         between = own.sandwich(at.variances.subject, own)
         unseen += between * (subject.codes == NEW_LEVEL)
         averaged += between * (subject.codes == NO_LEVEL)
-    return np.maximum(variance + fit.scale * unseen, 0), fit.scale * averaged
+
+    def variances(root: Array) -> Array:
+        found = _coefficient_variance(design, root)
+        if subject is not None and (loadings := covariance.loadings) is not None:
+            # A known subject's effects cancel part of the population's error.
+            matrix = root @ root.T
+            found += rows.sandwich(own_forms(loadings, matrix, q).reshape(-1, q), own)
+            for block, span in design.parts:
+                found -= 2 * rows.sandwich(loadings @ block.raw(matrix[span]).T, block.rows)
+        return np.asarray(np.maximum(found, 0))
+
+    # Each part with its degrees of freedom. The spread of subjects is known as well as their number
+    # allows.
+    parts = [
+        (variances(covariance.root), covariance.dof(variances)),
+        (fit.scale * own_effects, fit.dof),
+        (fit.scale * unseen, subject_dof(fit)),
+    ]
+    total = np.asarray(sum(variance for variance, _ in parts))
+    plain = not covariance.meat.doubts and subject is None
+    return PredictorVariances(
+        total, parts[0][1] if plain else pooled_dof(parts), fit.scale * averaged
+    )
 
 
 def unfounded_upper(fit: Fit, predictor: Array, half: Array) -> Array:
@@ -62,16 +100,3 @@ def unfounded_upper(fit: Fit, predictor: Array, half: Array) -> Array:
         return np.zeros(len(predictor), bool)
     typical = float(np.median(problem.offset + np.log(problem.weights)))
     return problem.family.unfounded_upper(predictor + typical, half, fit.scale)
-
-
-def observation_interval(
-    fit: Fit, predictor: Array, limits: Array, weights: Array, critical: float, alpha: float
-) -> Array:
-    """(2, rows). On each side, the mean's `limits` and the noise add in quadrature."""
-    family = fit.problem.family
-    mean = family.link.mean(predictor)
-    with np.errstate(divide="ignore", invalid="ignore", over="ignore"):
-        noise = family.noise_limits(mean, weights, fit.scale, alpha, critical)
-        return np.asarray(
-            np.clip(mean + SIDES * np.hypot(limits - mean, noise), *family.mean_range)
-        )

@@ -106,7 +106,7 @@ class Family:
         return float(self.stock.loglike(y, mean, weights, scale=max(scale, 1e-30)))
 
     def noise_limits(
-        self, mean: Array, weights: Array, scale: float, alpha: float, critical: float
+        self, mean: Array, weights: Array, scale: Array, alpha: float, critical: Array
     ) -> Array:
         """(2, rows): how far an observation may lie from a known mean, by a law with the family's
         two moments. `critical` is the t quantile that goes with `alpha`."""
@@ -124,6 +124,11 @@ class Family:
     def is_sparse(self, working_weights: Array) -> bool:
         """Whether single rows say so little that figures should average them in bins."""
         return False
+
+    def size_power(self, working_weights: Array) -> int:
+        """The power of |residual| whose mean shows the variance. The first is less swayed by
+        outliers, but holds only if the errors keep their shape as the mean changes."""
+        return 1
 
     def is_binary(self, y: Array) -> bool:
         return False

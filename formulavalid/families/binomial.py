@@ -63,7 +63,7 @@ class Binomial(Counts):
         return float(stock.loglike(y, mean, weights / trials))
 
     def noise_limits(
-        self, mean: Array, weights: Array, scale: float, alpha: float, critical: float
+        self, mean: Array, weights: Array, scale: Array, alpha: float, critical: Array
     ) -> Array:
         from scipy import stats
 

@@ -55,7 +55,7 @@ class Counts(Family):
         return float(self.stock.loglike(y, mean, weights))
 
     def noise_limits(
-        self, mean: Array, weights: Array, scale: float, alpha: float, critical: float
+        self, mean: Array, weights: Array, scale: Array, alpha: float, critical: Array
     ) -> Array:
         from scipy import stats
 
@@ -80,6 +80,10 @@ class Counts(Family):
         expected = predictor - np.log(scale)
         absurd = (expected < 0) & (half > _WIDE) & (expected + half > np.log(_RULED_OUT))
         return np.asarray(absurd & self.link.is_log)
+
+    def size_power(self, working_weights: Array) -> int:
+        # From a mean of 2 on, a count's mean deviation is within 5% of a normal's.
+        return 1 if np.quantile(working_weights, 0.1) >= 2 else 2
 
     def is_sparse(self, working_weights: Array) -> bool:
         return bool(np.median(working_weights) < _READABLE_COUNT)

@@ -19,7 +19,7 @@ class Gaussian(Family):
         return float(np.log(weights).sum() - len(y) * (np.log(2 * np.pi * variance) + 1)) / 2
 
     def noise_limits(
-        self, mean: Array, weights: Array, scale: float, alpha: float, critical: float
+        self, mean: Array, weights: Array, scale: Array, alpha: float, critical: Array
     ) -> Array:
         return np.asarray(SIDES * critical * np.sqrt(scale / weights))
 

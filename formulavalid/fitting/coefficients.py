@@ -5,11 +5,13 @@ from dataclasses import replace
 
 import numpy as np
 
+from formulavalid.design.blocks import Block
 from formulavalid.design.matrix import Design
 from formulavalid.fitting.fit import Fit
 from formulavalid.fitting.identifiability import Separated, Unidentified
 from formulavalid.fitting.least_squares import least_squares
 from formulavalid.fitting.mixed.likelihood import Variances
+from formulavalid.fitting.noise import Noise
 from formulavalid.fitting.problem import Problem
 from formulavalid.fitting.solution import Solution
 from formulavalid.numerics.arrays import Array
@@ -17,6 +19,19 @@ from formulavalid.numerics.arrays import Array
 _ITERATIONS = 100
 # A row's variance once its mean has run to 0, or its probability to 1.
 _VANISHED = 1e-6
+
+
+def _whitened(
+    noise: Noise, design: Design, y: Array, weights: Array
+) -> tuple[Design, Array, Array]:
+    """The same model with independent errors. Each subject is a series, so keeps its own rows."""
+    if noise.correlation is None:
+        return design, y, noise.precision(weights)
+    blocks = tuple(Block.dense(noise.whiten(block.to_array(), weights)) for block in design.blocks)
+    subject = design.subject and replace(
+        design.subject, values=noise.whiten(design.subject.values, weights)
+    )
+    return Design(blocks, subject), noise.whiten(y[:, None], weights)[:, 0], np.ones(len(y))
 
 
 def solve_linear(
@@ -33,11 +48,13 @@ def solve_linear(
     from formulavalid.fitting.mixed.model import PenalizedMixedLM
 
     previous: Variances | None = like.mixed.variances if like and like.mixed else None
-    model = PenalizedMixedLM(problem, design, y, weights)
+    model = PenalizedMixedLM(problem, *_whitened(problem.noise, design, y, weights))
     results = model.fit(start_params=previous, do_cg=search)
     at, coef = model.optimum, model.optimum.coef + model.sums.shift
     effects = at.effects if design.subject else None
-    return Solution(design, y, weights, coef, at.coef_root, at, results, effects, model.converged)
+    return Solution(
+        design, y, weights, coef, at.coef_root, at, results, effects, model.converged, problem.noise
+    )
 
 
 def _deviance(problem: Problem, predictor: Array) -> float:

@@ -48,6 +48,11 @@ class Fit:
         return max(len(self.problem.y) - self.edf, 0.0)
 
     @property
+    def dof(self) -> float:
+        """The degrees of freedom of `scale`."""
+        return np.inf if self.problem.scale_is_known else self.df_resid
+
+    @property
     def is_saturated(self) -> bool:
         """Whether less than one residual is left, too little to tell the errors' size."""
         return self.df_resid < 1 - 1e-6
@@ -63,7 +68,10 @@ class Fit:
             return np.nan
         if self.solution.mixed is not None and not given:
             return self.solution.mixed.scale
-        return max(self.solution.rss / self.df_resid, low)
+        solution = self.solution
+        resid = solution.noise.whiten(solution.resid[:, None], solution.weights) if given else None
+        rss = solution.rss if resid is None else float(np.sum(resid**2))
+        return max(rss / self.df_resid, low)
 
     @cached_property
     def floor(self) -> float:

@@ -10,6 +10,7 @@ from formulavalid.data.formula.variables import Points
 from formulavalid.design.ordinary import Ordinary
 from formulavalid.design.term import Term
 from formulavalid.families.base import Family
+from formulavalid.fitting.noise import PLAIN, Noise
 from formulavalid.numerics.arrays import Array
 
 Kind = TypeVar("Kind", bound=Term)
@@ -19,7 +20,8 @@ Kind = TypeVar("Kind", bound=Term)
 class Problem:
     """`terms[0]` holds the ordinary terms. The dispersion is kept within `scale_bounds`.
 
-    A binomial `y` is a proportion, and its `trials` are a factor of the `weights`.
+    A binomial `y` is a proportion, and its `trials` are a factor of the `weights`. A mixed model
+    is fitted by generalised least squares under `noise`.
     """
 
     y: Array
@@ -32,6 +34,7 @@ class Problem:
     clusters: Array | None = None
     reml: bool = True
     trials: Array | float = 1.0
+    noise: Noise = PLAIN
 
     @property
     def ordinary(self) -> Ordinary:

@@ -9,9 +9,11 @@ import numpy as np
 from formulavalid.design.blocks import Block
 from formulavalid.design.matrix import Design
 from formulavalid.fitting.mixed.likelihood import Evaluation
+from formulavalid.fitting.noise import PLAIN, Noise
 from formulavalid.numerics.arrays import Array
 from formulavalid.numerics.linalg import chunks, row_squares
-from formulavalid.numerics.subject_blocks import per_subject
+from formulavalid.numerics.rows import Rows
+from formulavalid.numerics.subject_blocks import Between, per_subject, to_dense
 
 if TYPE_CHECKING:
     from statsmodels.regression.mixed_linear_model import MixedLMResultsWrapper
@@ -34,13 +36,7 @@ class Solution:
     mixedlm: "MixedLMResultsWrapper | None" = None
     effects: Array | None = None
     converged: bool = True
-
-    @classmethod
-    def from_basis(cls, basis: Array, resid: Array, weights: Array) -> "Solution":
-        """The fit of a weighted, orthonormal `basis` to a weighted `resid` orthogonal to it."""
-        root_w, size = np.sqrt(weights), basis.shape[1]
-        design = Design((Block.dense(basis / root_w[:, None]),))
-        return cls(design, resid / root_w, weights, np.zeros(size), np.eye(size))
+    noise: Noise = PLAIN
 
     def predict(self, design: Design) -> Array:
         predictor = design.dot(self.coef)
@@ -73,19 +69,42 @@ class Solution:
     def edf(self) -> float:
         return float(self.column_edf.sum()) + (self.mixed.subject_edf if self.mixed else 0.0)
 
-    def leverage(self) -> Array:
-        """Each row's, leaving aside subjects' own effects."""
+    def leverage(self, loadings: Between | None = None) -> Array:
+        """Each row's, as if the rows were uncorrelated."""
         parts = chunks(len(self.y), len(self.coef))
-        squares = [row_squares(self.design.to_array(rows) @ self.root) for rows in parts]
-        return np.asarray(self.weights * np.concatenate(squares))
+        squares = np.concatenate(
+            [row_squares(self.net_columns(rows, loadings) @ self.root) for rows in parts]
+        )
+        if (subject := self.design.subject) is not None and self.mixed is not None:
+            shrinkage = self.mixed.shrinkage.reshape(-1, subject.values.shape[1])
+            squares += subject.rows.sandwich(shrinkage, Rows.dense(subject.values))
+        return np.asarray(self.noise.precision(self.weights) * squares)
+
+    def net_columns(
+        self, rows: Array | slice = slice(None), loadings: Between | None = None
+    ) -> Array:
+        """The design, less what the subjects' own effects take up of each column."""
+        columns, subject = self.design.to_array(rows), self.design.subject
+        if subject is None or self.mixed is None:
+            return columns
+        loadings = self.mixed.loadings if loadings is None else loadings
+        return np.asarray(columns - subject.rows.take(rows).dot(to_dense(loadings)))
+
+    def weighted(self, other: Block) -> tuple[Block, Array]:
+        """Columns and weights whose product is the inverse covariance of the errors times
+        `other`."""
+        if self.noise.correlation is None:
+            return other, self.noise.precision(self.weights)
+        return Block.dense(self.noise.solve(other.to_array(), self.weights)), np.ones(len(self.y))
 
     def overlap(self, other: Block) -> tuple[Array, Array | None]:
         """New columns against this model: their cross-products with its whitened coefficients,
         and with the subjects' columns."""
-        cross, subject = self.design.cross(other, self.weights), self.design.subject
+        other, weights = self.weighted(other)
+        cross, subject = self.design.cross(other, weights), self.design.subject
         if subject is None or self.mixed is None:
             return self.root.T @ cross, None
-        between = Block(subject.rows).cross(other, self.weights)
+        between = Block(subject.rows).cross(other, weights)
         return self.root.T @ (cross - self.mixed.loadings.T @ between), between
 
     def explained_gram(self, whitened: Array, between: Array | None) -> Array:

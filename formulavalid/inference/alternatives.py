@@ -1,4 +1,4 @@
-"""Kinds of departure from a null model, each with its way of pooling squared scores."""
+"""Kinds of departure from a null model, each with its likelihood ratio."""
 
 from collections.abc import Callable
 from dataclasses import dataclass
@@ -6,7 +6,8 @@ from dataclasses import dataclass
 import numpy as np
 
 from formulavalid.design.blocks import Block
-from formulavalid.inference.null_model import Directions, NullModel, block_columns
+from formulavalid.inference.directions import Directions
+from formulavalid.inference.null_model import NullModel
 from formulavalid.numerics import spectral
 from formulavalid.numerics.arrays import Array
 from formulavalid.numerics.linalg import independent, invert_upper, upper_factor
@@ -15,15 +16,24 @@ from formulavalid.numerics.subject_blocks import square_root
 
 @dataclass(frozen=True)
 class Alternative:
-    """Unit `directions`, and `pool`, which turns (resamples, directions) of t² into statistics."""
+    """Unit `directions`, and the `ratio` that they give: twice the gain in log likelihood.
+
+    Its arguments are the share of the residual sum of squares along each direction, (resamples,
+    directions), and the residuals' degrees of freedom.
+    """
 
     directions: Directions
-    pool: Callable[[Array], Array]
+    ratio: Callable[[Array, float], Array]
+
+
+def ratio_of(explained: Array, dof: float) -> Array:
+    """For a share of the residual sum of squares that free coefficients explain."""
+    return np.asarray(-dof * np.log1p(-np.minimum(explained, 1 - 1e-16)))
 
 
 def free_columns(null: NullModel, columns: Array) -> Alternative:
-    """Unpenalised columns: the sum of their t², after Gram–Schmidt."""
-    directions = Directions(null, lambda rows: columns[rows], columns.shape[1])
+    """Unpenalised columns. Only the space that they span matters."""
+    directions = Directions(null, Block.dense(columns))
     gram = directions.gram()
     outside = np.diag(gram) > 1e-16 * directions.raw_squares
     unit = np.sqrt(np.where(outside, np.diag(gram), np.inf))
@@ -31,15 +41,21 @@ def free_columns(null: NullModel, columns: Array) -> Alternative:
     kept = independent(upper, 1e-6)
     inverse = invert_upper(upper_factor(upper[:, kept]))
     directions.combine(np.diag(1 / unit)[:, kept] @ inverse)
-    return Alternative(directions, lambda squares: squares.sum(axis=1))
+    return Alternative(directions, lambda shares, dof: ratio_of(shares.sum(axis=1), dof))
 
 
 def random_columns(null: NullModel, block: Block) -> Alternative:
-    """Random effects of unknown size: their likelihood ratio, with t² for each z².
+    """Random effects of unknown size, over whose logarithm the likelihood is averaged.
 
-    Taking the best size makes the test as alert to fine wiggles as to a broad bend.
+    Leaving the size open makes the test as alert to fine wiggles as to a broad bend.
     """
-    directions = Directions(null, block_columns(block), block.width)
-    values = directions.diagonalise()
-    shares, log_dets = spectral.profile(values, spectral.ratio_grid(values, 0.5))
-    return Alternative(directions, lambda squares: (squares @ shares.T - log_dets).max(axis=1))
+    directions = Directions(null, block)
+    values = directions.diagonalise(max(2 * null.dof // 3, 1))  # The rest show the errors' size.
+    profile = spectral.profile(values, spectral.ratio_grid(values, 0.5))
+
+    def ratio(shares: Array, dof: float) -> Array:
+        halves = spectral.likelihood_ratio(shares, 1.0, dof, *profile) / 2
+        best = halves.max(axis=1)
+        return np.asarray(2 * (best + np.log(np.mean(np.exp(halves - best[:, None]), axis=1))))
+
+    return Alternative(directions, ratio)

@@ -8,7 +8,8 @@ import numpy as np
 from formulavalid.dependence.error_model import ErrorModel
 from formulavalid.design.blocks import Block
 from formulavalid.design.term import Term
-from formulavalid.inference.null_model import Directions, NullModel, block_columns
+from formulavalid.inference.directions import Directions
+from formulavalid.inference.null_model import NullModel
 from formulavalid.inference.resampling import Settings, monte_carlo
 from formulavalid.inference.result import Inapplicable, TestResult
 from formulavalid.numerics import spectral
@@ -67,7 +68,7 @@ class Refit:
     def test(self, resid: Array, words: str, settings: Settings) -> TestResult:
         """Permute `resid`, the simple function's residuals in the order of the data."""
         null = self.linear
-        resid = null.whitened(lambda rows: resid[rows, None])[:, 0]
+        resid = null.whitened(resid[:, None])[:, 0]
         total = float(resid @ resid)
         if null.dof < 1:
             raise Inapplicable("The complex model leaves no residual degrees of freedom.")
@@ -105,8 +106,8 @@ class PenalisedRefit(Refit):
 
     def __init__(self, errors: ErrorModel, term: Term, penalised: Block) -> None:
         super().__init__(errors, [term], [term.fixed_columns(errors.fit.problem.points)])
-        self._directions = Directions(self.linear, block_columns(penalised), penalised.width)
-        values = self._directions.diagonalise()
+        self._directions = Directions(self.linear, penalised)
+        values = self._directions.diagonalise(self.linear.dof)
         self._profile = spectral.profile(values, spectral.ratio_grid(values))
         self.note = "Q is the REML criterion, on the RSS scale."
 

@@ -1,8 +1,9 @@
 """What a test gives."""
 
 import math
+from collections.abc import Hashable
 from dataclasses import dataclass, field
-from typing import TypeAlias
+from typing import Literal, TypeAlias
 
 import numpy as np
 
@@ -11,6 +12,7 @@ from formulavalid.reporting import formats
 from formulavalid.reporting.references import Reference
 
 Detail: TypeAlias = float | int | bool | str
+Conclusion: TypeAlias = Literal["supported", "inconclusive", "not supported"]
 
 
 class Inapplicable(Exception):
@@ -37,6 +39,11 @@ class TestResult:
         How the test was done, for a methods paragraph.
     details : dict
         Further numbers particular to the test.
+    conclusion : {"supported", "inconclusive", "not supported"} or None
+        A deciding test's. "inconclusive" means that these data cannot tell the shape from serial
+        correlation, a few rows or a few subjects, or that the test could not be run.
+    influential : tuple
+        The labels of the few rows on which a deciding test's finding hangs, if it does.
     """
 
     __test__ = False  # Not for pytest to collect.
@@ -58,6 +65,14 @@ class TestResult:
     classical: bool = False
     # Its null already has some of the shape, such as all breaks but the last.
     about_last: bool = False
+    conclusion: Conclusion | None = None
+    # Where this test did not reject: the p-value for independent normal errors of equal variance,
+    # and the share of the simpler model's residual sum of squares that the shape explains.
+    textbook_pvalue: float = math.nan
+    explained: float = math.nan
+    # What the test would support, such as "a break in age".
+    claim: str = ""
+    influential: tuple[Hashable, ...] = ()
 
     @classmethod
     def exact_fit(cls, null: str) -> "TestResult":

@@ -7,7 +7,7 @@ from dataclasses import dataclass, field
 import pandas as pd
 
 from formulavalid.errors import FormulaValidError, listing, suggestion
-from formulavalid.inference.result import TestResult
+from formulavalid.inference.result import Conclusion, TestResult
 from formulavalid.inference.section import resampling_note, test_blocks, test_frame, test_methods
 from formulavalid.reporting.analysis import analysis
 from formulavalid.reporting.blocks import Element, Verdict
@@ -75,14 +75,23 @@ class Validation:
     @property
     def pvalue(self) -> float:
         """The deciding test's p-value, where one term is tested."""
+        return self._deciding("pvalue").pvalue
+
+    @property
+    def conclusion(self) -> Conclusion | None:
+        """Where one term is tested: "supported", "inconclusive" or "not supported"."""
+        return self._deciding("conclusion").conclusion
+
+    def _deciding(self, wanted: str) -> TestResult:
         deciding = [result for result in self.results if result.deciding] or self.results
         if len(deciding) != 1:
             tested = listing(f"{result.term}: {result.name}" for result in deciding)
             raise FormulaValidError(
-                f"There is no single deciding p-value ({tested or 'no term was tested'}). "
-                "Use validation[term, test].pvalue, or .table."
+                f"There is no single deciding {wanted.replace('pvalue', 'p-value')} "
+                f"({tested or 'no term was tested'}). "
+                f"Use validation[term, test].{wanted}, or .table."
             )
-        return deciding[0].pvalue
+        return deciding[0]
 
     def __getitem__(self, key: str | tuple[str, str]) -> TestResult:
         term, name = key if isinstance(key, tuple) else (None, key)

@@ -1,47 +1,15 @@
-"""Wald inference: the coefficients' covariance, and the intervals and p-values from it."""
-
-from dataclasses import dataclass, replace
+"""Wald inference: intervals and p-values from the coefficients' covariance."""
 
 import numpy as np
 import pandas as pd
 from scipy import special
 
-from formulavalid.data.formula.variables import Points
-from formulavalid.dependence.error_model import ErrorModel
-from formulavalid.design.blocks import Block
-from formulavalid.design.matrix import Design
-from formulavalid.design.term import Term
 from formulavalid.errors import probability
 from formulavalid.fitting.fit import Fit
-from formulavalid.fitting.solution import Solution
-from formulavalid.numerics import spectral
+from formulavalid.inference.covariance import Covariance, t_quantile
+from formulavalid.inference.result import Inapplicable, TestResult
 from formulavalid.numerics.arrays import Array
-from formulavalid.numerics.linalg import row_squares
-from formulavalid.numerics.subject_blocks import Between, per_subject, square_root, to_dense
-from formulavalid.reporting.references import Method
-
-
-@dataclass(frozen=True)
-class Covariance:
-    """The covariance is root @ root.T, over the coefficients and then one tangent per break.
-
-    `model_root` is the same under the model's own error assumptions, and `loadings` says how
-    the subjects' effects respond to those coefficients. `method` is None for the textbook's.
-    """
-
-    root: Array
-    model_root: Array
-    dof: float
-    description: str = "model-based"
-    loadings: Between | None = None
-    method: Method | None = None
-
-    def critical(self, alpha: float) -> float:
-        return float(-special.stdtrit(self.dof, alpha / 2))
-
-    def errors(self, contrasts: Array) -> Array:
-        """Standard errors of combinations (rows) of the leading coefficients."""
-        return np.sqrt(row_squares(contrasts @ self.root[: contrasts.shape[1]]))
+from formulavalid.numerics.linalg import invert_upper, upper_factor
 
 
 def wald_table(fit: Fit, covariance: Covariance, contrasts: Array, alpha: float) -> pd.DataFrame:
@@ -49,9 +17,10 @@ def wald_table(fit: Fit, covariance: Covariance, contrasts: Array, alpha: float)
     estimate = contrasts[:, : len(fit.solution.coef)] @ fit.solution.coef
     se = covariance.errors(contrasts)
     statistic = t_ratio(fit.beyond_rounding(contrasts), se)
-    half = covariance.critical(probability("alpha", alpha)) * se
+    dof = covariance.dof(contrasts)
+    half = t_quantile(dof, probability("alpha", alpha)) * se
     columns = {"estimate": estimate, "se": se, "statistic": statistic}
-    columns["pvalue"] = 2 * special.stdtr(covariance.dof, -np.abs(statistic))
+    columns["pvalue"] = 2 * special.stdtr(dof, -np.abs(statistic))
     return pd.DataFrame(columns | {"lower": estimate - half, "upper": estimate + half})
 
 
@@ -61,47 +30,35 @@ def t_ratio(estimates: Array, errors: Array) -> Array:
         return np.where((estimates == 0) & ~np.isnan(errors), 0.0, estimates / errors)
 
 
-def with_tangents(design: Design, terms: tuple[Term, ...], points: Points) -> Design:
-    found = [columns for term in terms if (columns := term.tangents(points)) is not None]
-    return design.with_block(Block.dense(np.hstack(found))) if found else design
+def wald_test(fit: Fit, covariance: Covariance, contrasts: Array, words: str) -> TestResult:
+    """Test that all the `contrasts` are zero, by Hotelling's T² on their mean degrees of freedom.
 
-
-def _linearised(fit: Fit) -> tuple[Solution, Between | None]:
-    """The solution with the breaks' tangents as further columns, by bordering its inverse."""
-    solution, at = fit.solution, fit.solution.mixed
-    loadings = at.loadings if at and solution.design.subject else None
-    design = with_tangents(solution.design, fit.problem.terms, fit.problem.points)
-    if design is solution.design:
-        return solution, loadings
-    tangents = design.blocks[-1]
-    whitened, between = solution.overlap(tangents)
-    gram = tangents.cross(tangents, solution.weights)
-    rest = gram - solution.explained_gram(whitened, between)
-    values, vectors = spectral.directions(rest, 1e3 * gram.max())
-    own = vectors / np.sqrt(values)
-    root = np.block(
-        [
-            [solution.root, -solution.root @ whitened @ own],
-            [np.zeros((len(own), len(whitened))), own],
-        ]
+    It does not depend on their order or basis, and for one is the t-test of `wald_table`.
+    """
+    estimates, count = fit.beyond_rounding(contrasts), len(contrasts)
+    if fit.is_saturated:
+        raise Inapplicable("The model leaves no residual degrees of freedom.")
+    if fit.is_exact:
+        return TestResult(words, np.inf, 0.0) if estimates.any() else TestResult.exact_fit(words)
+    model, robust = (
+        contrasts @ root[: contrasts.shape[1]] for root in (covariance.model_root, covariance.root)
     )
-    if at and between is not None:
-        loadings = np.hstack([to_dense(at.loadings), per_subject(at.shrinkage, between)])
-    return replace(solution, design=design, root=root), loadings
-
-
-def covariance_of(errors: ErrorModel, guarded: bool = False) -> Covariance:
-    """The covariance under an error model, with each estimated break as one more parameter."""
-    fit = errors.fit
-    linear, loadings = _linearised(fit)
-    dof = np.inf if fit.problem.scale_is_known else fit.df_resid
-    root = linear.root * np.sqrt(fit.scale)
-    if fit.is_exact or fit.is_saturated or (found := errors.sandwich(linear, guarded)) is None:
-        return Covariance(root, root, dof, loadings=loadings)
-    meat = found.meat
-    if (at := fit.solution.mixed) is not None:
-        # The penalty's share of the Bayesian covariance stays as it is.
-        prior = (linear.root[: len(at.scaled_coef)] / at.stretch[:-1, None])[at.products.penalised]
-        meat = meat + fit.scale * prior.T @ prior
-    robust = linear.root @ square_root(meat)
-    return Covariance(robust, root, found.dof or dof, found.description, loadings, found.method)
+    whitening = invert_upper(upper_factor(model.T)).T
+    axes, sizes, _ = np.linalg.svd(whitening @ robust, full_matrices=False)
+    mixture = axes.T @ whitening
+    dof = min(1 / float(np.mean(1e-12 + 1 / np.asarray(covariance.dof(mixture @ contrasts)))), 1e9)
+    # A sandwich estimates the whole matrix, and a model only its size.
+    left = dof - (count - 1) * covariance.meat.is_sandwich
+    if left < 1 or sizes[-1] < 1e-7 * sizes[0]:
+        raise Inapplicable("There are too few clusters to test so many parameters at once.")
+    statistic = float(np.mean((mixture @ estimates / sizes) ** 2)) * left / dof
+    squares = float(np.sum((whitening @ estimates) ** 2))
+    textbook = float(special.fdtrc(count, min(fit.dof, 1e9), squares / count))
+    pvalue = float(special.fdtrc(count, left, statistic))
+    return TestResult(
+        words,
+        statistic,
+        pvalue,
+        textbook_pvalue=textbook,
+        explained=squares / (squares + fit.df_resid),
+    )

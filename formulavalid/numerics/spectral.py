@@ -35,7 +35,7 @@ def profile(eigenvalues: Array, ratios: Array) -> tuple[Array, Array]:
 
 
 def likelihood_ratio(
-    squares: Array, total: Array | float, dof: int, shares: Array, log_dets: Array
+    squares: Array, total: Array | float, dof: float, shares: Array, log_dets: Array
 ) -> Array:
     """Twice the gain in restricted log likelihood at each ratio, for rows of z² in `squares`."""
     left = 1 - (squares / np.reshape(total, (-1, 1))) @ shares.T

@@ -5,6 +5,10 @@ from enum import StrEnum
 
 
 class Reference(StrEnum):
+    BELL = (
+        "Bell RM, McCaffrey DF (2002). Bias reduction in standard errors for linear regression "
+        "with multi-stage samples. Survey Methodology 28, 169–181."
+    )
     CRAINICEANU = (
         "Crainiceanu CM, Ruppert D (2004). Likelihood ratio tests in linear mixed models with one"
         " variance component. J R Stat Soc B 66, 165–185."
@@ -25,10 +29,6 @@ class Reference(StrEnum):
     HUDSON = (
         "Hudson DJ (1966). Fitting segmented curves whose join points have to be estimated. J Am "
         "Stat Assoc 61, 1097–1129."
-    )
-    KIM = (
-        "Kim HJ, Fay MP, Feuer EJ, Midthune DN (2000). Permutation tests for joinpoint regression"
-        " with applications to cancer rates. Statistics in Medicine 19, 335–351."
     )
     MACKINNON = (
         "MacKinnon JG, White H (1985). Some heteroskedasticity-consistent covariance matrix "

@@ -4,6 +4,7 @@ from collections.abc import Callable
 from dataclasses import dataclass, field
 from typing import TYPE_CHECKING, Generic, TypeVar
 
+from formulavalid.dependence.error_model import ErrorModel
 from formulavalid.design.term import Term
 from formulavalid.effects.findings import Findings
 from formulavalid.effects.fitted_term import FittedTerm
@@ -32,17 +33,14 @@ class Section(Generic[AnyFitted]):
     methods: Callable[[AnyFitted], Method]
 
 
-def _unchanged(fit: Fit, alpha: float = 0.0) -> Fit:
-    return fit
-
-
 @dataclass(frozen=True)
 class TermKind(Generic[AnyFitted]):
     """Everything that is particular to terms of the class `term`.
 
     A first fit has the terms as they were built. Each kind may then `place` its non-linear
     parameters, `resize` its bases, and `select` among its sizes by tests at a level alpha. All
-    kinds take one of these steps before any takes the next.
+    kinds take one of these steps before any takes the next. The first two are taken again if
+    the model is refitted under its errors, which are estimated from the `pilot` of a fit.
     """
 
     term: type[Term]
@@ -51,9 +49,10 @@ class TermKind(Generic[AnyFitted]):
     tests: tuple[Test[AnyFitted], ...]
     section: Section[AnyFitted]
     nesting: Nesting = field(default_factory=Nesting)
-    place: Callable[[Fit], Fit] = _unchanged
-    resize: Callable[[Fit], Fit] = _unchanged
-    select: Callable[[Fit, float], Fit] = _unchanged
+    place: Callable[[Fit], Fit] = lambda fit: fit
+    resize: Callable[[Fit], Fit] = lambda fit: fit
+    pilot: Callable[[Fit], Fit] = lambda fit: fit
+    select: Callable[[ErrorModel, float], ErrorModel] = lambda errors, alpha: errors
 
 
 @dataclass(frozen=True)

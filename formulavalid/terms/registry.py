@@ -2,6 +2,9 @@
 
 from typing import Any, TypeAlias, cast
 
+from formulavalid.dependence.error_model import ErrorModel, refitted
+from formulavalid.dependence.request import ErrorRequest
+from formulavalid.dependence.rows import RowStructure
 from formulavalid.design.term import Term
 from formulavalid.effects.fitted_model import FittedModel
 from formulavalid.effects.fitted_term import FittedTerm
@@ -45,13 +48,28 @@ def fitted_terms(model: FittedModel) -> list[FittedTerm[Term]]:
     return [kind_of(term).fitted(model, term) for term in model.fit.problem.terms[1:]]
 
 
-def fit_terms(problem: Problem, alpha: float) -> Fit:
-    """Fit the problem, with each kind of term taking its steps."""
-    fit = fit_coefficients(problem)
+def _shaped(fit: Fit) -> Fit:
     for kind in KINDS:
         fit = kind.place(fit)
     for kind in KINDS:
         fit = kind.resize(fit)
-    for kind in KINDS:
-        fit = kind.select(fit, alpha)
     return fit
+
+
+def _pilot(fit: Fit) -> Fit:
+    for kind in KINDS:
+        fit = kind.pilot(fit)
+    return fit
+
+
+def fit_terms(problem: Problem, request: ErrorRequest, alpha: float) -> ErrorModel:
+    """Fit the problem and settle its error model, with each kind of term taking its steps."""
+
+    rows = RowStructure(problem, request.time)
+    errors = ErrorModel(_shaped(fit_coefficients(problem)), request, rows, pilot=_pilot)
+    errors = refitted(errors) if problem.is_mixed else errors
+    if not errors.fit.problem.noise.is_plain:
+        errors = errors.of(_shaped(errors.fit))
+    for kind in KINDS:
+        errors = kind.select(errors, alpha)
+    return errors

@@ -24,13 +24,13 @@ def test_sweden(shared):
     rates = result.predict({"age": [20, 40, 65, 90], "year": [1950, 1970, 1990, 1999]}, exposure=1)
     assert_allclose(np.log(rates), [-6.51778, -6.05963, -3.94014, -1.45642], atol=1e-3)
     assert_allclose([result.edf, result.deviance], [127.07, 5505.87], rtol=1e-4)
-    dispersed = fv.fit(formula, data, **COUNTS)
+    dispersed = fv.fit(formula, data, **COUNTS, cov_type="nonrobust")
     assert_allclose([dispersed.scale, dispersed.edf], [1.20, 120.0], rtol=1e-3)
 
 
 def test_england_and_wales_to_2050(shared):
     data = pd.read_csv(shared / "ew_male_mortality.csv")
-    result = fv.fit("deaths ~ ps(age, year, k=(20, 12))", data, **COUNTS)
+    result = fv.fit("deaths ~ ps(age, year, k=(20, 12))", data, **COUNTS, cov_type="nonrobust")
     frame = result.forecast({"age": 65, "year": range(2011, 2051)})
     errors = frame["mean_se"] / frame["mean"]
     assert errors.is_monotonic_increasing and 0.6 < errors.iloc[-1] < 0.8
@@ -82,7 +82,7 @@ def test_pensioners(shared):
     ],
 )
 def test_a_known_break_against_glm(response, ours, theirs):
-    result = fv.fit(f"{response} ~ z + pwl(x, at=[4])", DATA, **ours)
+    result = fv.fit(f"{response} ~ z + pwl(x, at=[4])", DATA, **ours, cov_type="nonrobust")
     glm = smf.glm(f"{response} ~ z + np.minimum(x, 4) + np.maximum(x - 4, 0)", DATA, **theirs).fit(
         tol=1e-13
     )
@@ -157,7 +157,7 @@ def test_the_deviance_table():
 def test_a_curves_forecast_is_the_fit_on_extended_knots(rng, order):
     x, future = np.linspace(0, 10, 80), np.array([-2, 11, 15.0])
     y = np.sin(x) + rng.normal(0, 0.2, 80)
-    result = fv.fit(f"y ~ ps(x, k=13, order={order})", {"x": x, "y": y})
+    result = fv.fit(f"y ~ ps(x, k=13, order={order})", {"x": x, "y": y}, cov_type="nonrobust")
     spline = BSpline(-0.01 + 1.002 * np.arange(-6, 20), np.eye(22), 3)
     differences = np.diff(np.eye(22), order, axis=0)
     inverse = np.linalg.inv(

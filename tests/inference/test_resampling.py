@@ -1,15 +1,15 @@
-"""Permutation and sign-flip tests, against enumeration."""
+"""Resampling tests, against enumeration."""
 
-from itertools import permutations, product
+from itertools import permutations
 
 import numpy as np
 import pandas as pd
 import pytest
 from numpy.testing import assert_allclose, assert_array_equal
-from scipy import stats
+from scipy import linalg, stats
 
 import formulavalid as fv
-from formulavalid.inference import null_model
+from formulavalid.inference import directions, null_draws
 from formulavalid.inference.resampling import Settings
 from formulavalid.numerics import draws
 from tests import oracles
@@ -47,37 +47,47 @@ def test_the_papers_tests_against_all_permutations(grid):
         assert_estimates(validation[name], np.mean(every <= result.ssr * (1 + 1e-7)))
 
 
-@pytest.mark.parametrize("clustered", [False, True])
-def test_robust_line_against_all_sign_patterns(rng, clustered):
-    units = np.repeat(np.arange(10), 3) if clustered else np.arange(12)
-    x = rng.uniform(0, 10, len(units)).round(1)
-    z = rng.normal(size=len(units))
-    w = rng.uniform(1, 2, len(units))
-    y, root = np.minimum(x, 5) + rng.normal(size=len(x)), np.sqrt(w)
-    result = fv.fit(
-        "y ~ pwl(x, min_size=3) + z",
-        {"x": x, "y": y, "z": z},
-        weights=w,
-        cluster=units if clustered else None,
-    )
-    null = np.column_stack([x**0, x, z]) * root[:, None]
+def hinge_ratio(x, z, w, y):
+    """The projection off the null model, and the largest likelihood ratio of any hinge."""
+    root = np.sqrt(w)[:, None]
+    null = np.column_stack([x**0, x, z]) * root
     rest = np.eye(len(x)) - null @ np.linalg.pinv(null)
     knots = [at for at in np.unique(x) if oracles.allowed(x, [at], 3)]
-    columns = rest @ (np.maximum(x[:, None] - knots, 0) * root[:, None])
-    member = np.eye(units.max() + 1)[units]
+    columns = rest @ (np.maximum(x[:, None] - knots, 0) * root)
+    columns /= np.linalg.norm(columns, axis=0)
 
-    def statistic(resid):
-        scores = member.T @ (columns * resid[:, None])
-        return np.max(scores.sum(axis=0) ** 2 / np.sum(scores**2, axis=0))
+    def ratio(samples):
+        shares = (samples @ columns) ** 2 / np.sum((samples @ rest) ** 2, axis=-1, keepdims=True)
+        return -(len(x) - 3) * np.log1p(-shares.max(axis=-1))
 
-    resid = rest @ (y * root)
-    patterns = product((-1, 1), repeat=member.shape[1])
-    every = np.array(
-        [statistic(rest @ (member @ signs * resid / np.sqrt(np.diag(rest)))) for signs in patterns]
-    )
+    return rest, rest @ (y * root[:, 0]), ratio
+
+
+def test_robust_line_against_all_permutations(rng):
+    x, z, w = np.array([0, 1, 2.5, 3, 4.2, 7, 8, 9.5]), rng.normal(size=8), rng.uniform(1, 2, 8)
+    y = np.minimum(x, 5) + rng.normal(size=8)
+    rest, resid, ratio = hinge_ratio(x, z, w, y)
+    pool = resid / np.sqrt(np.diag(rest))
+    every = ratio(np.array(list(permutations(pool - pool.mean()))))
+    result = fv.fit("y ~ pwl(x, min_size=3) + z", {"x": x, "y": y, "z": z}, weights=w)
     test = result.validate(["robust_line"], MANY, rng=0)["robust_line"]
-    assert_allclose(test.statistic, statistic(resid))
-    assert_estimates(test, np.mean(every >= statistic(resid)))
+    assert_allclose(test.statistic, ratio(resid))
+    assert_estimates(test, np.mean(every >= ratio(resid)))
+
+
+def test_robust_line_against_a_wild_cluster_bootstrap_by_hand(rng):
+    units = np.repeat(np.arange(10), 3)
+    x, z, w = rng.uniform(0, 10, 30).round(1), rng.normal(size=30), rng.uniform(1, 2, 30)
+    y = np.minimum(x, 8) + rng.normal(size=30)
+    rest, resid, ratio = hinge_ratio(x, z, w, y)
+    restored = linalg.inv(linalg.sqrtm(rest * (units[:, None] == units))) @ resid
+    every = ratio(rng.normal(size=(2 * MANY, 10))[:, units] * restored)
+    result = fv.fit(
+        "y ~ pwl(x, min_size=3) + z", {"x": x, "y": y, "z": z}, weights=w, cluster=units
+    )
+    test = result.validate(["robust_line"], MANY // 10, rng=0)["robust_line"]
+    assert_allclose(test.statistic, ratio(resid))
+    assert_estimates(test, np.mean(every >= ratio(resid)))
 
 
 def test_compare_against_all_permutations():
@@ -90,24 +100,16 @@ def test_compare_against_all_permutations():
     assert_estimates(test, np.mean(every <= oracles.rss(cubic, y) * (1 + 1e-9)))
 
 
-def test_permutations_are_uniform_and_signs_are_fair():
+def test_permutations_are_uniform():
     shuffled = draws.permutations(np.arange(4.0), 5, 0, 48_000)
     counts = np.unique(shuffled.T @ [64, 16, 4, 1], return_counts=True)[1]
     assert len(counts) == 24 and stats.chisquare(counts).pvalue > 1e-3
-    signs = draws.sign_flips(np.ones(5), 0, 5, 0, 48_000)
-    assert (
-        stats.chisquare(np.unique(signs.T @ 2 ** np.arange(5), return_counts=True)[1]).pvalue > 1e-3
-    )
 
 
 def test_a_draw_depends_only_on_its_number():
     values = np.arange(30.0)
     assert_array_equal(
         draws.permutations(values, 1, 0, 150)[:, 70:], draws.permutations(values, 1, 70, 80)
-    )
-    assert_array_equal(
-        draws.sign_flips(values, 0, 1, 0, 150)[10:, 70:],
-        draws.sign_flips(values[10:], 10, 1, 70, 80),
     )
 
 
@@ -144,18 +146,30 @@ def test_a_drawn_seed_is_recorded(toy):
 
 
 @pytest.mark.parametrize("formula", ["y ~ ps(x)", "y ~ pwl(x)"])
-def test_remaking_columns_in_chunks_changes_nothing(rng, monkeypatch, formula):
-    x = np.arange(9_000.0)
-    result = fv.fit(
-        formula, {"x": x, "y": x + np.convolve(rng.normal(size=9_001), [1, 0.5], "valid")}
+def test_sparse_columns_change_nothing(rng, monkeypatch, formula):
+    x = rng.uniform(0, 10, 3_000)
+    result = fv.fit(formula, {"x": x, "y": x + rng.normal(size=3_000) * (1 + x / 5)})
+    held = result.validate(n_resamples=999, rng=0)
+    monkeypatch.setattr(directions, "_HELD_CELLS", 0)
+    sparse = result.validate(n_resamples=999, rng=0)
+    assert_allclose(sparse.table["statistic"], held.table["statistic"], atol=1e-6)
+    assert_allclose(sparse.table["pvalue"], held.table["pvalue"], atol=0.005)
+
+
+@pytest.mark.parametrize("cluster", [None, "g"])
+def test_a_normal_sum_stands_in_for_the_lighter_rows(rng, monkeypatch, cluster):
+    x = rng.lognormal(size=900)
+    data = {"x": x, "y": x + rng.standard_t(3, 900), "g": np.arange(900) // 2}
+    result = fv.fit("y ~ pwl(x)", data, cluster=cluster)
+    levels = [0.5, 0.9, 0.95]
+    whole = np.quantile(
+        result.validate(["robust_line"], rng=0)["robust_line"].null_distribution, levels
     )
-    held = result.validate(n_resamples=99, rng=0)
-    monkeypatch.setattr(null_model, "_HELD_CELLS", 0)
-    assert "serial" in held["robust_line"].note
-    numbers = ["statistic", "pvalue"]
-    assert_allclose(
-        result.validate(n_resamples=99, rng=0).table[numbers], held.table[numbers], atol=1e-7
+    monkeypatch.setattr(null_draws, "RESAMPLED_ROWS", 150)
+    part = np.quantile(
+        result.validate(["robust_line"], rng=1)["robust_line"].null_distribution, levels
     )
+    assert_allclose(part, whole, rtol=0.08)
 
 
 def test_default_resamples_fall_with_size_but_not_below_199():
@@ -164,25 +178,16 @@ def test_default_resamples_fall_with_size_but_not_below_199():
 
 
 def test_rlrt_is_the_gain_in_restricted_likelihood(mcycle):
-    result = fv.fit("accel ~ ps(times, k=20)", mcycle)
+    result = fv.fit("accel ~ ps(times, k=20)", mcycle, cov_type="nonrobust")
     at_zero, at_best = oracles.restricted_loglike(
         mcycle["accel"].to_numpy(), *result.mixed_form(), [0, 1 / result.term().lam]
     )
     assert_allclose(result.validate(["rlrt"])["rlrt"].statistic, 2 * (at_best - at_zero), atol=1e-4)
 
 
-def test_a_disagreement_is_explained():
-    x = np.linspace(0.2, 10, 100).repeat(2)
-    y = x + np.tile([1, -1], 100) * 0.1
-    y[:4] += 3
-    text = " ".join(str(fv.fit("y ~ pwl(x)", {"x": x, "y": y}).summary(rng=0)).split())
-    assert (
-        "do not support a break" in text and "assume independent errors of equal variance" in text
-    )
-
-
-def test_too_few_clusters_give_a_reason(toy):
-    with pytest.raises(fv.FormulaValidError, match="at least 6 clusters"):
-        fv.fit("y ~ pwl(x)", toy, cluster=np.arange(20) % 3)
-    validation = fv.fit("y ~ pwl(x) + ranef(g)", toy.assign(g=np.arange(20) % 3)).validate()
-    assert np.isnan(validation.pvalue) and "3 clusters are too few" in validation.verdict
+def test_a_disagreement_is_explained(rng):
+    g = np.repeat(np.arange(8), 25)
+    x = g + rng.uniform(size=200)
+    y = x + 2 * np.array([1, 1, -1, -1, 1, -1, 1, 1])[g] + rng.normal(size=200)
+    text = " ".join(str(fv.fit("y ~ pwl(x)", {"x": x, "y": y}, cluster=g).summary(rng=0)).split())
+    assert "is inconclusive" in text and "assume independent errors of equal variance" in text

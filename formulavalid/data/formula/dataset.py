@@ -17,7 +17,7 @@ from formulavalid.errors import FormulaValidError, listing
 from formulavalid.numerics.arrays import Array
 
 # The options that give one value per row.
-COLUMN_OPTIONS = ("weights", "cluster", "exposure", "offset", "trials")
+COLUMN_OPTIONS = ("weights", "cluster", "exposure", "offset", "trials", "time")
 
 
 def _given(option: str) -> str:

@@ -45,9 +45,15 @@ class Sums:
         check_rows(problem.terms, design, fixed, 1)
         constant, shift = problem.ordinary.constant, np.zeros(design.width)
         assert constant is not None
-        level = weights @ y / weights.sum()
+        # Whitening a series leaves the constant no longer a column of ones.
+        ones = design.blocks[0].dot(constant) if problem.noise.correlation else 1.0
+        level = (
+            (weights * ones) @ y / np.sum(weights * ones**2)
+            if np.ndim(ones)
+            else weights @ y / weights.sum()
+        )
         shift[: len(constant)] = level * constant
-        centred = design.with_block(Block.dense((y - level)[:, None]))
+        centred = design.with_block(Block.dense((y - level * ones)[:, None]))
         gram = centred.gram(weights)
         line = _fixed_fit(problem, design, gram, fixed)
         if gram[-1, -1] - gram[-1, fixed] @ line < 1e-6 * gram[-1, -1]:

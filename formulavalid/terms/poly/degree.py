@@ -4,6 +4,9 @@ import math
 
 import numpy as np
 
+from formulavalid.dependence.description import test_note
+from formulavalid.effects.departure import departure_sentence
+from formulavalid.fitting.nuisance import nuisance_columns
 from formulavalid.inference.resampling import Settings
 from formulavalid.inference.result import Inapplicable, TestResult
 from formulavalid.reporting import formats
@@ -30,15 +33,12 @@ def degree(fitted: FittedPolynomial, settings: Settings) -> TestResult:
         if chosen < table.testable
         else ""
     )
-    evidence = formats.p_equals(own[chosen], table.n_resamples)
+    evidence = formats.p_equals(own[chosen])
     if table.testable > 1:
-        adjusted = formats.p_equals(_adjusted(own[chosen], table))
-        bound = (
-            adjusted.replace("=", "≤")
-            if formats.is_floor(own[chosen], table.n_resamples)
-            else adjusted
+        evidence += (
+            f"; adjusted for {table.testable} degrees, "
+            f"{formats.p_equals(_adjusted(own[chosen], table))}"
         )
-        evidence += f"; adjusted for {table.testable} degrees, {bound}"
     finding = (
         f"The data support a polynomial of degree {chosen} in {x}{f', {shape}' if shape else ''} "
         f"({evidence}){higher}."
@@ -47,11 +47,21 @@ def degree(fitted: FittedPolynomial, settings: Settings) -> TestResult:
     )
     if chosen == term.degree > 1:
         finding += " That is the highest degree tried, so a higher one may be needed."
+    if pvalue > settings.alpha:
+        fit, points = fitted.fit, fitted.fit.problem.points
+        simple = [*nuisance_columns(fit, [term]), term.of_degree(lowest - 1).fixed_columns(points)]
+        finding += departure_sentence([fitted.model], np.hstack(simple), settings.alpha)
+    textbook = _adjusted(float(table.frame["pvalue"][lowest:].min()), table)
+    note = test_note(fitted.errors)
+    gain = float(table.frame["sum_sq"][lowest:].sum())
     return TestResult(
         f"{'a straight line' if lowest == 2 else 'a constant'} in {x} is enough",
         float(table.frame["F"][best]),
         pvalue,
-        note=f"Šidák's adjustment over {formats.plural(table.testable, 'degree')}.",
-        finding=f"{finding} {table.reason}".strip(),
+        note=f"Šidák's adjustment over {formats.plural(table.testable, 'degree')}. {note}".strip(),
+        finding=finding,
+        textbook_pvalue=textbook,
+        explained=gain / max(gain + fitted.fit.deviance, 1e-290),
+        claim=f"a {'curve' if lowest == 2 else 'trend'} in {x}",
         details={"degree": chosen},
     )

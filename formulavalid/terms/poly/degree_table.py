@@ -1,26 +1,24 @@
-"""The lecture's F-test of each orthogonal polynomial, with a robust test beside it."""
+"""The lecture's F-test of each orthogonal polynomial, with the error model's test beside it."""
 
 import math
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 import pandas as pd
 from scipy import special
 
+from formulavalid.dependence.description import assumption
 from formulavalid.dependence.error_model import ErrorModel
-from formulavalid.dependence.variance import unequal_variance
+from formulavalid.dependence.request import ErrorRequest
+from formulavalid.effects.fitted_model import FittedModel
 from formulavalid.fitting.coefficients import fit_coefficients
 from formulavalid.fitting.nuisance import nuisance_columns
-from formulavalid.inference.alternatives import free_columns
+from formulavalid.inference.covariance import covariance_of
 from formulavalid.inference.null_model import NullModel
-from formulavalid.inference.resampling import Settings
-from formulavalid.inference.result import Inapplicable
-from formulavalid.inference.wild import wild_test
+from formulavalid.inference.wald import t_ratio, wald_table
 from formulavalid.numerics.arrays import Array
-from formulavalid.numerics.linalg import chunks, invert_upper, triangle
+from formulavalid.numerics.linalg import invert_upper, triangle, upper_factor
 from formulavalid.terms.poly.term import Polynomial
-
-_UNEQUAL, _ENOUGH_ROWS, _FEW_ROWS = 0.05, 15, 4.0
 
 
 def sidak_level(alpha: float, tests: int) -> float:
@@ -34,7 +32,6 @@ class DegreeTable:
     frame: pd.DataFrame
     deciding: Array
     reason: str = ""
-    n_resamples: int = 0
 
     @property
     def testable(self) -> int:
@@ -62,14 +59,11 @@ class _Sequence:
             or len(fit.problem.terms) > 2
             or len(solution.coef) > term.degree + 1
         ):
-            null = NullModel(errors, [term], [])
-            self.parts = [null.basis, null.whitened(lambda rows: powers[rows])]
-            self.y, self.x = null.resid, fit.problem.points[term.x.key][null.order]
+            null = NullModel(errors, [term], [], grouped=False)
+            self.parts = [null.basis, null.whitened(powers)]
+            self.y = null.resid
         else:
-            self.parts, self.x = (
-                [*nuisance_columns(fit, [term]), powers],
-                fit.problem.points[term.x.key],
-            )
+            self.parts = [*nuisance_columns(fit, [term]), powers]
             self.root_w = None if np.all(solution.weights == 1) else np.sqrt(solution.weights)
             self.y = solution.y - np.average(solution.y, weights=solution.weights)
         upper = triangle([*self.parts, self.y[:, None]], self.root_w)
@@ -78,43 +72,6 @@ class _Sequence:
         own = self.scores[self.before :]
         self.coef = own * np.diag(self.inverse)[self.before :]
         self.rss = upper[-1, -1] ** 2 + np.append(np.cumsum(own[::-1] ** 2)[::-1], 0.0)
-
-    def robust_squares(self) -> tuple[Array, Array, Array]:
-        """Each degree's HC3 t² in its own model; its t² on the residuals of the degree below,
-        which no few rows can make large; and the top model's residuals.
-
-        Those are enlarged at high leverage, where a high degree would hide a large variance.
-        """
-        size = len(self.scores)
-        upto = np.triu(np.ones((size, size)))[:, self.before - 1 :].T
-        variances, resid = np.zeros((2, size - self.before)), np.empty(len(self.y))
-        for rows in chunks(len(self.y), size, 1 << 15):
-            columns = np.vstack([part[rows].T for part in self.parts])
-            basis, y = self.inverse.T @ columns, self.y[rows]
-            if self.root_w is not None:
-                basis, y = basis * self.root_w[rows], y * self.root_w[rows]
-            resids = y - (upto * self.scores) @ basis
-            basis *= basis
-            room = np.maximum(1 - upto[1:] @ basis, 1e-8)
-            resid[rows] = resids[-1] / np.sqrt(room[-1] * np.sqrt(room[-1]))
-            resids *= resids
-            room *= room
-            variances[1] += np.einsum("ki,ki->k", basis[self.before :], resids[:-1])
-            variances[0] += np.einsum("ki,ki->k", basis[self.before :], resids[1:] / room)
-        own, below = self.scores[self.before :] ** 2 / np.maximum(variances, 1e-290)
-        return own, below, resid
-
-
-def _resampled(errors: ErrorModel, term: Polynomial, settings: Settings) -> tuple[Array, str]:
-    """Each degree's score test against the one below, and why any is missing."""
-    powers, pvalues = errors.fit.block(term).to_array(), np.full(term.degree, np.nan)
-    for k in range(term.degree):
-        null = NullModel(errors, [term], [powers[:, :k]], term.x.key)
-        try:
-            pvalues[k] = wild_test(null, [free_columns(null, powers[:, [k]])], "", settings).pvalue
-        except Inapplicable as reason:
-            return pvalues, str(reason)
-    return pvalues, ""
 
 
 def _f_tests(
@@ -130,8 +87,19 @@ def _f_tests(
         )
 
 
-def degree_table(errors: ErrorModel, term: Polynomial) -> DegreeTable:
-    fit = errors.fit
+def _wald_pvalues(model: FittedModel, term: Polynomial) -> Array:
+    """Of each degree's coefficient in the fit of that degree, which is a combination of its own
+    and the higher ones' in the full fit."""
+    fit, span = model.fit, model.fit.span(term)
+    # With the degrees reversed, each is freed of those above it.
+    whitening = invert_upper(upper_factor(fit.solution.root[span][::-1].T)).T
+    contrasts = np.zeros((term.degree, len(fit.solution.coef)))
+    contrasts[:, span] = whitening[::-1, ::-1]
+    return np.asarray(wald_table(fit, model.covariance, contrasts, 0.05)["pvalue"])
+
+
+def degree_table(model: FittedModel, term: Polynomial) -> DegreeTable:
+    fit, errors = model.fit, model.errors
     problem, solution, degrees = fit.problem, fit.solution, np.arange(term.degree + 1)
     sequence, mean = (
         _Sequence(errors, term),
@@ -151,37 +119,10 @@ def degree_table(errors: ErrorModel, term: Polynomial) -> DegreeTable:
     scale = np.clip(pearson / np.maximum(dof, 1), *problem.scale_bounds)
     reference = np.full(len(dof), np.inf) if problem.scale_is_known else dof
     ratio, pvalues = _f_tests(sum_sq, rss, scale, reference, fit.floor)
-    robust, deciding, reason, count = np.full(len(dof), np.nan), pvalues, "", 0
-    if not problem.family.is_linear or errors.units is not None:
-        level = sidak_level(0.05, term.degree)
-        count = Settings(0, alpha=level).resamples(len(problem.y) * term.degree)
-        # The seed is fixed, so that a fit has one degree.
-        robust[1:], obstacle = _resampled(errors, term, Settings(0, count, level, stream="degree"))
-        kind = "not Gaussian" if errors.units is None else "grouped"
-        deciding = robust
-        reason = f"The data are {kind}, so the degree follows the resampled score tests."
-        if obstacle and np.isnan(robust).all():
-            reason, count = obstacle, 0
-            if problem.is_mixed and problem.clusters is None:
-                deciding = pvalues
-                reason += " So the degree follows the F-tests, which trust the model of the errors."
-    elif term.degree:
-        squares, below, resid = sequence.robust_squares()
-        certain = (rss <= fit.floor) | (dof < 1)
-        robust[1:] = np.where(
-            certain[1:], pvalues[1:], special.fdtrc(1, np.maximum(dof[1:], 1), squares)
-        )
-        if (
-            dof[-1] >= _ENOUGH_ROWS
-            and not certain[-1]
-            and unequal_variance(resid, [sequence.x]) < _UNEQUAL
-        ):
-            reason = "The variance is unequal, so the degree follows the robust (HC3) tests."
-            # HC3 fails for a bend that is fitted to a few outlying x.
-            fragile = np.append(False, below < _FEW_ROWS) & (np.arange(len(dof)) > 1)
-            deciding = np.where(fragile, np.maximum(robust, 0.05), robust)
-            if np.any(fragile & (robust <= sidak_level(0.05, term.degree))):
-                reason += " A degree whose significance rests on a few rows is passed over."
+    deciding, reason = pvalues, ""
+    if not errors.is_plain and term.degree and not (fit.is_exact or fit.is_saturated):
+        deciding = np.append(np.nan, _wald_pvalues(model, term))
+        reason = f"The degree follows the robust p, for errors that are {assumption(errors)}."
     if np.isnan(deciding[1:]).all() and not reason:
         reason = (
             "No degree has residual degrees of freedom left for a test."
@@ -195,8 +136,18 @@ def degree_table(errors: ErrorModel, term: Polynomial) -> DegreeTable:
         "df_resid": dof.astype(int),
         "F_critical": special.stdtrit(np.where(reference < 1, np.nan, reference), 0.975) ** 2,
         "pvalue": pvalues,
-        "pvalue_robust": robust,
+        "pvalue_robust": np.append(np.nan, deciding[1:]),
     } | ({} if problem.family.is_linear else {"deviance": rss})
-    return DegreeTable(
-        pd.DataFrame(columns, pd.Index(degrees, name="degree")), deciding, reason, count
-    )
+    return DegreeTable(pd.DataFrame(columns, pd.Index(degrees, name="degree")), deciding, reason)
+
+
+def hc3_pvalues(errors: ErrorModel, term: Polynomial) -> Array:
+    """Each degree's, in the fit of that degree: a second opinion where the errors seem plain."""
+    pvalues, problem = np.full(term.degree + 1, np.nan), errors.fit.problem
+    for degree in range(1, term.degree + 1):
+        fit = fit_coefficients(problem.replacing(term.of_degree(degree)), errors.fit)
+        covariance = covariance_of(replace(errors, fit=fit, request=ErrorRequest("HC3")))
+        last = np.eye(len(fit.solution.coef))[[fit.span(term).stop - 1]]
+        ratio = t_ratio(fit.beyond_rounding(last), covariance.errors(last))[0]
+        pvalues[degree] = 2 * special.stdtr(fit.dof, -abs(ratio))
+    return pvalues

@@ -3,13 +3,17 @@
 import re
 from dataclasses import replace
 from functools import cached_property
+from typing import Self
+
+import pandas as pd
 
 from formulavalid.effects.fitted_model import FittedModel
 from formulavalid.effects.fitted_term import FittedTerm, Headline
 from formulavalid.errors import whole_number
+from formulavalid.inference.conclusions import MARKED
 from formulavalid.numerics.arrays import Array
 from formulavalid.numerics.scheduling import single_threaded_blas
-from formulavalid.terms.poly.degree_table import DegreeTable, degree_table
+from formulavalid.terms.poly.degree_table import DegreeTable, degree_table, hc3_pvalues
 from formulavalid.terms.poly.powers import power_coefficients
 from formulavalid.terms.poly.term import Polynomial
 
@@ -22,7 +26,15 @@ class FittedPolynomial(FittedTerm[Polynomial]):
     @cached_property
     def tests(self) -> DegreeTable:
         with single_threaded_blas():
-            return degree_table(self.errors, self.term)
+            return degree_table(self.model, self.term)
+
+    @cached_property
+    def table(self) -> pd.DataFrame:
+        frame = self.tests.frame
+        if not self.errors.is_plain or self.errors.rows.units is not None:
+            return frame
+        with single_threaded_blas():
+            return frame.assign(pvalue_robust=hc3_pvalues(self.errors, self.term))
 
     @cached_property
     def powers(self) -> tuple[Array, Array]:
@@ -57,6 +69,11 @@ class FittedPolynomial(FittedTerm[Polynomial]):
         top = self.term.degree
         chosen = {own for own in (self.tests.degree(), self.tests.unadjusted()) if own is not None}
         return sorted({min(1, top), *chosen, top - top // 4, top})
+
+    def differs_from(self, other: Self, alpha: float) -> bool:
+        low, high = sorted((self.tests, other.tests), key=lambda tests: tests.degree(alpha) or 0)
+        top = high.degree(alpha) or 0
+        return top > (low.degree(alpha) or 0) and not low.deciding[top] <= MARKED * alpha
 
     def headline(self, alpha: float = 0.05) -> Headline:
         return {"Estimates": {"degree": self.tests.degree(alpha)}}

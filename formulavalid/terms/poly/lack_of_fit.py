@@ -17,7 +17,7 @@ def lack_of_fit(fitted: FittedPolynomial, settings: Settings) -> TestResult:
     fit, term = fitted.fit, fitted.term
     problem, solution, x = fit.problem, fit.solution, term.x.label
     words = f"a polynomial of degree {term.degree} in {x} is adequate"
-    if problem.is_mixed or fitted.errors.units is not None:
+    if problem.is_mixed or fitted.errors.rows.units is not None:
         raise Inapplicable("Pure error needs independent rows and no penalised terms.")
     levels, codes = np.unique(problem.points[term.x.key], return_inverse=True)
     if len(levels) == len(codes):
@@ -55,6 +55,8 @@ def lack_of_fit(fitted: FittedPolynomial, settings: Settings) -> TestResult:
         note=f"F on {dof:,.0f} and {pure_dof:,} degrees of freedom; assumes equal variance.",
         details={"df_lack": int(dof), "df_pure": pure_dof, "pure_error": pure},
     )
+    if not fitted.errors.is_plain:
+        return result
     verb = "shows" if result.pvalue <= settings.alpha else "shows no"
     finding = (
         f"Against repeated values of {x}, degree {term.degree} {verb} lack of fit "

@@ -6,7 +6,7 @@ import numpy as np
 
 from formulavalid.fitting.fit import Fit
 from formulavalid.fitting.parameters import constant_contrast
-from formulavalid.inference.wald import Covariance
+from formulavalid.inference.covariance import Covariance
 from formulavalid.numerics.arrays import Array
 from formulavalid.terms.poly.term import Polynomial
 

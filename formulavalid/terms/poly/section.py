@@ -4,10 +4,9 @@ from functools import partial
 
 import numpy as np
 
-from formulavalid.inference.section import pvalue_cells
 from formulavalid.reporting import formats
 from formulavalid.reporting.blocks import Element, Figure, Note, Table, each
-from formulavalid.reporting.references import Method, Reference
+from formulavalid.reporting.references import Method
 from formulavalid.terms.kind import Section
 from formulavalid.terms.poly.figures import draw_degrees, draw_polynomial
 from formulavalid.terms.poly.findings import PolynomialFindings
@@ -51,9 +50,9 @@ def _degrees(fitted: FittedPolynomial, alpha: float) -> Table:
             f"Degree {fitted.term.degree} passes through every point, so it cannot be tested."
         )
     cells = dict.fromkeys(("coef", "sum_sq", "F"), each(formats.number))
-    cells["pvalue_robust"] = pvalue_cells([tests.n_resamples] * len(tests.frame))
+    cells["pvalue_robust"] = each(formats.pvalue)
     caption = f"{words.sequential_tests} for the orthogonal polynomials"
-    return Table.of(caption, tests.frame, labels, cells, notes, [] if chosen is None else [chosen])
+    return Table.of(caption, fitted.table, labels, cells, notes, [] if chosen is None else [chosen])
 
 
 def _forecasts(fitted: FittedPolynomial) -> list[Element]:
@@ -102,22 +101,12 @@ def _methods(fitted: FittedPolynomial) -> Method:
         return Method(
             f"A polynomial of degree {fitted.term.degree} in {fitted.term.x.label} was fitted."
         )
-    kind = (
-        "an F-test"
-        if np.array_equal(tests.deciding, tests.frame["pvalue"], equal_nan=True)
-        else "a sign-flipping score test"
-        if tests.n_resamples
-        else "a robust (HC3) test (MacKinnon and White 1985)"
-    )
-    is_hc3 = not (
-        tests.n_resamples or np.array_equal(tests.deciding, tests.frame["pvalue"], equal_nan=True)
-    )
+    kind = "an F-test" if fitted.errors.is_plain else "a Wald test under the model of the errors"
     return Method(
         f"Polynomials in {fitted.term.x.label} up to degree {fitted.term.degree} were made "
         "orthogonal "
         f"on the data. Each degree was tested by {kind}, and the highest one significant at "
         "Šidák's adjusted level was chosen.",
-        (Reference.MACKINNON,) if is_hc3 else (),
     )
 
 

@@ -4,7 +4,7 @@ import numpy as np
 from scipy import special
 
 from formulavalid import limits
-from formulavalid.dependence.series import lag_correlation, series_order
+from formulavalid.dependence.axes import Axis
 from formulavalid.fitting.coefficients import fit_coefficients
 from formulavalid.fitting.fit import Fit
 from formulavalid.numerics.linalg import chunks, distinct_count
@@ -13,6 +13,8 @@ from formulavalid.terms.ps.smooth import Smooth, Spline
 _LARGEST_CURVE, _LARGEST_SURFACE = 320, 700
 # −2 log likelihood that a larger basis must gain.
 _WORTHWHILE = 4.0
+# Up to this many rows, bins are too thin to show a quick cycle. A χ² at the 0.1% level shows it.
+_FEW_ROWS, _PLAINLY = 2_000, 10.8
 
 
 def _missed(fit: Fit, term: Spline, direction: int) -> tuple[float, float]:
@@ -24,13 +26,18 @@ def _missed(fit: Fit, term: Spline, direction: int) -> tuple[float, float]:
     by = term.by if isinstance(term, Smooth) else None
     low, per_unit = x.min(), (count - 1e-6) / np.ptp(x)
     totals = np.zeros((3, count * (len(by.levels) if by else 1)))
+    resid, precision = solution.resid, solution.noise.precision(solution.weights)
+    if solution.noise.correlation is not None:
+        resid, precision = (
+            solution.noise.whiten(resid[:, None], solution.weights)[:, 0],
+            np.ones(len(x)),
+        )
+    rss = float(np.einsum("i,i,i->", precision, resid, resid))
     for rows in chunks(len(x), 2):
         bins = ((x[rows] - low) * per_unit).astype(np.int64)
         bins += count * fit.problem.points[by.key][rows] if by else 0
-        scores = solution.weights[rows] * (solution.y[rows] - solution.predictor[rows])
-        for total, values in zip(
-            totals, (scores, scores * scores, solution.weights[rows]), strict=True
-        ):
+        scores = precision[rows] * resid[rows]
+        for total, values in zip(totals, (scores, scores * scores, precision[rows]), strict=True):
             total += np.bincount(bins, values, len(total))
     sums, squares, weights = totals[0] ** 2, totals[1], totals[2]
     used = weights > 0
@@ -39,7 +46,7 @@ def _missed(fit: Fit, term: Spline, direction: int) -> tuple[float, float]:
     robust = np.sum(sums / np.maximum(squares, 1e-290))
     plain = np.sum(sums[used] / weights[used])
     rest = max(fit.df_resid - spare, 1.0)
-    ratio = plain / spare / max((solution.rss - plain) / rest, 1e-12 * solution.rss)
+    ratio = plain / spare / max((rss - plain) / rest, 1e-12 * rss)
     tails = special.chdtrc(used.sum(), robust), special.fdtrc(spare, rest, ratio)
     first, second = -special.ndtri(np.clip(tails, 1e-300, 1.0))
     return float(first if tails[0] > 1e-300 else 37 + robust / len(x)), float(second)
@@ -70,10 +77,22 @@ def shortfalls(fit: Fit, term: Spline, eager: bool = False) -> list[int]:
     return [direction for _, direction in sorted(found)]
 
 
+def _alike(fit: Fit, term: Spline) -> bool:
+    """Whether neighbouring residuals are alike, as after a cycle too quick for the basis."""
+    if (
+        len(term.variables) > 1
+        or fit.is_exact
+        or len(fit.problem.y) > _FEW_ROWS
+        or term.margins[0].lam is not None
+    ):
+        return False
+    return _serial_gain(fit, term) > _PLAINLY
+
+
 def _enlarged(fit: Fit, term: Spline) -> Spline | None:
     if not any(margin.adjustable for margin in term.margins):
         return None
-    for direction in shortfalls(fit, term, eager=True):
+    for direction in shortfalls(fit, term, eager=True) or [0] * _alike(fit, term):
         margin, x = term.margins[direction], fit.problem.points[term.variables[direction].key]
         others = term.size // margin.k
         distinct = distinct_count(x, 4 * margin.k)
@@ -101,11 +120,13 @@ def _criterion(fit: Fit) -> float:
 
 def _serial_gain(fit: Fit, term: Spline) -> float:
     """What AR(1) errors would gain. A larger basis must do better, or it only follows the noise."""
-    order = series_order(fit.problem.points[term.variables[0].key])
-    if order is None or len(term.variables) > 1:
+    if len(term.variables) > 1 or fit.problem.noise.correlation is not None:
         return 0.0
-    resid = (fit.solution.resid * np.sqrt(fit.solution.weights))[order]
-    rho = max(lag_correlation(resid), 0.0)
+    axis, solution = Axis("", fit.problem.points[term.variables[0].key]), fit.solution
+    if axis.has_ties:
+        return 0.0
+    resid = (solution.resid * np.sqrt(solution.noise.precision(solution.weights)))[axis.order]
+    rho = max(resid[1:] @ resid[:-1] / (resid @ resid), 0.0)
     return float(-len(resid) * np.log1p(-(rho**2)))
 
 
@@ -118,6 +139,6 @@ def enlarge_bases(fit: Fit, kind: type[Spline]) -> Fit:
             trial = fit_coefficients(trial.problem.replacing(larger))
             if _criterion(trial) < bar - _WORTHWHILE:
                 fit, bar = trial, _criterion(trial)
-            elif not shortfalls(trial, trial.problem.named(term)):
+            elif not (shortfalls(trial, trial.problem.named(term)) or _alike(trial, term)):
                 break
     return fit

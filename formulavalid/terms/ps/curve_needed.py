@@ -1,5 +1,6 @@
 """`rlrt` and `robust_line` for a P-spline: is it just a line?"""
 
+from contextlib import suppress
 from dataclasses import replace
 from functools import partial
 
@@ -7,12 +8,16 @@ import numpy as np
 
 from formulavalid.dependence.error_model import ErrorModel
 from formulavalid.design.blocks import Block
-from formulavalid.design.margin import Margin
+from formulavalid.design.margin import LARGEST_DEFAULT, Margin
+from formulavalid.effects.departure import departure_sentence
+from formulavalid.fitting.coefficients import fit_coefficients
+from formulavalid.fitting.identifiability import Unidentified
 from formulavalid.inference.alternatives import random_columns
-from formulavalid.inference.null_model import Directions, NullModel, block_columns
+from formulavalid.inference.directions import Directions
+from formulavalid.inference.null_model import NullModel
 from formulavalid.inference.resampling import Settings, monte_carlo
 from formulavalid.inference.result import Inapplicable, TestResult
-from formulavalid.inference.wild import nothing_left, wild_test
+from formulavalid.inference.shape_test import nothing_left, shape_test
 from formulavalid.numerics import spectral
 from formulavalid.numerics.arrays import Array
 from formulavalid.reporting import formats
@@ -22,13 +27,13 @@ from formulavalid.terms.ps.smooth import Smooth
 
 
 def _polynomial_null(
-    errors: ErrorModel, term: Smooth, margin: Margin, rho: float
+    errors: ErrorModel, term: Smooth, margin: Margin
 ) -> tuple[NullModel, Block, str]:
     """The margin's unpenalised part as the null, its Z, and the null in words."""
     points, fixed = errors.fit.problem.points, margin.mixed.fixed
     penalised = margin.penalised_basis(points[term.x.key])
     polynomials = term.each_level(Block(penalised.rows, margin.standardised[:, :fixed]), points)
-    null = NullModel(errors, [term], [polynomials.to_array()], term.x.key, rho)
+    null = NullModel(errors, [term], [polynomials.to_array()], term.x.key)
     shape = {1: "a constant", 2: "a straight line"}.get(
         fixed, f"a polynomial of degree {fixed - 1}"
     )
@@ -49,24 +54,20 @@ def rlrt(fitted: FittedSmooth, settings: Settings) -> TestResult:
     fit, term = fitted.fit, fitted.term
     if not fit.problem.family.is_linear:
         raise Inapplicable("Its null distribution holds for the Gaussian family only.")
-    null, penalised, shape = _polynomial_null(fitted.errors, term, term.margin, 0.0)
+    null, penalised, shape = _polynomial_null(fitted.errors, term, term.margin)
     if exact := nothing_left(null, f"{shape} is enough"):
         return exact
     if fit.solution.design.subject is not None:
         # The exact null fails unless the subjects' covariance is modelled just right.
-        found = wild_test(
-            null,
-            [random_columns(null, penalised)],
-            f"{shape} is enough",
-            settings,
-            studentised=False,
+        found = shape_test(
+            null, [partial(random_columns, block=penalised)], f"{shape} is enough", settings
         )
         return replace(found, method="")
-    directions = Directions(null, block_columns(penalised), penalised.width)
-    values = directions.diagonalise()[: null.dof]
+    directions = Directions(null, penalised)
+    values = directions.diagonalise(null.dof)
     if not len(values):
         raise Inapplicable("The other terms leave no room for a curve.")
-    squares = directions.against(null.resid)[None, : len(values)] ** 2
+    squares = directions.against(null.resid[:, None]).T[:, : len(values)] ** 2
     profile = spectral.profile(values, spectral.ratio_grid(values, 0.005))
     observed = float(spectral.likelihood_ratio(squares, null.rss, null.dof, *profile).max())
     draw = partial(_simulate, values, null.dof)
@@ -82,12 +83,29 @@ def rlrt(fitted: FittedSmooth, settings: Settings) -> TestResult:
     )
 
 
+def _still_allowed(fitted: FittedSmooth, null: NullModel, alpha: float) -> str:
+    """A curve that is shrunk to a line has a band that hides bends, so a free one is asked too."""
+    fit, term, models = fitted.fit, fitted.term, [fitted.model]
+    with suppress(Unidentified):
+        free = term.with_margins([replace(term.margin, k=4, degree=3, order=2, lam=0.0)])
+        models.append(
+            replace(
+                fitted.model, errors=fitted.errors.of(fit_coefficients(fit.problem.replacing(free)))
+            )
+        )
+    return departure_sentence(models, null.design, alpha)
+
+
 def robust_line(fitted: FittedSmooth, settings: Settings) -> TestResult:
     errors, term, margin = fitted.errors, fitted.term, fitted.term.margin
     if not margin.cyclic:  # Whatever the penalty's order, the question is about a line.
         margin = replace(margin, k=max(margin.k, 5), degree=3, order=2, basis="bspline")
-    null, penalised, shape = _polynomial_null(errors, term, margin, errors.correlation(term))
-    result = wild_test(null, [random_columns(null, penalised)], f"{shape} is enough", settings)
+    if errors.estimates.correlated and margin.adjustable and margin.k <= LARGEST_DEFAULT:
+        margin = margin.resized(2 * margin.k)  # What passed for correlation may be a quick cycle.
+    null, penalised, shape = _polynomial_null(errors, term, margin)
+    result = shape_test(
+        null, [partial(random_columns, block=penalised)], f"{shape} is enough", settings
+    )
     edf = formats.number(fitted.edf, 3)
     if not result.n_resamples:
         finding = f"The data lie exactly on {shape}."
@@ -98,7 +116,7 @@ def robust_line(fitted: FittedSmooth, settings: Settings) -> TestResult:
         )
     else:
         finding = (
-            f"The data do not support a curve: {shape} is not rejected ({result.p_text}), though "
-            "a slight bend cannot be ruled out."
+            f"The data do not support a curve: {shape} is not rejected ({result.p_text})."
+            f"{_still_allowed(fitted, null, settings.alpha)}"
         )
-    return replace(result, finding=finding)
+    return replace(result, finding=finding, claim=f"a curve in {term.x.label}")

@@ -1,15 +1,17 @@
 """`equal_curves`: do the levels of `by` share one curve?"""
 
 from dataclasses import replace
+from functools import partial
 
 import numpy as np
 
 from formulavalid.design.blocks import Block
 from formulavalid.inference.alternatives import random_columns
+from formulavalid.inference.conclusions import is_doubtful, obstacle
 from formulavalid.inference.null_model import NullModel
 from formulavalid.inference.resampling import Settings
 from formulavalid.inference.result import TestResult
-from formulavalid.inference.wild import wild_test
+from formulavalid.inference.shape_test import shape_test
 from formulavalid.terms.ps.fitted import FittedSmooth
 
 _DIFFERENCE_SIZE = 14
@@ -27,9 +29,14 @@ def equal_curves(fitted: FittedSmooth, settings: Settings) -> TestResult:
     departures = margin.standardised[:, :_DIFFERENCE_SIZE].copy()
     sizes = np.sqrt(np.mean(departures**2, axis=0))
     departures[:, :fixed] *= sizes[min(fixed, len(sizes) - 1)] / sizes[:fixed]
-    alternative = random_columns(null, term.each_level(Block(rows, departures), points))
+    departure = partial(random_columns, block=term.each_level(Block(rows, departures), points))
     claim = "share one curve" if term.own_means else "have parallel curves"
-    result = wild_test(null, [alternative], f"the levels of {term.by.label} {claim}", settings)
+    result = shape_test(null, [departure], f"the levels of {term.by.label} {claim}", settings)
     differ = f"the curves differ{'' if term.own_means else ' in shape'} by {term.by.label}"
     verb = "show" if result.pvalue <= settings.alpha else "do not show"
-    return replace(result, finding=f"The data {verb} that {differ} ({result.p_text}).")
+    finding = f"The data {verb} that {differ} ({result.p_text})."
+    if is_doubtful(result, fitted.errors, settings.alpha):
+        finding = (
+            f"The data cannot show whether {differ} ({result.p_text}). {obstacle(fitted.errors)}"
+        )
+    return replace(result, finding=finding)

@@ -19,18 +19,23 @@ if TYPE_CHECKING:
 
 
 def _peak(x: Array, paths: Array, alpha: float) -> tuple[list[float], float]:
-    """The first path's highest local maximum, its interval and height; and the share agreeing."""
+    """The first path's highest clear peak, its interval and height; and the share that agree."""
     slope = paths[0]
     rising = np.diff(slope) > 1e-12 * np.abs(slope).max()
     tops, troughs = (np.flatnonzero(np.diff(rising.astype(int)) == turn) + 1 for turn in (-1, 1))
     if not len(tops) or np.isnan(paths).any():
         return [np.nan] * 4, 0.0
-    best = tops[np.argmax(slope[tops])]
-    low = troughs[troughs < best].max(initial=0)
-    high = troughs[troughs > best].min(initial=len(x) - 1)
-    places = low + paths[1:, low : high + 1].argmax(axis=1)
-    ends = np.quantile(x[places], [alpha / 2, 1 - alpha / 2])
-    return [x[best], *ends, slope[best]], float(np.mean((low < places) & (places < high)))
+    peaks = []
+    for top in tops:
+        low = troughs[troughs < top].max(initial=0)
+        high = troughs[troughs > top].min(initial=len(x) - 1)
+        places = low + paths[1:, low : high + 1].argmax(axis=1)
+        ends = np.quantile(x[places], [alpha / 2, 1 - alpha / 2])
+        peaks.append(
+            ([x[top], *ends, slope[top]], float(np.mean((low < places) & (places < high))))
+        )
+    # A ripple on a high plateau must not hide a real peak.
+    return max(peaks, key=lambda peak: (peak[1] >= 1 - alpha, peak[0][-1]))
 
 
 FittedOne = TypeVar("FittedOne", bound=FittedSpline[Spline], covariant=True)

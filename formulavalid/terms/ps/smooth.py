@@ -85,10 +85,6 @@ class Smooth(Spline):
         return self.margins[0]
 
     @property
-    def trend_basis(self) -> Margin:
-        return self.margin
-
-    @property
     def levels(self) -> int:
         return 1 if self.by is None else len(self.by.levels)
 

@@ -1,6 +1,7 @@
 """breaks="auto": add breaks for as long as the data ask for more."""
 
 import math
+from contextlib import suppress
 from dataclasses import replace
 
 import pandas as pd
@@ -10,24 +11,56 @@ from formulavalid.fitting.fit import Fit
 from formulavalid.fitting.identifiability import Unidentified
 from formulavalid.inference.resampling import Settings
 from formulavalid.inference.result import Inapplicable, TestResult
-from formulavalid.terms.pwl.break_needed import against_larger, with_breaks
+from formulavalid.terms.pwl.break_needed import against_more, with_breaks
 from formulavalid.terms.pwl.placement import fit_with_breaks
 from formulavalid.terms.pwl.term import BrokenLine
+
+_RESAMPLES = 1_999
+# How many counts past the best so far are fitted in search of a better BIC.
+_PATIENCE = 2
 
 
 def _bic(fit: Fit) -> float:
     return -2 * fit.problem.loglike(fit.mean, fit.scale) + fit.edf * math.log(len(fit.problem.y))
 
 
-def choose_breaks(fit: Fit, alpha: float) -> Fit:
+class _Counts:
+    """The fits with no break, one break, and so on, as far as they are asked for."""
+
+    def __init__(self, fit: Fit, line: BrokenLine) -> None:
+        self._line = line
+        if line.flat:  # With no break there is no outer segment, and the line keeps its slope.
+            fit = fit_with_breaks(fit.problem.replacing(replace(line, flat=None)))
+        self.fits = [fit]
+
+    def reach(self, count: int) -> bool:
+        """Whether there is a fit with this many breaks."""
+        if count == len(self.fits) and count <= (self._line.most or 0):
+            with suppress(Unidentified):
+                fit = with_breaks(self.fits[-1], self._line, count)
+                if fit.problem.named(self._line).count == count:  # An exact line gains no break.
+                    self.fits.append(fit)
+        return count < len(self.fits)
+
+    def pilot(self) -> Fit:
+        """The fit whose residuals show the errors: that with the best BIC, but one break at
+        least."""
+        best = count = int(self.reach(1))
+        while count < best + _PATIENCE and not self.fits[count].is_exact and self.reach(count + 1):
+            count += 1
+            best = count if _bic(self.fits[count]) < _bic(self.fits[best]) else best
+        return self.fits[best]
+
+
+def choose_breaks(errors: ErrorModel, alpha: float) -> ErrorModel:
     """Choose the count of each line that has ``breaks="auto"``, in turn."""
-    for line in list(fit.problem.each(BrokenLine)):
+    for line in list(errors.fit.problem.each(BrokenLine)):
         if line.most is not None:
-            fit = _choose(fit, line, alpha)
-    return fit
+            errors = _choose(errors, line, alpha)
+    return errors
 
 
-def _choose(fit: Fit, line: BrokenLine, alpha: float) -> Fit:
+def _choose(errors: ErrorModel, line: BrokenLine, alpha: float) -> ErrorModel:
     """The chosen fit, whose line has a row in `selection` for each count that was considered.
 
     Step k tests k breaks against more, and the first step that does not reject ends the search.
@@ -35,44 +68,36 @@ def _choose(fit: Fit, line: BrokenLine, alpha: float) -> Fit:
     of alpha. The seed is fixed, because a fit must not vary from run to run.
     """
     assert line.most is not None
-    rows, chosen = [], None
-    if line.flat:  # With no break there is no outer segment, and the line keeps its slope.
-        fit = fit_with_breaks(fit.problem.replacing(replace(line, flat=None)))
-    for count in range(line.most + 1):
-        result, larger = TestResult(""), None
-        if chosen is None and count < line.most:
-            settings = Settings(0, alpha=alpha, stream=f"step {count}")
-            settings = replace(settings, n_resamples=settings.resamples(25_000 + len(line.axis.x)))
-            try:
-                larger = with_breaks(fit, line, count + 1)
-                grown = larger.problem.named(line)
-                if grown.count > count:  # An exact line gains no break.
-                    result = against_larger(
-                        ErrorModel(fit), ErrorModel(larger), grown, line.most - count, settings
-                    )
-            except (Inapplicable, Unidentified):
-                larger = None
-        threshold = alpha if result.null else math.nan
-        rows.append(
-            [
-                fit.deviance,
-                _bic(fit),
-                result.statistic,
-                result.pvalue,
-                threshold,
-                result.n_resamples,
-            ]
-        )
-        if chosen is None and not result.pvalue <= alpha:
-            chosen = fit
-        if larger is None or larger.problem.named(line).count <= count:
-            break
-        fit = larger
-    chosen = chosen or fit
+    counts, results = _Counts(errors.fit, line), list[TestResult]()
+    pilot = counts.pilot()
+    errors = errors.anew(pilot) if pilot.problem.noise.is_plain else errors
+    resamples = max(_RESAMPLES, round(5 / alpha) - 1)
+    count = 0
+    with suppress(Inapplicable, Unidentified):
+        while counts.reach(count + 1):
+            fit, settings = (
+                counts.fits[count],
+                Settings(0, resamples, alpha, stream=f"step {count}"),
+            )
+            results.append(
+                against_more(errors.of(fit), fit.problem.named(line), line.most - count, settings)
+            )
+            if results[-1].pvalue > alpha:
+                break
+            count += 1
+    fits = counts.fits[: count + 2]
+    results += [TestResult("")] * (len(fits) - len(results))
     table = pd.DataFrame(
-        rows, columns=["rss", "bic", "statistic", "pvalue", "threshold", "n_resamples"]
-    )
-    final = chosen.problem.named(line)
-    table["chosen"] = table.index == final.count
-    final = replace(final, most=line.most, selection=table.rename_axis("breaks"))
-    return Fit(chosen.problem.replacing(final), chosen.solution, chosen.converged)
+        {
+            "rss": [fit.deviance for fit in fits],
+            "bic": [_bic(fit) for fit in fits],
+            "statistic": [result.statistic for result in results],
+            "pvalue": [result.pvalue for result in results],
+            "threshold": [alpha if result.null else math.nan for result in results],
+            "n_resamples": [result.n_resamples for result in results],
+            "chosen": [fit is fits[count] for fit in fits],
+        }
+    ).rename_axis("breaks")
+    chosen = fits[count]
+    final = replace(chosen.problem.named(line), most=line.most, selection=table)
+    return errors.of(Fit(chosen.problem.replacing(final), chosen.solution, chosen.converged))

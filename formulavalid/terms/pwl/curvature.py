@@ -1,6 +1,7 @@
 """`curvature`: does a smooth curve fit better than the kink?"""
 
 from dataclasses import replace
+from functools import partial
 
 import numpy as np
 
@@ -12,7 +13,7 @@ from formulavalid.inference.alternatives import random_columns
 from formulavalid.inference.null_model import NullModel
 from formulavalid.inference.resampling import Settings
 from formulavalid.inference.result import Inapplicable, TestResult
-from formulavalid.inference.wild import wild_test
+from formulavalid.inference.shape_test import shape_test
 from formulavalid.terms.ps.smooth import Smooth
 from formulavalid.terms.pwl.fitted import FittedLine
 from formulavalid.terms.pwl.term import BrokenLine
@@ -32,11 +33,9 @@ def curvature(fitted: FittedLine, settings: Settings) -> TestResult:
         raise Inapplicable("It needs a break, and more distinct x than the line has parameters.")
     margin = Margin.learn(line.label, line.axis.x, most=20)
     columns = [line.straight_column, effective_columns(fit, line)]
-    null = NullModel(errors, [line], columns, line.x.key, errors.correlation(line))
-    alternative = random_columns(null, margin.penalised_basis(line.axis.x))
-    result = wild_test(
-        null, [alternative], "the segments are straight, with a sharp kink", settings
-    )
+    null = NullModel(errors, [line], columns, line.x.key)
+    departure = partial(random_columns, block=margin.penalised_basis(line.axis.x))
+    result = shape_test(null, [departure], "the segments are straight, with a sharp kink", settings)
     if result.pvalue > settings.alpha:
         return result
     better = _smooth_is_better(fit, line, margin)

@@ -1,16 +1,21 @@
 """A fitted broken line."""
 
+from dataclasses import replace
 from functools import cached_property
+from typing import Self
 
 import numpy as np
 import pandas as pd
 
 from formulavalid.effects.fitted_model import FittedModel
 from formulavalid.effects.fitted_term import FittedTerm, Headline
+from formulavalid.fitting.fit import Fit
+from formulavalid.inference.conclusions import MARKED
 from formulavalid.inference.permutation import Refit
 from formulavalid.inference.wald import wald_table
 from formulavalid.numerics.arrays import Array
 from formulavalid.terms.pwl.hinge_pool import HingePool
+from formulavalid.terms.pwl.placement import fit_with_breaks
 from formulavalid.terms.pwl.profile import (
     BreakProfile,
     break_profiles,
@@ -47,12 +52,29 @@ class FittedLine(FittedTerm[BrokenLine]):
         """Shared by the three permutation tests."""
         return break_refit(self.errors, [] if self.term.known else [self.term])
 
+    def refitted(self, fit: Fit) -> "FittedLine":
+        """This line in another fit, under the same model of the errors."""
+        return FittedLine(
+            replace(self.model, errors=self.errors.of(fit)), fit.problem.named(self.term)
+        )
+
+    def differs_from(self, other: Self, alpha: float) -> bool:
+        ours, theirs = self.profiles(alpha), other.profiles(alpha)
+        if len(ours) != len(theirs):
+            return True
+        errors = [own.model.covariance.errors(own.slope_contrasts) for own in (self, other)]
+        return bool(np.any(errors[1] > MARKED * errors[0])) or any(
+            not (a.lower <= b.estimate <= a.upper or b.lower <= a.estimate <= b.upper)
+            or a.identified < b.identified
+            for a, b in zip(ours, theirs, strict=True)
+        )
+
     def release(self) -> None:
         vars(self).pop("refit", None)
 
     def wald(self, contrasts: Array, name: str, alpha: float) -> pd.DataFrame:
         """The estimates under `name`, with `se`, `lower`, `upper` and `pvalue`."""
-        table = wald_table(self.fit, self.model.guarded_covariance, contrasts, alpha)
+        table = wald_table(self.fit, self.model.covariance, contrasts, alpha)
         return table[["estimate", "se", "lower", "upper", "pvalue"]].rename(
             columns={"estimate": name}
         )
@@ -68,3 +90,12 @@ class FittedLine(FittedTerm[BrokenLine]):
             )
         slopes = enumerate(self.estimate(self.slope_contrasts), 1)
         return {"Estimates": found, "Slopes": {f"slope_{j}": slope for j, slope in slopes}}
+
+
+def freed(fitted: FittedLine) -> FittedLine:
+    """The model without `flat`."""
+    line = fitted.term
+    if not (line.flat and line.count):
+        return fitted
+    free = replace(line if line.known else line.with_count(line.count), flat=None)
+    return fitted.refitted(fit_with_breaks(fitted.fit.problem.replacing(free)))

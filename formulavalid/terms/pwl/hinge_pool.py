@@ -3,7 +3,6 @@
 import math
 from collections.abc import Sequence
 from itertools import accumulate
-from typing import Protocol
 
 import numpy as np
 
@@ -12,21 +11,11 @@ from formulavalid.fitting.solution import Solution
 from formulavalid.numerics import spectral
 from formulavalid.numerics.arrays import Array
 from formulavalid.numerics.linalg import row_squares
-from formulavalid.terms.pwl.axis import BreakAxis
 from formulavalid.terms.pwl.hinges import HingeSet
+from formulavalid.terms.pwl.term import BrokenLine
 
 # A break is named by its line's index and its position.
 Break = tuple[int, float]
-
-
-class Hinged(Protocol):
-    """What the search needs to know of a broken line."""
-
-    @property
-    def axis(self) -> BreakAxis: ...
-
-    @property
-    def flat(self) -> str | None: ...
 
 
 class HingePool:
@@ -39,7 +28,7 @@ class HingePool:
 
     def __init__(
         self,
-        lines: Sequence[Hinged],
+        lines: Sequence[BrokenLine],
         nodes: list[Array],
         gram: Array,
         products: Array,
@@ -67,16 +56,17 @@ class HingePool:
 
     @classmethod
     def against(
-        cls, base: Solution, lines: Sequence[Hinged], knots: Sequence[Array]
+        cls, base: Solution, lines: Sequence[BrokenLine], knots: Sequence[Array]
     ) -> "HingePool":
         """Hinges at `knots` and at the ends of the data, given `base`, the fit without breaks."""
         sets = [
             HingeSet.at(line.axis, own, line.flat) for line, own in zip(lines, knots, strict=True)
         ]
+        hats = [(each, *base.weighted(Block(each.hats))) for each in sets]
         gram = np.block(
             [
-                [a.from_hats(b.from_hats(b.hats.cross(a.hats, base.weights)).T) for b in sets]
-                for a in sets
+                [a.from_hats(b.from_hats(Block(b.hats).cross(own, weights)).T) for b in sets]
+                for a, own, weights in hats
             ]
         )
         raw_squares = np.diag(gram).copy()
@@ -84,10 +74,8 @@ class HingePool:
         whitened = np.hstack([each.from_hats(own.T).T for each, (own, _) in overlaps])
         between = [each.from_hats(own.T).T for each, (_, own) in overlaps if own is not None]
         gram -= base.explained_gram(whitened, np.hstack(between) if between else None)
-        resid = Block.dense(base.resid[:, None]).rows
-        products = np.vstack(
-            [each.from_hats(each.hats.cross(resid, base.weights)) for each in sets]
-        )
+        resid = base.weighted(Block.dense(base.resid[:, None]))
+        products = np.vstack([each.from_hats(Block(each.hats).cross(*resid)) for each in sets])
         return cls(lines, [each.nodes for each in sets], gram, products.ravel(), raw_squares)
 
     def _index(self, found: Break) -> float:

@@ -13,13 +13,11 @@ import numpy as np
 
 from formulavalid.numerics.arrays import Array
 from formulavalid.numerics.compiled import kernel
-from formulavalid.numerics.draws import sign_flips
 
 # In `allowed`: 0 is nothing, 1 the gap's candidate, and this any place in the gap.
 ANYWHERE = 2
 # A hinge with less than this share of its norm outside the null design is rounding error.
 _ALIASED = 1e-11
-_TILE = 256
 
 
 @kernel
@@ -150,95 +148,4 @@ def explained(
     for k in range(len(coefs)):
         for lane in range(lanes):
             best[lane] += coefs[k, lane] ** 2
-    return best
-
-
-@kernel
-def _resampled(resid: Array, basis: Array, coefs: Array, low: int, key: int, start: int) -> Array:
-    """One tile of rows of the flipped residuals, with the null design projected out."""
-    samples = sign_flips(resid[low : low + _TILE], low, key, start, coefs.shape[1])
-    _subtract_fit(samples, basis[low : low + _TILE], coefs, coefs.shape[1])
-    return samples
-
-
-@kernel
-def best_robust_scores(
-    x: Array,
-    root_w: Array,
-    basis: Array,
-    resid: Array,
-    geometry: Array,
-    split: int,
-    reach: float,
-    key: int,
-    start: int,
-    lanes: int,
-) -> Array:
-    """max over projected hinges h of (h·r)² / Σ hᵢ² rᵢ², for each resample r of `resid`.
-
-    With h = raw − basis @ g, the denominator is Σ raw² r² − 2 g·Σ raw basis r² + g′Mg, where
-    M = Σ basis basis′ r². Each of those is a running sum. Resamples are remade tile by tile.
-    """
-    n, p = basis.shape
-    coefs, meat = np.zeros((p, lanes)), np.zeros((p, p, lanes))
-    square, here, best = np.zeros(lanes), np.zeros(lanes), np.zeros(lanes)
-    for low in range(0, n, _TILE):
-        resids = sign_flips(resid[low : low + _TILE], low, key, start, lanes)
-        _add_products(resids, basis[low : low + _TILE], coefs, lanes)
-    low = -_TILE
-    for i in range(n):
-        if i >= low + _TILE:
-            low = i
-            resids = _resampled(resid, basis, coefs, low, key, start)
-        for k in range(p):
-            for m in range(k + 1):
-                product = basis[i, k] * basis[i, m] * (1 if m == k else 2)
-                for lane in range(lanes):
-                    meat[k, m, lane] += product * resids[np.uint64(i - low), lane] ** 2
-    for side in range(2):
-        step, hinge = np.zeros(lanes), np.zeros(lanes)
-        total, first, second = np.zeros(lanes), np.zeros(lanes), np.zeros(lanes)
-        mixed_step, mixed_hinge = np.zeros((p, lanes)), np.zeros((p, lanes))
-        null_step, null_hinge = np.zeros(p), np.zeros(p)
-        behind = 0.0
-        for count in range(n - 1 - split if side else split):
-            i = n - 1 - count if side else count
-            g = i - side
-            gap, weight = x[g + 1] - x[g], root_w[i]
-            if not low <= i < low + _TILE:
-                low = i - i % _TILE
-                resids = _resampled(resid, basis, coefs, low, key, start)
-            row = np.uint64(i - low)
-            # The sums stand at the last candidate, `behind` short of this row.
-            t = behind + gap * reach
-            own = t - behind
-            for lane in range(lanes):
-                value = weight * resids[row, lane]
-                square[lane] = value * resids[row, lane]
-                hinge[lane] += t * step[lane] + own * value
-                step[lane] += value
-                second[lane] += t * (2 * first[lane] + t * total[lane]) + (own * value) ** 2
-                first[lane] += t * total[lane] + own * value * value
-                total[lane] += value * value
-                here[lane] = second[lane]
-            for k in range(p):
-                value = basis[i, k]
-                null_hinge[k] += t * null_step[k] + own * weight * value
-                null_step[k] += weight * value
-                twice = 2 * null_hinge[k]
-                for lane in range(lanes):
-                    mixed_hinge[k, lane] += t * mixed_step[k, lane] + own * value * square[lane]
-                    mixed_step[k, lane] += value * square[lane]
-                    here[lane] -= twice * mixed_hinge[k, lane]
-            behind = gap * (1 - reach)
-            if geometry[g, 0] > 0:
-                for k in range(p):
-                    for m in range(k + 1):
-                        product = null_hinge[k] * null_hinge[m]
-                        for lane in range(lanes):
-                            here[lane] += product * meat[k, m, lane]
-                for lane in range(lanes):
-                    usable = here[lane] > _ALIASED * second[lane]
-                    score = hinge[lane] ** 2 / here[lane] if usable else 0.0
-                    best[lane] = score if score > best[lane] else best[lane]
     return best

@@ -4,6 +4,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from formulavalid.design.blocks import Block
 from formulavalid.numerics.arrays import Array
 from formulavalid.numerics.lanes import kernel_lanes
 from formulavalid.numerics.rows import Rows
@@ -15,14 +16,9 @@ def pivot(axis: BreakAxis, flat: str | None) -> float:
     return {"left": -np.inf, "right": np.inf}[flat] if flat else axis.mean
 
 
-def hinge_columns(axis: BreakAxis, knots: Array, flat: str | None, rows: Array) -> Array:
-    sides = np.where(knots < pivot(axis, flat), -1.0, 1.0)
-    return np.asarray(np.maximum((axis.x[rows, None] - knots) * sides, 0))
-
-
 @dataclass(frozen=True)
 class HingeScan:
-    """Every place for one more break, given a null `basis` whose rows are sorted by x."""
+    """Every place for one break, given a null `basis` whose rows are sorted by x."""
 
     x: Array
     root_w: Array
@@ -32,14 +28,12 @@ class HingeScan:
     reach: float
 
     @classmethod
-    def prepare(
-        cls, axis: BreakAxis, root_w: Array, basis: Array, held: Array, flat: str | None = None
-    ) -> "HingeScan":
+    def prepare(cls, axis: BreakAxis, root_w: Array, basis: Array, flat: str | None) -> "HingeScan":
         from formulavalid.terms.pwl import hinge_scan
 
         x, basis = axis.sorted, np.ascontiguousarray(basis)
         split = min(int(np.searchsorted(x, pivot(axis, flat))), len(x) - 1)
-        admitted = axis.admits(x, held)
+        admitted = axis.admits(x, np.empty(0))
         whole_gap = admitted[:-1] & admitted[1:]
         inner = np.concatenate([admitted[1 : split + 1], admitted[split:-1]])
         candidate = whole_gap if axis.grid == "midpoints" else inner
@@ -48,10 +42,6 @@ class HingeScan:
         reach = 0.5 if axis.grid == "midpoints" else 1.0
         geometry = hinge_scan.hinge_geometry(x, root_w, basis, allowed, split, reach)
         return cls(x, root_w, basis, geometry, split, reach)
-
-    @property
-    def empty(self) -> bool:
-        return not self.geometry[:, 0].any()
 
     def best_break(self, resid: Array) -> float:
         from formulavalid.terms.pwl.hinge_scan import best_break
@@ -66,13 +56,6 @@ class HingeScan:
         return explained(
             self.x, self.root_w, self.basis, samples, *shape, kernel_lanes(*samples.shape)
         )
-
-    def robust_scores(self, resid: Array, key: int, start: int, count: int) -> Array:
-        """The largest studentised score in each of `count` sign patterns."""
-        from formulavalid.terms.pwl.hinge_scan import best_robust_scores
-
-        shape = self.geometry, self.split, self.reach
-        return best_robust_scores(self.x, self.root_w, self.basis, resid, *shape, key, start, count)
 
 
 @dataclass(frozen=True)
@@ -95,6 +78,11 @@ class HingeSet:
         np.subtract(1, values[:, 1], out=values[:, 0])
         split = int(np.searchsorted(nodes, pivot(axis, flat)))
         return cls(nodes, Rows.banded(values, cells, len(nodes)), split)
+
+    def block(self, knots: Array) -> Block:
+        """The hinges at some of the nodes."""
+        hinges = self.from_hats(np.eye(len(self.nodes))).T
+        return Block(self.hats, hinges[:, np.searchsorted(self.nodes, knots)])
 
     def from_hats(self, products: Array) -> Array:
         """Cross-products with the hats (first axis) as cross-products with the hinges."""

@@ -9,6 +9,7 @@ from formulavalid.terms.pwl.findings import BrokenLineFindings
 from formulavalid.terms.pwl.fitted import FittedLine
 from formulavalid.terms.pwl.nesting import BreakNesting
 from formulavalid.terms.pwl.permutation import closest_line, independence, least_squares_line
+from formulavalid.terms.pwl.pilot import without_unclear_breaks
 from formulavalid.terms.pwl.placement import place_breaks
 from formulavalid.terms.pwl.plateau import plateau
 from formulavalid.terms.pwl.section import LINE_SECTION
@@ -30,6 +31,7 @@ BROKEN_LINE = TermKind(
     section=LINE_SECTION,
     nesting=BreakNesting(),
     place=place_breaks,
+    pilot=without_unclear_breaks,
     select=choose_breaks,
 )
 PWL = FormulaFunction(build_broken_line, pwl)

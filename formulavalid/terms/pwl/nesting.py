@@ -9,7 +9,7 @@ from formulavalid.inference.permutation import Refit
 from formulavalid.inference.resampling import Settings
 from formulavalid.inference.result import TestResult
 from formulavalid.terms.nesting import Addition, Nesting, NotNested
-from formulavalid.terms.pwl.break_needed import against_larger, against_more, with_breaks
+from formulavalid.terms.pwl.break_needed import against_fewer, against_more
 from formulavalid.terms.pwl.more_breaks import more_breaks
 from formulavalid.terms.pwl.permutation import closest_line_resid
 from formulavalid.terms.pwl.refit import break_refit
@@ -51,9 +51,8 @@ class BreakNesting(Nesting):
 
         def alone(settings: Settings) -> TestResult:
             if held.estimated and term.count == held.count + 1:
-                fewer = with_breaks(complex_.fit, term, held.count)
-                return against_larger(complex_.of(fewer), complex_, term, 1, settings)
-            return against_more(simple, held, extra, complex_.correlation(term), settings)
+                return against_fewer(complex_, term, 1, settings)
+            return against_more(simple, held, extra, settings)
 
         closest = None if held.count else partial(closest_line_resid, complex_.fit, term)
         return Addition(term, alternative, alone, closest)

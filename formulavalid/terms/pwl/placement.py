@@ -94,10 +94,16 @@ class _Placement:
 
 def fit_with_breaks(problem: Problem) -> Fit:
     """Fit the model, finding any breaks that are not yet placed."""
-    return place_breaks(fit_coefficients(problem))
+    return _place_breaks(fit_coefficients(problem))
 
 
-def place_breaks(straight: Fit) -> Fit:
+def place_breaks(fit: Fit) -> Fit:
+    """Breaks that the fit already has are sought again, as it was made under other errors."""
+    lines = [line.with_count(line.count) for line in fit.problem.each(BrokenLine) if line.searched]
+    return fit_with_breaks(fit.problem.replacing(*lines)) if lines else _place_breaks(fit)
+
+
+def _place_breaks(straight: Fit) -> Fit:
     """From the fit in which the unplaced lines are still straight."""
     problem = straight.problem
     lines = [line for line in problem.each(BrokenLine) if line.unplaced]

@@ -8,22 +8,13 @@ from formulavalid.inference.resampling import Settings
 from formulavalid.inference.result import Inapplicable, TestResult
 from formulavalid.inference.wald import wald_table
 from formulavalid.reporting import formats
-from formulavalid.terms.pwl.fitted import FittedLine
-from formulavalid.terms.pwl.placement import fit_with_breaks
-
-
-def _freed(fitted: FittedLine) -> FittedLine:
-    """The model without `flat`."""
-    line = fitted.term
-    freed = replace(line if line.known else line.with_count(line.count), flat=None)
-    fit = fit_with_breaks(fitted.fit.problem.replacing(freed))
-    return FittedLine(replace(fitted.model, fit=fit), fit.problem.named(line))
+from formulavalid.terms.pwl.fitted import FittedLine, freed
 
 
 def plateau(fitted: FittedLine, settings: Settings) -> TestResult:
     """Tests the side that `flat` names, in the model without that constraint; else the flatter."""
     side = fitted.term.flat
-    fitted = _freed(fitted) if side and fitted.term.count else fitted
+    fitted = freed(fitted)
     fit, line = fitted.fit, fitted.term
     if not line.count or fit.is_saturated:
         raise Inapplicable("It needs a break, and some residual degrees of freedom.")
@@ -31,7 +22,7 @@ def plateau(fitted: FittedLine, settings: Settings) -> TestResult:
     slopes = fit.beyond_rounding(contrasts)
     which = int(side == "right" if side else abs(slopes[1]) <= abs(slopes[0]))
     name, slope = ("left", "right")[which], slopes[which]
-    row = wald_table(fit, fitted.model.guarded_covariance, contrasts, settings.alpha).iloc[which]
+    row = wald_table(fit, fitted.model.covariance, contrasts, settings.alpha).iloc[which]
     margin = (row["upper"] - row["lower"]) / 2
     result = TestResult(
         f"the {name} segment is level",

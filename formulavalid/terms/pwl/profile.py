@@ -7,7 +7,7 @@ import numpy as np
 from formulavalid.design.matrix import Design
 from formulavalid.fitting.coefficients import solve_linear
 from formulavalid.fitting.fit import Fit
-from formulavalid.inference.wald import Covariance
+from formulavalid.inference.covariance import Covariance
 from formulavalid.numerics.arrays import Array
 from formulavalid.terms.pwl.hinge_pool import Break, HingePool
 from formulavalid.terms.pwl.term import BrokenLine
@@ -120,7 +120,10 @@ def _profile(
     change = np.diff(slope_contrasts(fit, line), axis=0)[j]
     noise = 1e-10 * float(pool.single_gains(()).max())
     scale = fit.scale if fit.df_resid and not fit.is_exact else 0.0
-    limit = max(scale * _inflation(covariance, tangent) * covariance.critical(alpha) ** 2, noise)
+    limit = max(
+        scale * _inflation(covariance, tangent) * covariance.critical(tangent[None], alpha)[0] ** 2,
+        noise,
+    )
     identified = gains[best] > max(_CHANCE * scale * _inflation(covariance, change), noise)
     lower, upper, rivals = low, high, np.empty(0)
     if identified:

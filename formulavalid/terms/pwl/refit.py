@@ -15,7 +15,7 @@ class _OneBreak(Refit):
     def __init__(self, errors: ErrorModel, line: BrokenLine, straight: list[Array]) -> None:
         super().__init__(errors, [line], straight, line.x.key)
         null = self.linear
-        self._scan = HingeScan.prepare(line.axis, null.root_w, null.basis, np.empty(0), line.flat)
+        self._scan = HingeScan.prepare(line.axis, null.root_w, null.basis, line.flat)
         self.batch = held_lanes(null.nobs)
 
     def explained(self, samples: Array) -> Array:
@@ -25,14 +25,13 @@ class _OneBreak(Refit):
 class _SeveralBreaks(Refit):
     def __init__(self, errors: ErrorModel, lines: list[BrokenLine], straight: list[Array]) -> None:
         super().__init__(errors, [*lines], straight, lines[0].x.key)
-        self._owners = [i for i, line in enumerate(lines) for _ in range(max(line.count, 1))]
-        self._grid = BreakGrid(self.linear, lines, len(self._owners))
+        self._grid = BreakGrid(self.linear, lines)
         self.cost += COST
         if not self._grid.complete:
             self.note = f"Breaks are searched on a grid of {self._grid.size} positions."
 
     def explained(self, samples: Array) -> Array:
-        return np.asarray(super().explained(samples) + self._grid.gains(samples, self._owners)[0])
+        return np.asarray(super().explained(samples) + self._grid.gains(samples))
 
 
 def break_refit(errors: ErrorModel, lines: list[BrokenLine]) -> Refit:

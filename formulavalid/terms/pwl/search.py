@@ -53,7 +53,7 @@ class BreakSearch:
         root_w = np.sqrt(base.weights[order])
         basis = base.design.dot(base.root).take(order, axis=0)
         basis *= root_w[:, None]
-        scan = HingeScan.prepare(line.axis, root_w, basis, np.empty(0), line.flat)
+        scan = HingeScan.prepare(line.axis, root_w, basis, line.flat)
         position = scan.best_break(base.resid[order] * root_w)
         return [] if np.isnan(position) else [(0, position)]
 

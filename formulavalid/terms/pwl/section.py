@@ -4,6 +4,7 @@ from functools import partial
 
 import numpy as np
 
+from formulavalid.dependence.description import cov_type_words
 from formulavalid.inference.section import pvalue_cells
 from formulavalid.reporting import formats
 from formulavalid.reporting.blocks import HALF, Element, Figure, Table, each
@@ -110,7 +111,7 @@ def _blocks(fitted: FittedLine, alpha: float) -> list[Element]:
     notes = [
         f"Slopes are per {line.x.unit}. p tests a segment's own slope against zero, and r is its "
         "correlation. Standard errors are "
-        f"{fitted.model.guarded_covariance.description}{allowance}."
+        f"{cov_type_words(fitted.errors)}{allowance}."
     ]
     cells = dict.fromkeys(("start", "end"), each(fitted.places())) | {
         "correlation": each(lambda r: f"{r:.2f}" if r == r else formats.ABSENT)

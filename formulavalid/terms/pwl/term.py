@@ -11,18 +11,13 @@ from formulavalid import limits
 from formulavalid.data.formula.variables import Number, Points, Positions
 from formulavalid.design.blocks import Block, Parameters
 from formulavalid.design.context import Context
-from formulavalid.design.margin import Margin
 from formulavalid.design.term import Term
 from formulavalid.errors import FormulaValidError, listing, one_of, whole_number
-from formulavalid.fitting.solution import Solution
 from formulavalid.numerics.arrays import Array
 from formulavalid.reporting import formats
 from formulavalid.terms.pwl.axis import BreakAxis
-from formulavalid.terms.pwl.hinge_pool import Break, HingePool
 
 _AUTO_BREAKS = 5
-# Beyond this many rows, only the fitted breaks are set against serial correlation.
-_LONG = 50_000
 
 
 def segment_columns(x: Array, breaks: Array, flat: str | None, centre: float = 0.0) -> Array:
@@ -69,24 +64,6 @@ class BrokenLine(Term):
     @property
     def searched(self) -> int:
         return len(self.breaks) if self.estimated else 0
-
-    @property
-    def trend_basis(self) -> Margin:
-        return Margin.learn(self.label, self.axis.x, most=20)
-
-    def bends(self, basis: Array, resid: Array, weights: Array) -> list[Array]:
-        """The fitted breaks, and the best sets of one to a few on a coarse grid."""
-        x, sets = self.axis.x[:, None], [self.breaks]
-        if len(x) <= _LONG:
-            base = Solution.from_basis(basis, resid, weights)
-            pool = HingePool.against(base, [replace(self, flat=None)], [self.axis.spread(40)])
-            found: list[Break] = []
-            for count in range(1, min(_AUTO_BREAKS, len(x) // 7) + 1):
-                found = pool.best([0] * count)[1] if count <= 3 else pool.best([0], found)[1]
-                if len(found) == count and count != len(self.breaks):
-                    sets.append(np.array([at for _, at in found]))
-        # The steps stand for the freedom that the breaks had to move.
-        return [np.hstack([np.maximum(x - own, 0), x > own]) for own in sets if len(own)]
 
     def fixed_columns(self, points: Points) -> Array:
         return (self.with_count(1) if self.estimated else self).block(points).to_array()

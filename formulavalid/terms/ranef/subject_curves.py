@@ -24,7 +24,7 @@ class _WithinSubjects:
 
     def __init__(self, errors: ErrorModel, term: RandomEffect, held: int) -> None:
         fit = errors.fit
-        subject, order = fit.solution.design.subject, errors.order()
+        subject, order = fit.solution.design.subject, errors.rows.order()
         assert subject is not None
         self.codes = subject.codes[order]
         self.count = subject.levels
@@ -40,7 +40,9 @@ class _WithinSubjects:
         typical = float(np.sum(curves**2)) / np.sum(self.dof > 0)
         self.curves = self._whitened(curves, typical)[0]
         others = (
-            np.hstack(nuisance_columns(fit, [term, *errors.inner_terms] if held else [term]))[order]
+            np.hstack(nuisance_columns(fit, [term, *errors.rows.inner_terms] if held else [term]))[
+                order
+            ]
             * root_w
         )
         rest = self._off_lines(others)

@@ -161,7 +161,7 @@ def test_ordinary_terms_match_statsmodels(frame):
         "C(n > 50, levels=[True, False])",
         "1",
     ):
-        ours = fv.fit(f"y ~ {terms}", frame, weights=frame["n"] + 1)
+        ours = fv.fit(f"y ~ {terms}", frame, weights=frame["n"] + 1, cov_type="nonrobust")
         theirs = smf.wls(f"y ~ {terms}", frame, weights=frame["n"] + 1).fit()
         for name in ("params", "bse", "tvalues", "pvalues", "resid"):
             pd.testing.assert_series_equal(

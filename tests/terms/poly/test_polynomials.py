@@ -84,7 +84,7 @@ def test_nist(shared, name):
         [line.split()[1:] for line in lines[30:50] if line.strip()[:1] == "B"], float
     )
     y, x = np.loadtxt(lines[60:]).T
-    term = fv.fit(f"y ~ poly(x, {NIST[name]})", {"x": x, "y": y}).term()
+    term = fv.fit(f"y ~ poly(x, {NIST[name]})", {"x": x, "y": y}, cov_type="nonrobust").term()
     assert_allclose(term.power_coefficients, certified[:, 0], rtol=1e-12)
     assert_allclose(term.power_bse, certified[:, 1], rtol=1e-10, atol=1e-9 * (certified[0, 1] == 0))
 
@@ -113,7 +113,7 @@ def test_the_table_against_statsmodels(rng, covariates):
         }
     )
     data["y"] = x**2 + data["z"] + rng.normal(size=70)
-    term = fv.fit(f"y ~ {covariates}poly(x, 4)", data, weights="w").term()
+    term = fv.fit(f"y ~ {covariates}poly(x, 4)", data, weights="w", cov_type="nonrobust").term()
     for k in range(1, 5):
         powers = " + ".join(f"I(x**{j})" for j in range(1, k + 1))
         model = smf.wls(f"y ~ {covariates}{powers}", data, weights=data["w"])
@@ -151,7 +151,8 @@ def test_unequal_variance_switches_to_robust_tests(rng):
     result = fv.fit("y ~ poly(x, 6)", {"x": x, "y": x + rng.normal(size=300) / x})
     table = result.term().table
     assert result.term().degree == table.index[table["pvalue_robust"] < 1 - 0.95 ** (1 / 6)].max()
-    assert "follows the robust (HC3) tests" in result.validate().verdict
+    assert "a variance that changes with x" in result.validate()["degree"].note
+    assert_allclose(table["pvalue_robust"].iloc[-1], result.pvalues.iloc[-1])
 
 
 @pytest.mark.parametrize(("origin", "degree"), [(0, 3), (1900, 4), (1e9, 3), (-50, 12)])

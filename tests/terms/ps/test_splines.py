@@ -21,7 +21,7 @@ pytestmark = pytest.mark.filterwarnings("ignore:k = .* may be too small")
 
 
 def test_mcycle(mcycle):
-    result = fv.fit("accel ~ ps(times, k=20)", mcycle)
+    result = fv.fit("accel ~ ps(times, k=20)", mcycle, cov_type="nonrobust")
     assert_allclose(
         [result.edf, result.term().lam, result.scale], [12.0345, 0.22126, 512.592], rtol=1e-5
     )
@@ -38,7 +38,7 @@ def test_mcycle(mcycle):
     "case", PEERS["mgcv"], ids=lambda case: f"{case['formula']} {case['options']}"
 )
 def test_against_mgcv(case):
-    result = fv.fit(case["formula"], DATA, **case["options"])
+    result = fv.fit(case["formula"], DATA, **case["options"], cov_type="nonrobust")
     frame = result.get_prediction(DATA.iloc[PEERS["rows"]]).summary_frame()
     assert np.max(np.abs(frame["mean"] - case["fitted"]) / case["se"]) < 1e-4
     assert_allclose(frame["mean_se"], case["se"], rtol=1e-4)
@@ -47,7 +47,7 @@ def test_against_mgcv(case):
 
 @pytest.mark.parametrize("case", PEERS["nlme"], ids=["REML", "ML"])
 def test_against_nlme(case):
-    result = fv.fit(case["formula"], DATA, **case["options"])
+    result = fv.fit(case["formula"], DATA, **case["options"], cov_type="nonrobust")
     assert_allclose(result.fittedvalues.iloc[PEERS["rows"]], case["fitted"], atol=1e-5)
     for ours, theirs in (
         (result.params, "params"),
@@ -68,7 +68,7 @@ def test_against_nlme(case):
     ],
 )
 def test_leukaemia(leukemia, terms, sigma):
-    result = fv.fit(f"height ~ {terms}", leukemia)
+    result = fv.fit(f"height ~ {terms}", leukemia, cov_type="nonrobust")
     assert result.converged
     assert_allclose(np.sqrt([result.scale, result.mixedlm.scale]), sigma, atol=2e-6)
     if sigma == 1.914340:
@@ -79,7 +79,9 @@ def test_leukaemia(leukemia, terms, sigma):
 
 def test_the_leukaemia_ladder(leukemia):
     result = fv.fit(
-        "height ~ ps(age, k=20, by=treatment, shared=True) + ps(age, subject=case)", leukemia
+        "height ~ ps(age, k=20, by=treatment, shared=True) + ps(age, subject=case)",
+        leukemia,
+        cov_type="nonrobust",
     )
     table = result.validate(rng=0).table
     assert list(table.index) == ["rlrt", "robust_line", "equal_curves", "subject_curves"]
@@ -95,7 +97,7 @@ def stock_fit(model, reml):
 
 @pytest.mark.parametrize("reml", [True, False])
 def test_stock_mixedlm_on_the_mixed_form(mcycle, reml):
-    result = fv.fit("accel ~ ps(times, k=20)", mcycle, reml=reml)
+    result = fv.fit("accel ~ ps(times, k=20)", mcycle, reml=reml, cov_type="nonrobust")
     X, Z = result.mixed_form()
     stock = stock_fit(
         MixedLM(
@@ -127,7 +129,9 @@ def test_stock_mixedlm_on_the_mixed_form(mcycle, reml):
     ],
 )
 def test_stock_likelihood_agrees_at_and_near_our_optimum(terms):
-    result = fv.fit(f"{'y' if 'z' in terms else 'h'} ~ {terms}", DATA, weights="w")
+    result = fv.fit(
+        f"{'y' if 'z' in terms else 'h'} ~ {terms}", DATA, weights="w", cov_type="nonrobust"
+    )
     ours = result.mixedlm.model
     stock = MixedLM(ours.endog, ours.exog, ours.groups, ours.exog_re, ours.exog_vc)
     stock.cov_pen, params = None, result.mixedlm.params_object.copy()
@@ -142,7 +146,7 @@ def test_stock_likelihood_agrees_at_and_near_our_optimum(terms):
 
 
 def test_random_lines_against_smf_mixedlm():
-    ours = fv.fit("h ~ x + ranef(s, slope=x)", DATA)
+    ours = fv.fit("h ~ x + ranef(s, slope=x)", DATA, cov_type="nonrobust")
     stock = stock_fit(smf.mixedlm("h ~ x", DATA, "~x", groups="s"), True)
     for name in ("fe_params", "cov_re", "bse", "llf"):
         assert_allclose(getattr(ours.mixedlm, name), getattr(stock, name), rtol=1e-3)
@@ -155,7 +159,7 @@ def test_the_reml_optimum_on_400_straight_lines():
         rng = np.random.default_rng(seed)
         x = rng.uniform(0, 10, 60)
         y = x + rng.normal(size=60)
-        result = fv.fit("y ~ ps(x, k=15)", {"x": x, "y": y})
+        result = fv.fit("y ~ ps(x, k=15)", {"x": x, "y": y}, cov_type="nonrobust")
         ours, *grid = oracles.restricted_loglike(
             y, *result.mixed_form(), [1 / result.term().lam, *ratios]
         )

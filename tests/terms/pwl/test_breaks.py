@@ -175,9 +175,13 @@ def test_errors_are_the_sandwich_of_the_linearised_model(rng):
     )
     data["at"] = fv.fit("y ~ pwl(x)", data).term().breakpoints[0]
     model = smf.ols("y ~ np.minimum(x, at) + np.maximum(x, at) + I(x > at)", data)
-    assert_allclose(fv.fit("y ~ pwl(x)", data).bse[1:], model.fit(cov_type="HC3").bse[-2:])
+    assert_allclose(
+        fv.fit("y ~ pwl(x)", data, cov_type="HC3").bse[1:], model.fit(cov_type="HC3").bse[-2:]
+    )
     clustered = model.fit(cov_type="cluster", cov_kwds={"groups": data["g"]})
-    assert_allclose(fv.fit("y ~ pwl(x)", data, cluster="g").bse[1:], clustered.bse[-2:])
+    assert_allclose(
+        fv.fit("y ~ pwl(x)", data, cluster="g", cov_type="cluster").bse[1:], clustered.bse[-2:]
+    )
 
 
 def test_profile_is_the_rss_at_each_position(toy):

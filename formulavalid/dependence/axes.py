@@ -1,0 +1,133 @@
+"""The variables along which errors may change in size or be correlated."""
+
+from dataclasses import dataclass
+from functools import cached_property
+
+import numpy as np
+from scipy import special
+
+from formulavalid.data.formula.variables import Number
+from formulavalid.fitting.problem import Problem
+from formulavalid.numerics.arrays import Array
+
+# A step within this share of a whole number of steps counts as one, since months differ in length.
+_SLACK = 0.12
+# Times on a lattice of which fewer than one place in this many is filled are merely rounded.
+_SPARSEST = 5
+
+
+@dataclass(frozen=True, eq=False)
+class Axis:
+    """A value for each row. `key` and `column` name it among the model's points, if it is there.
+
+    A date is a `known_time`, and so is whatever the user calls one.
+    """
+
+    label: str
+    values: Array
+    known_time: bool = False
+    key: str | None = None
+    column: int | None = None
+
+    @cached_property
+    def order(self) -> Array:
+        return np.argsort(self.values)
+
+    @cached_property
+    def _runs(self) -> tuple[Array, Array]:
+        ordered = self.values[self.order]
+        starts = np.flatnonzero(np.append(True, ordered[1:] != ordered[:-1]))
+        return starts, ordered if len(starts) == len(ordered) else ordered[starts]
+
+    @property
+    def distinct(self) -> Array:
+        return self._runs[1]
+
+    @property
+    def has_ties(self) -> bool:
+        return len(self.distinct) < len(self.values)
+
+    @cached_property
+    def counts(self) -> Array:
+        return np.diff(self._runs[0], append=len(self.values))
+
+    @cached_property
+    def ranks(self) -> Array:
+        """Each distinct value's middle rank, from −1 to 1."""
+        return np.asarray((2 * self._runs[0] + self.counts) / len(self.values) - 1)
+
+    def totals(self, ordered: Array) -> Array:
+        """At each distinct value, the sum of something that is already in this axis's `order`."""
+        return np.add.reduceat(ordered, self._runs[0]) if self.has_ties else ordered
+
+    @cached_property
+    def is_time(self) -> bool:
+        """Whether it is known to be one, or has one row at each of most places on an even
+        lattice."""
+        if self.known_time or self.has_ties:
+            return self.known_time
+        gaps = np.diff(self.distinct[:2_000])
+        steps = gaps / np.quantile(gaps, 0.1)
+        whole = (np.abs(steps - np.round(steps)) < _SLACK) & (steps > 0.5)
+        return bool(whole.mean() >= 0.75 and np.median(steps) <= _SPARSEST)
+
+    def size_pvalue(self, sizes: Array) -> float:
+        """Koenker's (1981) test that centred `sizes` follow the ranks, in a line or a parabola."""
+        ranks, counts, sums = self.ranks, self.counts, self.totals(sizes[self.order])
+        columns = np.array([ranks, ranks * ranks][: min(len(ranks) - 1, 2)])
+        if not len(columns):
+            return 1.0
+        columns -= (columns @ counts / len(sizes))[:, None]
+        scores = columns @ sums
+        explained = scores @ np.linalg.solve((columns * counts) @ columns.T, scores)
+        return float(special.chdtrc(len(columns), len(sizes) * explained / (sizes @ sizes)))
+
+    def likeness(self, resid: Array, edf: float, units: Array | None = None) -> float:
+        """The largest normal score for residuals being alike: at one value, at neighbouring
+        values, or in neighbouring runs of 4, 16, ... values.
+
+        A fit with `edf` degrees of freedom leaves m sums a lag-1 correlation of about −edf/m.
+        """
+        if units is not None:  # One after another, each about its own mean.
+            stacked = Axis(
+                self.label, units + (self.values - self.distinct[0]) / (2 * np.ptp(self.values))
+            )
+            means = np.bincount(units, resid) / np.bincount(units)
+            return stacked.likeness(resid - means[units], max(edf, len(means)))
+        ordered = resid[self.order]
+        sums, scores = self.totals(ordered), [0.0]
+        if self.has_ties:
+            squares = self.totals(ordered * ordered)
+            pairs = np.sum(squares**2) - np.sum(ordered**2 * ordered**2)
+            lost = min(edf, len(sums)) * np.mean(squares)
+            scores.append(
+                float(
+                    (np.sum(sums**2 - squares) + lost * (self.counts.mean() > 2))
+                    / np.sqrt(2 * pairs + 1e-290)
+                )
+            )
+        while len(sums) >= (2 * edf + 4 if len(scores) <= 1 + self.has_ties else 8 * edf + 8):
+            products = sums[1:] * sums[:-1]
+            score = products.sum() / np.sqrt(products @ products + 1e-290)
+            scores.append(float(score + edf / np.sqrt(len(sums))))
+            sums = np.add.reduceat(sums, np.arange(0, len(sums), 4))
+        return max(scores)
+
+
+def axes_of(problem: Problem) -> tuple[list[Axis], list[Axis]]:
+    """The variables of the shaped terms, and the columns of the ordinary ones."""
+    variables = {x.key: x for term in problem.terms for x in term.axes}
+    shaped = [
+        Axis(x.label, problem.points[key], x.kind == "date", key) for key, x in variables.items()
+    ]
+    covariates = problem.ordinary.covariates
+    dates = {
+        own.label for own in covariates.variables if isinstance(own, Number) and own.kind == "date"
+    }
+    matrix = problem.points[covariates.key]
+    ordinary = [
+        Axis(name, matrix[:, j], name in dates, covariates.key, j)
+        for j, name in enumerate(covariates.names)
+        if name != "Intercept"
+    ]
+    return shaped, ordinary

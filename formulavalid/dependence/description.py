@@ -1,0 +1,114 @@
+"""An error model in words."""
+
+import numpy as np
+
+from formulavalid.dependence.error_model import ErrorModel
+from formulavalid.dependence.request import ROW_SANDWICHES
+from formulavalid.design.random import random_terms
+from formulavalid.fitting.noise import Series
+from formulavalid.reporting import formats
+from formulavalid.reporting.references import Method, Reference
+
+
+def _lag_one(errors: ErrorModel, series: Series) -> float:
+    resid = errors.fit.pearson[series.order]
+    return float((resid[1:] * np.isfinite(series.gaps[1:])) @ resid[:-1] / (resid @ resid))
+
+
+def correlation_words(errors: ErrorModel) -> str:
+    """Such as "correlated along year (...)"; empty for independent rows."""
+    estimates = errors.estimates
+    if not estimates.correlated:
+        return ""
+    correlation = estimates.likely_correlation
+    along = f" along {estimates.axis.label}" if estimates.axis else ""
+    if estimates.axis is None or correlation.reach == float("inf"):
+        words = f"correlated within each cluster ({correlation.share:.2f})"
+    elif not correlation.reach:
+        words = (
+            f"shared in part by the rows at one {estimates.axis.label} (correlation "
+            f"{correlation.share:.2f})"
+        )
+    else:
+        words = (
+            f"correlated{along} (lag-1 correlation of the residuals "
+            f"{_lag_one(errors, correlation.series):.2f})"
+        )
+    return words
+
+
+def variance_words(errors: ErrorModel) -> str:
+    """Such as "changes with age"; empty where it does not."""
+    variance = errors.estimates.variance
+    return (
+        f"changes with {formats.series([axis.label for axis in variance.axes])}" if variance else ""
+    )
+
+
+def _groups(errors: ErrorModel) -> str:
+    return (
+        f"{errors.rows.count:,} {'groups' if errors.fit.problem.clusters is None else 'clusters'}"
+    )
+
+
+def assumption(errors: ErrorModel) -> str:
+    """What the errors were taken to be: the end of a sentence."""
+    cov_type, problem = errors.request.cov_type, errors.fit.problem
+    if cov_type in ROW_SANDWICHES:
+        return "independent, with any variance"
+    correlation, variance = correlation_words(errors), variance_words(errors)
+    if errors.sandwich_units is not None:
+        words = f"independent between the {_groups(errors)}, with any covariance within each"
+        working = [correlation, variance and f"of a variance that {variance}"]
+        fitted = not problem.noise.is_plain
+        return words + f"; the fit took them to be {' and '.join(filter(None, working))}" * fitted
+    spread = (
+        "equal variance"
+        if problem.family.is_normal
+        else f"the {problem.family.title} family's variance"
+    )
+    if variance:
+        spread = f"a {'variance' if problem.family.is_normal else 'dispersion'} that {variance}"
+    given = ", given the random effects" if random_terms(problem.terms) else ""
+    return f"{correlation or 'independent'}{given}, with {spread}"
+
+
+def cov_type_words(errors: ErrorModel) -> str:
+    """How the standard errors were computed."""
+    cov_type = errors.request.cov_type
+    if cov_type in ROW_SANDWICHES:
+        return cov_type
+    if errors.sandwich_units is not None:
+        return "cluster-robust" + " (CR2)" * (cov_type == "auto")
+    allowed = {
+        "correlation": errors.estimates.correlated > 0,
+        "unequal variance": errors.estimates.variance is not None,
+        f"only {_groups(errors)}": errors.has_few_groups,
+    }
+    found = [name for name, holds in allowed.items() if holds]
+    return "model-based" + (f", allowing for {formats.series(found)}" if found else "")
+
+
+def test_note(errors: ErrorModel) -> str:
+    if errors.has_few_groups:
+        return f"A model-based test: {_groups(errors)} are too few to check their covariance."
+    return "" if errors.is_plain else f"Takes the errors to be {assumption(errors)}."
+
+
+def error_method(errors: ErrorModel) -> Method:
+    text, references = f"The errors were taken to be {assumption(errors)}.", []
+    cov_type = errors.request.cov_type
+    if cov_type in ROW_SANDWICHES:
+        text += f" Standard errors were {cov_type} (MacKinnon and White 1985)."
+        references.append(Reference.MACKINNON)
+    elif errors.sandwich_units is not None and cov_type == "auto":
+        text += (
+            " Standard errors were cluster-robust, with the correction of Bell and McCaffrey "
+            "(2002)."
+        )
+        references.append(Reference.BELL)
+    elif errors.sandwich_units is not None:
+        text += " Standard errors were cluster-robust."
+    elif not errors.is_plain:
+        text += " Intervals and tests allow for the uncertainty of that model."
+    return Method(text, tuple(references))

@@ -1,0 +1,153 @@
+"""The means against which a series' correlation is judged."""
+
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from formulavalid.dependence.axes import Axis
+from formulavalid.design.blocks import SubjectBlock
+from formulavalid.design.margin import Margin
+from formulavalid.fitting.fit import Fit
+from formulavalid.fitting.noise import Correlation
+from formulavalid.fitting.nuisance import nuisance_columns
+from formulavalid.numerics import spectral
+from formulavalid.numerics.arrays import Array
+from formulavalid.numerics.linalg import column_squares, orthonormalise, spans
+from formulavalid.numerics.rows import Rows
+from formulavalid.numerics.subject_blocks import per_subject
+
+# A cycle must come round this often, or it is no more than a bend.
+_FEWEST_CYCLES = 3
+_CURVE_SIZE = 20
+
+# The prior odds that the fit has missed a curve in time, or a cycle. Along any other variable, a
+# pattern in the residuals is far more often the mean's.
+_MISFIT_IN_TIME, _MISFIT_ELSEWHERE = 0.1, 1.0
+# The step of the grid over a shape's size, and about how many lie between none and an obvious one.
+_STEP, _SIZES = 0.7, 10
+
+
+@dataclass(frozen=True)
+class Shape:
+    """Columns whose coefficients are alike in size. A shape that was searched for in the data pays
+    for that in its `log_prior`."""
+
+    columns: Array
+    log_prior: float = 0.0
+
+
+def _within(subject: SubjectBlock, values: Array) -> tuple[Array, float, int]:
+    """What each subject's own columns leave of `values`; and their log|Z′Z| and rank."""
+    q, ones = subject.values.shape[1], np.ones(len(values))
+    grams = subject.rows.cross(Rows.dense(subject.values), ones).reshape(-1, q, q)
+    sizes, axes = np.linalg.eigh(grams)
+    kept = sizes > 1e-10 * sizes[:, -1:]
+    inverses = axes / np.where(kept, sizes, np.inf)[:, None] @ axes.transpose(0, 2, 1)
+    effects = per_subject(inverses, subject.rows.cross(Rows.dense(values), ones))
+    return values - subject.rows.dot(effects), float(np.log(sizes[kept]).sum()), int(kept.sum())
+
+
+@dataclass(frozen=True)
+class Means:
+    """Weighted columns: `fixed` orthonormal ones, then each of the `shapes`, and last y.
+
+    Each `subject` has free effects, and `dof` is what they and the fixed columns leave.
+    """
+
+    columns: Array
+    fixed: int
+    shapes: list[slice]
+    log_priors: Array
+    dof: int
+    subject: SubjectBlock | None = None
+
+    @property
+    def alone(self) -> "Means":
+        """Without columns: a cheap guide to where the likely correlations lie."""
+        return Means(self.columns[:, -1:].copy(), 0, [], np.zeros(1), self.dof, self.subject)
+
+    def log_evidence(self, correlation: Correlation | None) -> Array:
+        """The log restricted likelihood of the fixed columns alone and with each shape, plus its
+        log prior."""
+        values, log_det, subject, p = self.columns, 0.0, self.subject, self.fixed
+        if correlation is not None:
+            values, log_det = correlation.whiten(values), correlation.log_det
+            subject = subject and replace(subject, values=correlation.whiten(subject.values))
+        if subject is not None:
+            values, own, _ = _within(subject, values)
+            log_det += own
+        gram = values.T @ values
+        lower = np.linalg.cholesky(gram[:p, :p])
+        cross = np.linalg.solve(lower, gram[:p, p:])
+        rest = gram[p:, p:] - cross.T @ cross
+        total, gains = max(rest[-1, -1], 1e-290), [0.0]
+        for shape in self.shapes:
+            sizes, vectors = spectral.directions(
+                rest[shape, shape], 1e3 * gram[p:, p:][shape, shape].max()
+            )
+            if not len(sizes):
+                gains.append(0.0)
+                continue
+            # The shape's size is uniform in log(1 + γξ), for its largest eigenvalue ξ.
+            ratios = (
+                np.expm1(np.arange(_STEP / 2, np.log(sizes[0] / sizes[-1]) + 14, _STEP)) / sizes[0]
+            )
+            squares = ((rest[-1, shape] @ vectors) ** 2 / sizes)[None]
+            found = spectral.likelihood_ratio(
+                squares, total, self.dof, *spectral.profile(sizes, ratios)
+            )
+            gains.append(np.logaddexp.reduce(found[0] / 2) - np.log(_SIZES))
+        log_det += 2 * np.log(np.diag(lower)).sum()
+        return np.asarray(gains + self.log_priors - (log_det + self.dof * np.log(total)) / 2)
+
+
+def _cycle(axis: Axis, resid: Array) -> Shape | None:
+    """The sinusoid at the peak of the periodogram. Each frequency tried takes a share of its
+    prior."""
+    times = axis.values - axis.distinct[0]
+    step = max(float(np.quantile(np.diff(axis.distinct), 0.1)), times.max() / len(times) / 20)
+    places = np.round(times / step).astype(int)
+    length = int(places.max()) + 1
+    power = np.abs(np.fft.rfft(np.bincount(places, resid), 8 * length))[
+        8 * _FEWEST_CYCLES : 2 * length
+    ]
+    if not len(power):
+        return None
+    frequency = (8 * _FEWEST_CYCLES + np.argmax(power)) / (8 * length * step)
+    angles = 2 * np.pi * frequency * times
+    return Shape(
+        np.column_stack([np.cos(angles), np.sin(angles)]), np.log(_MISFIT_IN_TIME / length)
+    )
+
+
+def means_along(fit: Fit, axis: Axis | None, weights: Array) -> Means:
+    """The model's own, with a penalised curve along `axis` left of unknown size. It may also have
+    missed a curve or a cycle."""
+    problem, root_w = fit.problem, np.sqrt(weights)[:, None]
+    key = axis.key if axis is not None and axis.column is None else None
+    own = [term for term in problem.terms if term.penalties and [x.key for x in term.axes] == [key]]
+    straight = [term.fixed_columns(problem.points) for term in own]
+    columns = np.hstack([*nuisance_columns(fit, own), *straight]) * root_w
+    resid, subject, taken = fit.solution.y[:, None] * root_w, fit.solution.design.subject, 0
+    if subject is not None:
+        subject = replace(subject, values=subject.values[:, : subject.correlated] * root_w)
+        left, (resid, _, taken) = _within(subject, columns)[0], _within(subject, resid)
+        columns = left[:, column_squares(left) > 1e-14 * column_squares(columns)]
+    basis = orthonormalise(columns, 1e-8)[0] if columns.shape[1] else columns
+    resid -= basis @ (basis.T @ resid)
+    shapes = [Shape(term.penalised_columns(problem.points)) for term in own]
+    if axis is not None and axis.key is not None and len(axis.distinct) > 5:
+        if not (own and axis.is_time):
+            ranks = np.interp(axis.values, axis.distinct, axis.ranks)
+            curve = Margin.learn(axis.label, ranks, _CURVE_SIZE).penalised_basis(ranks).to_array()
+            shapes.append(
+                Shape(curve, np.log(_MISFIT_IN_TIME if axis.is_time else _MISFIT_ELSEWHERE))
+            )
+        if axis.is_time and (cycle := _cycle(axis, (resid * root_w)[:, 0])):
+            shapes.append(cycle)
+    columns = np.hstack([basis, *(shape.columns * root_w for shape in shapes), resid])
+    priors = np.array([-np.inf if own else 0.0, *(shape.log_prior for shape in shapes)])
+    places = spans([shape.columns.shape[1] for shape in shapes])
+    return Means(
+        columns, basis.shape[1], places, priors, len(basis) - basis.shape[1] - taken, subject
+    )

@@ -1,0 +1,20 @@
+"""What the user has said about the errors."""
+
+from dataclasses import dataclass
+
+from formulavalid.dependence.axes import Axis
+
+ROW_SANDWICHES = ("HC0", "HC1", "HC2", "HC3")
+COV_TYPES = ("auto", "nonrobust", *ROW_SANDWICHES, "cluster")
+
+
+@dataclass(frozen=True)
+class ErrorRequest:
+    """`time` orders the rows, if the user or the index says what does. Otherwise a variable of the
+    formula may, unless the rows were declared `independent`. With a `known_scale`, the variances
+    are taken as given."""
+
+    cov_type: str = "auto"
+    time: Axis | None = None
+    independent: bool = False
+    known_scale: bool = False

@@ -1,0 +1,92 @@
+"""The covariance of the coefficients under the error model, with its degrees of freedom."""
+
+from dataclasses import dataclass
+
+import numpy as np
+from scipy import special
+
+from formulavalid.dependence.error_model import ErrorModel
+from formulavalid.fitting.fit import Fit
+from formulavalid.fitting.linearised import linearised
+from formulavalid.fitting.mixed.posterior import lam_posterior
+from formulavalid.inference.doubts import Variances
+from formulavalid.inference.meat import Meat, Scores
+from formulavalid.numerics.arrays import Array
+from formulavalid.numerics.linalg import column_squares, row_squares
+from formulavalid.numerics.subject_blocks import Between, square_root
+
+# The prior weight on a curve's being no curve at all, in `lam_posterior`'s units.
+_STRAIGHT = 10.0
+
+
+@dataclass(frozen=True)
+class Covariance:
+    """The covariance is root @ root.T, over the coefficients and then one tangent per break.
+
+    `model_root` is the same under the assumptions of the fit itself, and `loadings` says how the
+    subjects' effects respond to those coefficients.
+    """
+
+    root: Array
+    model_root: Array
+    meat: Meat
+    loadings: Between | None = None
+
+    def errors(self, contrasts: Array) -> Array:
+        """Standard errors of combinations (rows) of the leading coefficients."""
+        return np.sqrt(_variances(contrasts)(self.root))
+
+    def dof(self, quantities: Array | Variances) -> Array | float:
+        """The degrees of freedom of each, given as rows of contrasts or by their variances."""
+        if not self.meat.doubts:
+            return self.meat.dof
+        variances = quantities if callable(quantities) else _variances(quantities)
+        total = sum(doubt.reciprocal(variances) for doubt in self.meat.doubts) + 1 / self.meat.dof
+        return np.asarray(1 / np.clip(total, 1e-12, 1.0))
+
+    def critical(self, contrasts: Array, alpha: float) -> Array:
+        """How many standard errors make each row's interval."""
+        return t_quantile(self.dof(contrasts), alpha) * np.ones(len(contrasts))
+
+
+def t_quantile(dof: Array | float, alpha: float) -> Array:
+    """Two-sided."""
+    if np.size(dof) > 1_000:  # SciPy's is slow, and its log is nearly linear in 1/dof.
+        grid = np.linspace(1e-12, 1, 400)
+        return np.asarray(np.exp(np.interp(1 / dof, grid, np.log(t_quantile(1 / grid, alpha)))))
+    return np.asarray(-special.stdtrit(dof, alpha / 2))
+
+
+def _variances(contrasts: Array) -> Variances:
+    return lambda root: row_squares(contrasts @ root[: contrasts.shape[1]])
+
+
+def _smoothing_root(fit: Fit) -> Array:
+    """What the covariance gains when each estimated λ is averaged over its posterior."""
+    at, size = fit.solution.mixed, len(fit.solution.coef)
+    owners = [(term, penalty) for term in fit.problem.terms for penalty in term.penalties]
+    estimated = [j for j, (_, penalty) in enumerate(owners) if penalty.lam is None]
+    if at is None or not estimated:
+        return np.empty((size, 0))
+    own, excess = at.scale * at.coef_root @ at.coef_root.T, np.zeros((size, size))
+    for j in estimated:
+        excess -= own
+        for weight, other in lam_posterior(at, j, 0.0 if owners[j][0].is_random else _STRAIGHT):
+            root = np.column_stack([np.sqrt(other.scale) * other.coef_root, other.coef - at.coef])
+            excess += weight * root @ root.T
+    unit = np.sqrt(np.diag(own) + np.abs(np.diag(excess))) + 1e-150
+    root = square_root(excess / unit / unit[:, None])
+    return np.asarray(unit[:, None] * root[:, column_squares(root) > 1e-8])
+
+
+def covariance_of(errors: ErrorModel) -> Covariance:
+    fit = errors.fit
+    linear, loadings = linearised(fit)
+    meat, plain = Scores(errors, linear, loadings).meat(), linear.root * np.sqrt(fit.scale)
+    if fit.is_exact or fit.is_saturated:
+        return Covariance(plain, plain, meat, loadings)
+    root = plain if errors.is_plain else linear.root @ square_root(meat.matrix)
+    if errors.request.cov_type == "auto":
+        extra = _smoothing_root(fit)
+        root = np.hstack([root, np.pad(extra, ((0, len(root) - len(extra)), (0, 0)))])
+    return Covariance(root, plain, meat, loadings)

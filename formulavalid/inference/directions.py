@@ -1,0 +1,89 @@
+"""The directions in which a null model may be wrong."""
+
+from dataclasses import replace
+
+import numpy as np
+
+from formulavalid.dependence.clusters import cluster_sums
+from formulavalid.design.blocks import Block
+from formulavalid.inference.null_model import NullModel
+from formulavalid.numerics import spectral
+from formulavalid.numerics.arrays import Array
+from formulavalid.numerics.linalg import column_squares
+from formulavalid.numerics.rows import Rows
+
+_HELD_CELLS = 2_000_000
+
+
+class Directions:
+    """A block's columns, whitened, with the null model projected out.
+
+    Many sparse rows that need only be weighted stay sparse, and are projected when they are used.
+    `raw_squares` holds the columns' squared lengths before the projection.
+    """
+
+    def __init__(self, null: NullModel, block: Block) -> None:
+        self.null, self._weights = null, np.ones(null.nobs)
+        self._overlap = np.zeros((null.basis.shape[1], block.width))
+        small = block.rows.is_dense or null.nobs * block.width <= _HELD_CELLS
+        if small or not null.whitening.is_by_row:
+            values = null.whitened(block.to_array())
+            self.raw_squares, self._block = (
+                column_squares(values),
+                Block.dense(null.project(values)),
+            )
+            return
+        rows = block.rows.take(null.order)
+        self._block = Block(
+            replace(rows, values=rows.values * null.root_w[:, None]), block.transform
+        )
+        self.raw_squares = np.diag(self.gram())
+        self._overlap = self.against(null.basis).T
+
+    @property
+    def width(self) -> int:
+        return self._block.width
+
+    def rows(self, rows: Array) -> Array:
+        return np.asarray(self._block.take(rows).to_array() - self.null.basis[rows] @ self._overlap)
+
+    def dot(self, coefs: Array) -> Array:
+        return np.asarray(self._block.dot(coefs) - self.null.basis @ (self._overlap @ coefs))
+
+    def gram(self, other: "Directions | None" = None) -> Array:
+        other = other or self
+        return np.asarray(
+            self._block.cross(other._block, self._weights) - self._overlap.T @ other._overlap
+        )
+
+    def against(self, values: Array) -> Array:
+        """Products with whitened columns."""
+        products = self._block.cross(Block.dense(values), self._weights)
+        return (
+            products - self._overlap.T @ (self.null.basis.T @ values)
+            if self._overlap.any()
+            else products
+        )
+
+    def by_cluster(self, units: Array, values: Array) -> Array:
+        """(clusters, directions): each cluster's products with one whitened column."""
+        clusters = Block(Rows.indicators(units, int(units.max()) + 1))
+        fitted = cluster_sums(units, self.null.basis, values) @ self._overlap
+        return np.asarray(clusters.cross(self._block, values) - fitted)
+
+    def combine(self, mixture: Array) -> None:
+        """Replace the columns by these combinations of them."""
+        self._block, self._overlap = self._block.combined(mixture), self._overlap @ mixture
+
+    def diagonalise(self, most: int) -> Array:
+        """Turn the columns into at `most` so many orthonormal eigenvectors; give the
+        eigenvalues."""
+        values, vectors = spectral.directions(
+            self.gram(), 1e-3 * float(self.raw_squares.max(initial=0))
+        )
+        self.combine(vectors[:, :most] / np.sqrt(values[:most]))
+        return values[:most]
+
+
+def joint_gram(parts: list[Directions]) -> Array:
+    return np.block([[left.gram(right) for right in parts] for left in parts])

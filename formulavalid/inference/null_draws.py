@@ -1,0 +1,146 @@
+"""The scores of some directions where the null model holds, drawn afresh."""
+
+from typing import Protocol
+
+import numpy as np
+
+from formulavalid.dependence.clusters import ClusterFits, cluster_sums
+from formulavalid.inference.directions import Directions, joint_gram
+from formulavalid.inference.null_model import NullModel
+from formulavalid.numerics import spectral
+from formulavalid.numerics.arrays import Array
+from formulavalid.numerics.linalg import row_squares
+
+# How many rows, of those that weigh most in the scores, get errors of the residuals' own shape.
+# The sum over all the others is as good as normal.
+RESAMPLED_ROWS = 1_000
+_SKETCH = 8
+# The fewest rows that are resampled among themselves, and the most such strata.
+_STRATUM, _MOST_STRATA = 20, 10
+
+
+class NullDraws(Protocol):
+    def shares(self, key: int, start: int, count: int) -> Array:
+        """(count, directions): each squared score, over the residual sum of squares."""
+
+
+def _thin_root(gram: Array, most: int) -> Array:
+    """(rank, directions): R with R′R = gram. It does not depend on the eigenvectors' signs."""
+    values, vectors = (
+        part[..., :most] for part in spectral.directions(gram, 1e3 * gram.max(initial=0))
+    )
+    signs = np.where(np.cos(np.arange(len(vectors))) @ vectors < 0, -1.0, 1.0)
+    return np.asarray((vectors * signs * np.sqrt(values)).T)
+
+
+def _weightiest(weights: Array) -> Array:
+    """A mask of the rows or clusters that are resampled one by one."""
+    kept = np.full(len(weights), len(weights) <= RESAMPLED_ROWS)
+    if not kept.any():
+        kept[np.argpartition(-weights, RESAMPLED_ROWS)[:RESAMPLED_ROWS]] = True
+    return kept
+
+
+class Rotations:
+    """Scores with the covariance `gram`, from a random direction among `size` residual ones.
+
+    This is exact for normal errors (Langsrud 2005).
+    """
+
+    def __init__(self, gram: Array, size: int) -> None:
+        self._root, self._size = _thin_root(gram, size), size
+
+    def shares(self, key: int, start: int, count: int) -> Array:
+        generator, rank = np.random.default_rng([key, start]), len(self._root)
+        draws = generator.standard_normal((count, rank))
+        total = row_squares(draws) + 2 * generator.standard_gamma((self._size - rank) / 2, count)
+        return np.asarray((draws @ self._root) ** 2 / total[:, None])
+
+
+def _strata(null: NullModel) -> list[Array]:
+    """Rows of like variance. The errors' shape may change with it, and it is only an estimate."""
+    variance = null.errors.estimates.variance
+    if variance is None:
+        return [np.arange(null.nobs)]
+    ranked = np.argsort(variance.values[null.order].astype(np.float32), kind="stable")
+    return np.array_split(ranked, int(np.clip(null.nobs // _STRATUM, 1, _MOST_STRATA)))
+
+
+class Permutations:
+    """The null model's whitened residuals, enlarged for their leverage, in random order.
+
+    Where the variance changes, each row draws from the residuals of its own stratum instead.
+    """
+
+    def __init__(self, null: NullModel, parts: list[Directions]) -> None:
+        resid = null.resid / np.sqrt(np.maximum(1 - row_squares(null.basis), 1e-6))
+        kept, self._basis = np.ones(null.nobs, bool), null.basis
+        if null.nobs > RESAMPLED_ROWS:
+            generator = np.random.default_rng(0)
+            sketches = (own.dot(generator.standard_normal((own.width, _SKETCH))) for own in parts)
+            kept = _weightiest(np.asarray(sum(map(row_squares, sketches))))
+        strata = _strata(null)
+        self._pools = [(resid[own] - resid[own].mean(), int(kept[own].sum())) for own in strata]
+        rows = np.concatenate([own[kept[own]] for own in strata])
+        self._columns, self._basis = np.hstack([own.rows(rows) for own in parts]), null.basis[rows]
+        self._rest, self._rest_squares = np.empty((0, self._columns.shape[1])), 0.0
+        if not kept.all():
+            rest = _thin_root(joint_gram(parts) - self._columns.T @ self._columns, null.nobs)
+            self._rest = rest * resid.std()
+            self._rest_squares = resid.var() * (null.dof - len(rows) + np.sum(self._basis**2))
+        variance = null.errors.estimates.variance
+
+        self._doubt = (
+            None if variance is None else variance.columns(null.order[rows]) @ variance.root
+        )
+
+    def shares(self, key: int, start: int, count: int) -> Array:
+        generator = np.random.default_rng([key, start])
+        samples = np.hstack(
+            [
+                generator.permuted(np.tile(pool, (count, 1)), axis=1)
+                if size == len(pool) and len(self._pools) == 1
+                else generator.choice(pool, (count, size))
+                for pool, size in self._pools
+            ]
+        )
+        if self._doubt is not None:  # Each resample draws its own error in the variance function.
+            samples *= np.exp(
+                generator.standard_normal((count, self._doubt.shape[1])) @ self._doubt.T / 2
+            )
+        scores = (
+            samples @ self._columns
+            + generator.standard_normal((count, len(self._rest))) @ self._rest
+        )
+        total = row_squares(samples) - row_squares(samples @ self._basis) + self._rest_squares
+        return np.asarray(scores**2 / np.maximum(total, 1e-290)[:, None])
+
+
+class Multipliers:
+    """The wild bootstrap: each unit's residuals, restored for their leverage, times a normal draw.
+
+    Signs alone would give six clusters only 32 patterns.
+    """
+
+    def __init__(self, null: NullModel, parts: list[Directions], units: Array) -> None:
+        resid = ClusterFits(units, null.basis).restored(null.resid)
+        # Units are numbered as they come in the canonical order.
+        ranked = np.argsort(np.unique(units, return_index=True)[1])
+        scores = np.hstack([own.by_cluster(units, resid) for own in parts])[ranked]
+        fitted, squares = (
+            cluster_sums(units, null.basis, resid)[ranked],
+            np.bincount(units, resid**2)[ranked],
+        )
+        kept = _weightiest(row_squares(scores))
+        self._scores, self._fitted, self._squares = scores[kept], fitted[kept], squares[kept]
+        self._rest = _thin_root(scores[~kept].T @ scores[~kept], len(scores))
+        self._rest_squares = squares[~kept].sum() - np.sum(fitted[~kept] ** 2)
+
+    def shares(self, key: int, start: int, count: int) -> Array:
+        generator = np.random.default_rng([key, start])
+        draws = generator.standard_normal((count, len(self._scores)))
+        scores = (
+            draws @ self._scores + generator.standard_normal((count, len(self._rest))) @ self._rest
+        )
+        total = draws**2 @ self._squares - row_squares(draws @ self._fitted) + self._rest_squares
+        return np.asarray(scores**2 / np.maximum(total, 1e-290)[:, None])

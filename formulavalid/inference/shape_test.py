@@ -1,0 +1,133 @@
+"""The deciding tests' engine: a likelihood ratio on whitened data, with a resampled null.
+
+The p-value is averaged over the error model's scenarios, by giving each its share of the resamples.
+"""
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, replace
+from functools import partial
+from typing import TypeAlias
+
+import numpy as np
+
+from formulavalid.dependence.description import test_note
+from formulavalid.dependence.error_model import ErrorModel
+from formulavalid.inference.alternatives import Alternative
+from formulavalid.inference.directions import joint_gram
+from formulavalid.inference.null_draws import (
+    RESAMPLED_ROWS,
+    Multipliers,
+    NullDraws,
+    Permutations,
+    Rotations,
+)
+from formulavalid.inference.null_model import NullModel
+from formulavalid.inference.resampling import Settings, monte_carlo
+from formulavalid.inference.result import Inapplicable, TestResult
+from formulavalid.numerics.arrays import Array
+from formulavalid.numerics.linalg import spans
+
+Departure: TypeAlias = Callable[[NullModel], Alternative]
+
+_BATCH, _TEXTBOOK_RESAMPLES = 250, 999
+
+
+@dataclass(frozen=True)
+class _Trial:
+    """The statistic under one scenario: the observed `shares`, and `draws` of them."""
+
+    ratios: list[tuple[Callable[[Array, float], Array], slice]]
+    dof: float
+    shares: Array
+    draws: NullDraws
+
+    def _statistics(self, shares: Array) -> Array:
+        return np.asarray(sum(ratio(shares[:, span], self.dof) for ratio, span in self.ratios))
+
+    @property
+    def observed(self) -> float:
+        return float(self._statistics(self.shares[None])[0])
+
+    def draw(self, key: int, start: int, count: int) -> Array:
+        return self._statistics(self.draws.shares(key, start, count))
+
+
+def _trial(null: NullModel, departures: Sequence[Departure], normal: bool = False) -> _Trial:
+    """With `normal`, the null distribution is the textbook's."""
+    alternatives = [found for own in departures if (found := own(null)).directions.width]
+    if not alternatives:
+        raise Inapplicable("The other terms leave no room for a departure of this kind.")
+    parts = [each.directions for each in alternatives]
+    places = spans([own.width for own in parts])
+    ratios = [(each.ratio, span) for each, span in zip(alternatives, places, strict=True)]
+    squares = np.vstack([own.against(null.resid[:, None]) for own in parts])[:, 0] ** 2
+    draws: NullDraws
+    if normal:
+        draws = Rotations(joint_gram(parts), null.dof)
+    elif (units := null.errors.sandwich_units) is not None:
+        draws = Multipliers(null, parts, units[null.order])
+    else:
+        draws = Permutations(null, parts)
+    return _Trial(ratios, null.dof, squares / null.rss, draws)
+
+
+def _mixed(trials: list[tuple[range, float, _Trial]], key: int, start: int, count: int) -> Array:
+    """Each trial draws the resamples in its range, shifted to one observed value."""
+    found = []
+    for own, shift, trial in trials:
+        if (first := max(own.start, start)) < (stop := min(own.stop, start + count)):
+            found.append(trial.draw(key, first, stop - first) + shift)
+    return np.concatenate(found)
+
+
+def nothing_left(null: NullModel, words: str) -> TestResult | None:
+    """The result where the null model fits to rounding error."""
+    if null.dof < 2:
+        raise Inapplicable("There are too few rows beyond the simpler model's parameters.")
+    return TestResult.exact_fit(words) if null.is_exact else None
+
+
+def _method(errors: ErrorModel, count: int) -> str:
+    if errors.sandwich_units is None:
+        how = "permutations of its whitened residuals"
+    else:
+        how = (
+            f"wild resamples of the {'rows' if errors.rows.units is None else 'clusters'}' "
+            "residuals"
+        )
+    return (
+        "The simpler model was tested by a likelihood ratio under that model of the errors, "
+        f"against {count:,} {how}."
+    )
+
+
+def shape_test(
+    null: NullModel, departures: Sequence[Departure], words: str, settings: Settings
+) -> TestResult:
+    """Test `null`, described by `words`, against the sum of the departures' statistics."""
+    if exact := nothing_left(null, words):
+        return exact
+    scenarios, rows = null.errors.scenarios, min(null.nobs, RESAMPLED_ROWS)
+    total = settings.resamples(rows)
+    ends = np.round(total * np.cumsum([0, *(each.probability for each in scenarios)])).astype(int)
+    trials = [
+        (range(start, stop), _trial(null.under(scenario), departures))
+        for scenario, start, stop in zip(scenarios, ends, ends[1:], strict=False)
+        if stop > start
+    ]
+    median = next(trial for own, trial in trials if total // 2 in own)
+    shifted = [(own, median.observed - trial.observed, trial) for own, trial in trials]
+    cost = rows * (10 + (len(median.shares) + null.basis.shape[1]) / 3)
+    found = monte_carlo(
+        words, median.observed, partial(_mixed, shifted), settings, rows, cost, _BATCH
+    )
+    found = replace(found, note=test_note(null.errors), method=_method(null.errors, total))
+    if found.pvalue <= settings.alpha:
+        return found
+    textbook = _trial(null, departures, normal=True)
+    extreme = np.sum(textbook.draw(0, 0, _TEXTBOOK_RESAMPLES) >= textbook.observed)
+    pvalue, explained = (
+        (extreme + 1) / (_TEXTBOOK_RESAMPLES + 1),
+        -np.expm1(-textbook.observed / null.dof),
+    )
+    return replace(found, textbook_pvalue=pvalue, explained=explained)
