@@ -14,6 +14,9 @@ from formulavalid.numerics.arrays import Array
 _SLACK = 0.12
 # Times on a lattice of which fewer than one place in this many is filled are merely rounded.
 _SPARSEST = 5
+# However sure, a correlation below this changes no result; nor does so small a relative change in
+# the errors' size.
+_NEGLIGIBLE = 0.03
 
 
 @dataclass(frozen=True, eq=False)
@@ -71,8 +74,8 @@ class Axis:
         whole = (np.abs(steps - np.round(steps)) < _SLACK) & (steps > 0.5)
         return bool(whole.mean() >= 0.75 and np.median(steps) <= _SPARSEST)
 
-    def size_pvalue(self, sizes: Array) -> float:
-        """Koenker's (1981) test that centred `sizes` follow the ranks, in a line or a parabola."""
+    def size_pvalue(self, sizes: Array, mean: float) -> float:
+        """Koenker's (1981) test that `sizes`, less their `mean`, follow a parabola in the ranks."""
         ranks, counts, sums = self.ranks, self.counts, self.totals(sizes[self.order])
         columns = np.array([ranks, ranks * ranks][: min(len(ranks) - 1, 2)])
         if not len(columns):
@@ -80,11 +83,13 @@ class Axis:
         columns -= (columns @ counts / len(sizes))[:, None]
         scores = columns @ sums
         explained = scores @ np.linalg.solve((columns * counts) @ columns.T, scores)
+        if explained < len(sizes) * (_NEGLIGIBLE * mean) ** 2:
+            return 1.0
         return float(special.chdtrc(len(columns), len(sizes) * explained / (sizes @ sizes)))
 
     def likeness(self, resid: Array, edf: float, units: Array | None = None) -> float:
         """The largest normal score for residuals being alike: at one value, at neighbouring
-        values, or in neighbouring runs of 4, 16, ... values.
+        values, or in neighbouring runs of four values.
 
         A fit with `edf` degrees of freedom leaves m sums a lag-1 correlation of about −edf/m.
         """
@@ -106,10 +111,13 @@ class Axis:
                     / np.sqrt(2 * pairs + 1e-290)
                 )
             )
-        while len(sums) >= (2 * edf + 4 if len(scores) <= 1 + self.has_ties else 8 * edf + 8):
-            products = sums[1:] * sums[:-1]
-            score = products.sum() / np.sqrt(products @ products + 1e-290)
-            scores.append(float(score + edf / np.sqrt(len(sums))))
+        for fewest in (2 * edf + 4, 8 * edf + 8):
+            if len(sums) >= fewest and sums[1:] @ sums[:-1] > (_NEGLIGIBLE - edf / len(sums)) * (
+                sums @ sums
+            ):
+                products = sums[1:] * sums[:-1]
+                score = products.sum() / np.sqrt(products @ products + 1e-290)
+                scores.append(float(score + edf / np.sqrt(len(sums))))
             sums = np.add.reduceat(sums, np.arange(0, len(sums), 4))
         return max(scores)
 

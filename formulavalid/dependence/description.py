@@ -11,8 +11,10 @@ from formulavalid.reporting.references import Method, Reference
 
 
 def _lag_one(errors: ErrorModel, series: Series) -> float:
-    resid = errors.fit.pearson[series.order]
-    return float((resid[1:] * np.isfinite(series.gaps[1:])) @ resid[:-1] / (resid @ resid))
+    """Of the residuals' sums at each time."""
+    starts = np.flatnonzero(series.gaps)
+    sums = np.add.reduceat(errors.fit.pearson[series.order], starts)
+    return float((sums[1:] * np.isfinite(series.gaps[starts[1:]])) @ sums[:-1] / (sums @ sums))
 
 
 def correlation_words(errors: ErrorModel) -> str:
@@ -34,7 +36,7 @@ def correlation_words(errors: ErrorModel) -> str:
             f"correlated{along} (lag-1 correlation of the residuals "
             f"{_lag_one(errors, correlation.series):.2f})"
         )
-    return words
+    return words if estimates.correlated >= 0.95 else f"perhaps {words}"
 
 
 def variance_words(errors: ErrorModel) -> str:

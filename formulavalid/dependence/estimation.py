@@ -32,6 +32,8 @@ _SUSPICIOUS, _ALWAYS = 2.5, 2_000
 # With fewer distinct values than this, correlation cannot be told from the shape.
 _SHORTEST_SERIES, _FEWEST_RESIDUALS = 10, 6
 _MOST_COVARIATES = 20
+# The level of the evidence asked for a variance that changes; less where it is to be expected.
+_EVIDENCE, _EVIDENCE_IF_OVERDISPERSED = 0.05, 0.25
 # Expected counts within this share of each other can hardly differ in dispersion.
 _ALIKE = 0.1
 # What makes counts overdispersed tends to last, which makes independence this much less probable.
@@ -105,9 +107,9 @@ class Estimation:
         resid = found.innovations(
             enlarged_resid(fit) if fit.edf > _SLIGHT * len(self.resid) else self.resid
         )
-        unequal = unequal_along(
-            resid, drivers, problem.family.size_power(fit.solution.weights), fit.df_resid
-        )
+        level = _EVIDENCE_IF_OVERDISPERSED if self._is_overdispersed else _EVIDENCE
+        power = problem.family.size_power(fit.solution.weights)
+        unequal = unequal_along(resid, drivers, power, fit.df_resid, level)
         if self._is_overdispersed and fit.df_resid >= FEWEST_RESIDUALS:
             # Extra variation grows with the count, as a rule, so no evidence is asked for that.
             size = _fitted_axis("the expected count", fit.solution.weights, SIZE)

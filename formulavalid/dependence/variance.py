@@ -11,8 +11,6 @@ from formulavalid.numerics.arrays import Array
 from formulavalid.numerics.linalg import chunks, row_squares
 from formulavalid.numerics.subject_blocks import square_root
 
-# The level of the evidence that is asked for, over all the variables tried.
-_EVIDENCE = 0.05
 FEWEST_RESIDUALS = 12
 _MOST_DRIVERS = 4
 # Beyond this many rows, the function is fitted to evenly spaced ones along its first variable.
@@ -25,7 +23,7 @@ MEAN, SIZE = "mean=", "size="
 def _basis(ranks: Array, size: int) -> Array:
     """The rank, and then the penalised part of a spline in it."""
     if size < 5:
-        return np.column_stack([ranks, ranks * ranks - 1 / 3][: size - 1])
+        return np.column_stack([ranks, ranks**2 - 1 / 3, ranks**3 - 0.6 * ranks][: size - 1])
     margin = Margin(-1.0, 1.0, size, 3, 2, "bspline", None, False)
     return np.column_stack([ranks, margin.penalised_basis(ranks).to_array()])
 
@@ -82,8 +80,10 @@ def _columns(drivers: list[_Driver], values: list[Array]) -> Array:
     return np.hstack([np.ones((len(values[0]), 1)), *parts])
 
 
-def unequal_along(resid: Array, axes: list[Axis], power: int, dof: float) -> list[Axis]:
-    """The axes along which the residuals change in size, if the evidence for that is clear."""
+def unequal_along(
+    resid: Array, axes: list[Axis], power: int, dof: float, level: float
+) -> list[Axis]:
+    """The axes along which the residuals change in size, by tests whose joint level is `level`."""
     sizes = np.abs(resid) ** power
     if power == 1:  # One outlier would otherwise swamp the test.
         np.minimum(sizes, 3 * sizes.mean(), out=sizes)
@@ -91,13 +91,11 @@ def unequal_along(resid: Array, axes: list[Axis], power: int, dof: float) -> lis
     sizes -= mean
     if dof < FEWEST_RESIDUALS or not axes or sizes.std() <= 1e-8 * mean:
         return []
-    pvalues = np.array([axis.size_pvalue(sizes) for axis in axes])
-    if pvalues.min() * len(axes) > _EVIDENCE:
+    pvalues = np.array([axis.size_pvalue(sizes, mean) for axis in axes])
+    if pvalues.min() * len(axes) > level:
         return []
     return [
-        axes[i]
-        for i in np.argsort(pvalues, kind="stable")[:_MOST_DRIVERS]
-        if pvalues[i] <= _EVIDENCE
+        axes[i] for i in np.argsort(pvalues, kind="stable")[:_MOST_DRIVERS] if pvalues[i] <= level
     ]
 
 

@@ -9,12 +9,7 @@ from formulavalid.dependence.error_model import ErrorModel
 from formulavalid.dependence.request import ROW_SANDWICHES
 from formulavalid.dependence.whitening import Scenario, Whitening
 from formulavalid.fitting.solution import Solution
-from formulavalid.inference.doubts import (
-    ClusterShares,
-    Doubt,
-    Mixture,
-    Sensitivity,
-)
+from formulavalid.inference.doubts import ClusterShares, Doubt, Mixture, Sensitivity
 from formulavalid.numerics.arrays import Array
 from formulavalid.numerics.linalg import chunks
 from formulavalid.numerics.rows import Rows
@@ -24,6 +19,12 @@ from formulavalid.numerics.subject_blocks import Between, square_root
 _ENOUGH_ROWS = 5_000
 _STEP = 0.1
 _WEIGHTIEST = 30
+
+
+def row_variances(resid: Array, leverage: Array, kind: str) -> Array:
+    """Each row's own estimate of its variance, as MacKinnon and White (1985) number the forms."""
+    room = np.maximum(1 - leverage, 1e-8)
+    return np.asarray(resid * resid / room ** {"HC2": 1, "HC3": 2}.get(kind, 0))
 
 
 @dataclass(frozen=True)
@@ -77,13 +78,12 @@ class Scores:
         return gram
 
     def _by_row(self, kind: str) -> Meat:
-        """White's sandwich, as MacKinnon and White (1985) number its forms."""
         fit, linear = self.fit, self.linear
-        squares = (linear.weights * fit.solution.resid) ** 2
+        squares = row_variances(
+            linear.weights * fit.solution.resid, linear.leverage(self.loadings), kind
+        )
         if kind == "HC1":
             squares *= len(squares) / fit.df_resid
-        if power := {"HC2": 1, "HC3": 2}.get(kind):
-            squares /= np.maximum(1 - linear.leverage(self.loadings), 1e-10) ** power
         return Meat(self._weighted_gram(squares) + self.prior, np.inf, fit.scale, self.dof)
 
     def _marginal_resid(self) -> Array:
@@ -117,13 +117,19 @@ class Scores:
         return Meat(matrix, np.inf, fit.scale, float(scale_dof), [doubt], True)
 
     def _scale(self, scenario: Scenario) -> float:
-        """The fit's, changed as the residuals' sum of squares is by whitening them this way."""
+        """The fit's, changed as the residuals' sum of squares is by whitening them this way.
+
+        Where the correlation is of another form than the model's, that can fall short of the
+        residuals' own mean square, which the errors' cannot.
+        """
         linear, resid = self.linear, self._marginal_resid()
         own, fitted = (
             np.sum(Whitening(linear, linear.weights, each)(resid) ** 2)
             for each in (scenario, Scenario(1.0, linear.noise))
         )
-        return float(np.clip(self.fit.scale * own / fitted, *self.fit.problem.scale_bounds))
+        least = np.mean(scenario.noise.precision(linear.weights) * self.fit.solution.resid**2)
+        scale = max(self.fit.scale * own / fitted, least)
+        return float(np.clip(scale, *self.fit.problem.scale_bounds))
 
     def _modelled(self) -> Meat:
         linear, scenarios = self.linear, self.errors.scenarios

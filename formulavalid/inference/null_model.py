@@ -34,7 +34,7 @@ class NullModel:
 
     Rows are whitened as the textbook would, or `under` another scenario, and put in canonical
     `order`. `basis` is orthonormal, and `resid` is what it leaves of y. A generalised model is
-    fitted again, unless `refit` is False and the fit's working model serves. With `grouped`,
+    fitted again, unless the rows are grouped or `refit` is False. With `grouped`,
     random terms within the clusters of a sandwich are left to it.
     """
 
@@ -55,7 +55,7 @@ class NullModel:
         )
         self.design = np.hstack([*nuisance_columns(self.fit, [*tested, *inside]), *columns])
         self._y, self._weights = solution.y, solution.weights
-        if refit and not self.fit.problem.family.is_linear and solution.design.subject is None:
+        if refit and not self.fit.problem.family.is_linear and errors.rows.units is None:
             self._y, self._weights = _refit(self.fit, self.design)
         self.order, self.nobs = errors.rows.order(key), len(self._y)
         self._whiten(Scenario())

@@ -1,7 +1,7 @@
 """The lecture's F-test of each orthogonal polynomial, with the error model's test beside it."""
 
 import math
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 
 import numpy as np
 import pandas as pd
@@ -9,15 +9,14 @@ from scipy import special
 
 from formulavalid.dependence.description import assumption
 from formulavalid.dependence.error_model import ErrorModel
-from formulavalid.dependence.request import ErrorRequest
 from formulavalid.effects.fitted_model import FittedModel
 from formulavalid.fitting.coefficients import fit_coefficients
 from formulavalid.fitting.nuisance import nuisance_columns
-from formulavalid.inference.covariance import covariance_of
+from formulavalid.inference.meat import row_variances
 from formulavalid.inference.null_model import NullModel
-from formulavalid.inference.wald import t_ratio, wald_table
+from formulavalid.inference.wald import wald_table
 from formulavalid.numerics.arrays import Array
-from formulavalid.numerics.linalg import invert_upper, triangle, upper_factor
+from formulavalid.numerics.linalg import chunks, invert_upper, triangle, upper_factor
 from formulavalid.terms.poly.term import Polynomial
 
 
@@ -73,6 +72,24 @@ class _Sequence:
         self.coef = own * np.diag(self.inverse)[self.before :]
         self.rss = upper[-1, -1] ** 2 + np.append(np.cumsum(own[::-1] ** 2)[::-1], 0.0)
 
+    def hc3_squares(self) -> Array:
+        """Each degree's HC3 t² in the fit of that degree, all in one pass over the rows."""
+        size = len(self.scores)
+        upto = np.triu(np.ones((size, size)))[:, self.before :].T
+        variances = np.zeros(size - self.before)
+        for rows in chunks(len(self.y), size, 1 << 15):
+            basis, y = (
+                self.inverse.T @ np.vstack([part[rows].T for part in self.parts]),
+                self.y[rows],
+            )
+            if self.root_w is not None:
+                basis, y = basis * self.root_w[rows], y * self.root_w[rows]
+            resids = y - (upto * self.scores) @ basis
+            basis *= basis
+            squares = row_variances(resids, upto @ basis, "HC3")
+            variances += np.einsum("ki,ki->k", basis[self.before :], squares)
+        return np.asarray(self.scores[self.before :] ** 2 / np.maximum(variances, 1e-290))
+
 
 def _f_tests(
     sum_sq: Array, rss: Array, scale: Array, dof: Array, floor: float
@@ -119,10 +136,15 @@ def degree_table(model: FittedModel, term: Polynomial) -> DegreeTable:
     scale = np.clip(pearson / np.maximum(dof, 1), *problem.scale_bounds)
     reference = np.full(len(dof), np.inf) if problem.scale_is_known else dof
     ratio, pvalues = _f_tests(sum_sq, rss, scale, reference, fit.floor)
-    deciding, reason = pvalues, ""
+    robust, deciding, reason = np.append(np.nan, pvalues[1:]), pvalues, ""
     if not errors.is_plain and term.degree and not (fit.is_exact or fit.is_saturated):
-        deciding = np.append(np.nan, _wald_pvalues(model, term))
+        deciding = robust = np.append(np.nan, _wald_pvalues(model, term))
         reason = f"The degree follows the robust p, for errors that are {assumption(errors)}."
+    elif term.degree and errors.rows.units is None:  # A second opinion.
+        uncertain = np.flatnonzero((rss[1:] > fit.floor) & (dof[1:] >= 1))
+        robust[uncertain + 1] = special.fdtrc(
+            1, dof[uncertain + 1], sequence.hc3_squares()[uncertain]
+        )
     if np.isnan(deciding[1:]).all() and not reason:
         reason = (
             "No degree has residual degrees of freedom left for a test."
@@ -136,18 +158,6 @@ def degree_table(model: FittedModel, term: Polynomial) -> DegreeTable:
         "df_resid": dof.astype(int),
         "F_critical": special.stdtrit(np.where(reference < 1, np.nan, reference), 0.975) ** 2,
         "pvalue": pvalues,
-        "pvalue_robust": np.append(np.nan, deciding[1:]),
+        "pvalue_robust": robust,
     } | ({} if problem.family.is_linear else {"deviance": rss})
     return DegreeTable(pd.DataFrame(columns, pd.Index(degrees, name="degree")), deciding, reason)
-
-
-def hc3_pvalues(errors: ErrorModel, term: Polynomial) -> Array:
-    """Each degree's, in the fit of that degree: a second opinion where the errors seem plain."""
-    pvalues, problem = np.full(term.degree + 1, np.nan), errors.fit.problem
-    for degree in range(1, term.degree + 1):
-        fit = fit_coefficients(problem.replacing(term.of_degree(degree)), errors.fit)
-        covariance = covariance_of(replace(errors, fit=fit, request=ErrorRequest("HC3")))
-        last = np.eye(len(fit.solution.coef))[[fit.span(term).stop - 1]]
-        ratio = t_ratio(fit.beyond_rounding(last), covariance.errors(last))[0]
-        pvalues[degree] = 2 * special.stdtr(fit.dof, -abs(ratio))
-    return pvalues

@@ -24,7 +24,7 @@ class PolynomialFindings(Findings[FittedPolynomial]):
     def table(self) -> pd.DataFrame:
         """Each degree's `coef`, `sum_sq`, `F`, `df_resid`, `F_critical` (5%), `pvalue` and
         `pvalue_robust`. F divides by the residual of that degree's own fit."""
-        return self._fitted.table.copy()
+        return self._fitted.tests.frame.copy()
 
     @property
     def degree(self) -> int | None:

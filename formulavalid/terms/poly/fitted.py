@@ -5,15 +5,13 @@ from dataclasses import replace
 from functools import cached_property
 from typing import Self
 
-import pandas as pd
-
 from formulavalid.effects.fitted_model import FittedModel
 from formulavalid.effects.fitted_term import FittedTerm, Headline
 from formulavalid.errors import whole_number
 from formulavalid.inference.conclusions import MARKED
 from formulavalid.numerics.arrays import Array
 from formulavalid.numerics.scheduling import single_threaded_blas
-from formulavalid.terms.poly.degree_table import DegreeTable, degree_table, hc3_pvalues
+from formulavalid.terms.poly.degree_table import DegreeTable, degree_table
 from formulavalid.terms.poly.powers import power_coefficients
 from formulavalid.terms.poly.term import Polynomial
 
@@ -27,14 +25,6 @@ class FittedPolynomial(FittedTerm[Polynomial]):
     def tests(self) -> DegreeTable:
         with single_threaded_blas():
             return degree_table(self.model, self.term)
-
-    @cached_property
-    def table(self) -> pd.DataFrame:
-        frame = self.tests.frame
-        if not self.errors.is_plain or self.errors.rows.units is not None:
-            return frame
-        with single_threaded_blas():
-            return frame.assign(pvalue_robust=hc3_pvalues(self.errors, self.term))
 
     @cached_property
     def powers(self) -> tuple[Array, Array]:

@@ -52,7 +52,7 @@ def _degrees(fitted: FittedPolynomial, alpha: float) -> Table:
     cells = dict.fromkeys(("coef", "sum_sq", "F"), each(formats.number))
     cells["pvalue_robust"] = each(formats.pvalue)
     caption = f"{words.sequential_tests} for the orthogonal polynomials"
-    return Table.of(caption, fitted.table, labels, cells, notes, [] if chosen is None else [chosen])
+    return Table.of(caption, tests.frame, labels, cells, notes, [] if chosen is None else [chosen])
 
 
 def _forecasts(fitted: FittedPolynomial) -> list[Element]:

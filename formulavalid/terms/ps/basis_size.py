@@ -86,7 +86,8 @@ def _alike(fit: Fit, term: Spline) -> bool:
         or term.margins[0].lam is not None
     ):
         return False
-    return _serial_gain(fit, term) > _PLAINLY
+    sparse = fit.problem.family.is_sparse(fit.solution.weights)
+    return not sparse and _serial_gain(fit, term) > _PLAINLY
 
 
 def _enlarged(fit: Fit, term: Spline) -> Spline | None:
