@@ -32,8 +32,9 @@ _SUSPICIOUS, _ALWAYS = 2.5, 2_000
 # With fewer distinct values than this, correlation cannot be told from the shape.
 _SHORTEST_SERIES, _FEWEST_RESIDUALS = 10, 6
 _MOST_COVARIATES = 20
-# The level of the evidence asked for a variance that changes; less where it is to be expected.
-_EVIDENCE, _EVIDENCE_IF_OVERDISPERSED = 0.05, 0.25
+# The level of the evidence asked for a variance that changes. Less is asked where a change is to be
+# expected, and where so few residuals are left that the test would miss a large one.
+_EVIDENCE, _LESS_EVIDENCE, _FEW_RESIDUALS = 0.05, 0.2, 25
 # Expected counts within this share of each other can hardly differ in dispersion.
 _ALIKE = 0.1
 # What makes counts overdispersed tends to last, which makes independence this much less probable.
@@ -81,10 +82,11 @@ class Estimates:
         return resid if correlation is None else correlation.whiten(resid[:, None])[:, 0]
 
     def with_variance(self, fit: Fit, axes: list[Axis]) -> "Estimates":
-        power = fit.problem.family.size_power(fit.solution.weights)
-        return replace(
-            self, variance=fit_variance(self.innovations(enlarged_resid(fit)), axes, power)
+        power, (resid, room) = (
+            fit.problem.family.size_power(fit.solution.weights),
+            enlarged_resid(fit),
         )
+        return replace(self, variance=fit_variance(self.innovations(resid), room, axes, power))
 
 
 class Estimation:
@@ -105,9 +107,11 @@ class Estimation:
         if len(problem.ordinary.covariates.names) + len(self.shaped) > 2:
             drivers.append(_fitted_axis("the mean", fit.solution.predictor, MEAN))
         resid = found.innovations(
-            enlarged_resid(fit) if fit.edf > _SLIGHT * len(self.resid) else self.resid
+            enlarged_resid(fit)[0] if fit.edf > _SLIGHT * len(self.resid) else self.resid
         )
-        level = _EVIDENCE_IF_OVERDISPERSED if self._is_overdispersed else _EVIDENCE
+        level = (
+            _LESS_EVIDENCE if self._is_overdispersed or fit.df_resid < _FEW_RESIDUALS else _EVIDENCE
+        )
         power = problem.family.size_power(fit.solution.weights)
         unequal = unequal_along(resid, drivers, power, fit.df_resid, level)
         if self._is_overdispersed and fit.df_resid >= FEWEST_RESIDUALS:

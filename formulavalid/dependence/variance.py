@@ -9,7 +9,6 @@ from formulavalid.dependence.axes import Axis
 from formulavalid.design.margin import Margin
 from formulavalid.numerics.arrays import Array
 from formulavalid.numerics.linalg import chunks, row_squares
-from formulavalid.numerics.subject_blocks import square_root
 
 FEWEST_RESIDUALS = 12
 _MOST_DRIVERS = 4
@@ -20,24 +19,29 @@ _ITERATIONS, _SAME_ORDER = 30, 0.98
 MEAN, SIZE = "mean=", "size="
 
 
-def _basis(ranks: Array, size: int) -> Array:
-    """The rank, and then the penalised part of a spline in it."""
+def _parts(ranks: Array, size: int) -> list[Array]:
+    """The rank; the penalised part of a spline in it; and logs of the distance from each end,
+    since a variance that is a power of x changes fastest there."""
     if size < 5:
-        return np.column_stack([ranks, ranks**2 - 1 / 3, ranks**3 - 0.6 * ranks][: size - 1])
-    margin = Margin(-1.0, 1.0, size, 3, 2, "bspline", None, False)
-    return np.column_stack([ranks, margin.penalised_basis(ranks).to_array()])
+        return [
+            ranks[:, None],
+            np.column_stack([ranks**2 - 1 / 3, ranks**3 - 0.6 * ranks])[:, : size - 2],
+        ]
+    curve = Margin(-1.0, 1.0, size, 3, 2, "bspline", None, False).penalised_basis(ranks).to_array()
+    ends = np.log((1 + np.outer(ranks, [1, -1])) / 2) + 1 - 1.5 * np.outer(ranks, [1, -1])
+    return [ranks[:, None], curve, ends]
 
 
 @dataclass(frozen=True)
 class _Driver:
-    """A variable that the variance follows through its ranks, so that extreme values have no
+    """A variable that the variance follows through its ranks, so that extreme values have little
     leverage, and the variance stays level past the data."""
 
     axis: Axis
     size: int
 
-    def columns(self, values: Array) -> Array:
-        return _basis(np.interp(values, self.axis.distinct, self.axis.ranks), self.size)
+    def parts(self, values: Array) -> list[Array]:
+        return _parts(np.interp(values, self.axis.distinct, self.axis.ranks), self.size)
 
     def read(self, points: Points) -> Array:
         assert self.axis.key is not None
@@ -76,7 +80,9 @@ class VarianceFunction:
 
 
 def _columns(drivers: list[_Driver], values: list[Array]) -> Array:
-    parts = [driver.columns(own) for driver, own in zip(drivers, values, strict=True)]
+    parts = [
+        part for driver, own in zip(drivers, values, strict=True) for part in driver.parts(own)
+    ]
     return np.hstack([np.ones((len(values[0]), 1)), *parts])
 
 
@@ -99,13 +105,16 @@ def unequal_along(
     ]
 
 
-def _penalised_gamma(columns: Array, sizes: Array, groups: Array) -> tuple[Array, Array, float]:
+def _penalised_gamma(
+    columns: Array, sizes: Array, weights: Array, groups: Array
+) -> tuple[Array, Array, float]:
     """A gamma model with the log link, whose working weights are constant.
 
     Each group of columns from 2 up has a λ, by the update of Wood and Fasiolo (2017). Returns the
     coefficients, the inverse of the penalised cross-products, and the dispersion.
     """
-    gram, coef = columns.T @ columns, np.zeros(len(groups))
+    weighted = columns * weights[:, None]
+    gram, coef = weighted.T @ columns, np.zeros(len(groups))
     lam = np.bincount(groups, np.diag(gram)) / np.bincount(groups) / 20
     # No part is shrunk to nothing, which would pass it off as known.
     floor, ceiling = 1e-6 * lam, np.bincount(groups, np.diag(gram)) / 5
@@ -113,10 +122,12 @@ def _penalised_gamma(columns: Array, sizes: Array, groups: Array) -> tuple[Array
     for _ in range(_ITERATIONS):
         ratios = sizes * np.exp(-columns @ coef)
         inverse = np.linalg.inv(gram + np.diag(lam[groups]))
-        step = inverse @ (columns.T @ (ratios - 1) - lam[groups] * coef)
+        step = inverse @ (weighted.T @ (ratios - 1) - lam[groups] * coef)
         moved = float(np.abs(columns @ step).max())
         coef = coef + step / max(moved, 1.0)
-        dispersion = float(np.mean((ratios / ratios.mean() - 1) ** 2))
+        dispersion = float(
+            np.average((ratios / np.average(ratios, weights=weights) - 1) ** 2, weights=weights)
+        )
         used = np.bincount(groups, np.einsum("ij,ji->i", inverse, gram))
         lam = np.clip(dispersion * used / (np.bincount(groups, coef**2) + 1e-290), floor, ceiling)
         if moved < 2e-3:
@@ -132,19 +143,23 @@ def _distinct(axes: list[Axis], rows: Array) -> list[Axis]:
     return [axis for i, axis in enumerate(axes) if not alike[i, :i].any()]
 
 
-def fit_variance(resid: Array, axes: list[Axis], power: int) -> VarianceFunction:
-    """From residuals that are enlarged for their leverage. The mean variance is 1."""
+def fit_variance(resid: Array, room: Array, axes: list[Axis], power: int) -> VarianceFunction:
+    """From enlarged residuals, which count for less as their `room` shrinks, since they then show
+    other rows' errors (Verbyla 1993). The mean variance is 1."""
     count = len(resid)
     rows = axes[0].order[:: -(-count // _MOST_ROWS)]
     axes = _distinct(axes, rows)
     drivers = [_Driver(axis, min(len(axis.distinct), max(min(count // 8, 20), 6))) for axis in axes]
     columns = _columns(drivers, [axis.values[rows] for axis in axes])
-    # Each variable's line and its curve have a λ of their own, but for the first line.
-    parts = [[2 * i + 1] + [2 * i + 2] * (own.size - 2) for i, own in enumerate(drivers)]
-    groups = np.unique(np.concatenate([[0], *parts]), return_inverse=True)[1]
+    widths = [
+        part.shape[1] for own in drivers for part in own.parts(own.axis.distinct[:1]) if part.size
+    ]
+    groups = np.repeat(np.arange(len(widths) + 1), [1, *widths])
     sizes = np.abs(resid[rows]) ** power
     # Exact zeros, as from rounded data, would draw the variance down without end.
-    coef, inverse, dispersion = _penalised_gamma(columns, sizes / sizes.mean() + 1e-3, groups)
+    coef, inverse, dispersion = _penalised_gamma(
+        columns, sizes / sizes.mean() + 1e-3, room[rows] ** 2 + 1e-6, groups
+    )
     coef = coef * 2 / power
     logs = [
         _columns(drivers, [a.values[span] for a in axes]) @ coef
@@ -152,5 +167,5 @@ def fit_variance(resid: Array, axes: list[Axis], power: int) -> VarianceFunction
     ]
     values = np.exp(np.concatenate(logs))
     coef[0] -= np.log(values.mean())
-    root = square_root(inverse * dispersion) * 2 / power
+    root = np.linalg.cholesky(inverse) * np.sqrt(dispersion) * 2 / power
     return VarianceFunction(drivers, coef, root, values / values.mean())

@@ -163,7 +163,9 @@ class FittedTerm(Generic[AnyTerm]):
         se, own = np.sqrt(row_squares(root)), covariance.dof(contrasts)
         factors = {"": t_quantile(own, probability("alpha", alpha))}
         if joint:
-            factors["simultaneous_"] = t_quantile(own, _joint_level(root, se, alpha))
+            factors["simultaneous_"] = t_quantile(
+                covariance.joint_dof(contrasts), _joint_level(root, se, alpha)
+            )
         columns = {"estimate": estimate, "se": se}
         for prefix, factor in factors.items():
             columns |= {

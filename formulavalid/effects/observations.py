@@ -16,7 +16,7 @@ _EVIDENCE, _FEWEST_ROWS = 0.01, 40
 
 
 def standardised_resid(model: FittedModel) -> Array:
-    resid, function = enlarged_resid(model.fit), model.errors.estimates.variance
+    resid, function = enlarged_resid(model.fit)[0], model.errors.estimates.variance
     if function is not None:
         resid /= np.sqrt(function.values)
     return np.asarray(resid / np.sqrt(np.mean(resid**2)))

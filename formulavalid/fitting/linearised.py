@@ -44,8 +44,9 @@ def linearised(fit: Fit) -> tuple[Solution, Between | None]:
     return replace(solution, design=design, root=root), loadings
 
 
-def enlarged_resid(fit: Fit) -> Array:
-    """Weighted residuals as large as the errors were, but for rows fitted almost exactly."""
+def enlarged_resid(fit: Fit) -> tuple[Array, Array]:
+    """Weighted residuals as large as the errors were, and how much of its own error each shows:
+    1 − its leverage."""
     linear, loadings = linearised(fit)
-    room = np.maximum(1 - linear.leverage(loadings), 0.05)
-    return np.asarray(fit.solution.resid * np.sqrt(linear.weights / room))
+    room = np.clip(1 - linear.leverage(loadings), 0.0, 1.0)
+    return fit.solution.resid * np.sqrt(linear.weights / np.maximum(room, 0.05)), room

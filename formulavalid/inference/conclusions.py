@@ -12,7 +12,7 @@ from formulavalid.dependence.error_model import ErrorModel
 from formulavalid.inference.result import Conclusion, TestResult
 from formulavalid.reporting import formats
 
-# Two p-values tell different stories if they lie this factor apart, on either side of alpha.
+# Two p-values tell different stories if they lie this factor apart.
 MARKED = 4
 # A shape that no more rows than this carry cannot be told from outliers.
 _TOO_FEW = 2
@@ -20,13 +20,14 @@ _TOO_FEW = 2
 _LARGE = 0.26
 
 
+def _is_independent(errors: ErrorModel) -> bool:
+    return errors.rows.units is None and not errors.estimates.correlated
+
+
 def is_doubtful(result: TestResult, errors: ErrorModel, alpha: float) -> bool:
     """Whether the fit shows a large effect that the test does not accept."""
     # Unequal variance alone misleads the textbook, and hides nothing but a very large effect.
-    only_variance = (
-        errors.rows.units is None and not errors.estimates.correlated and not errors.is_plain
-    )
-    large = result.explained >= _LARGE or not only_variance
+    large = result.explained >= _LARGE or errors.is_plain or not _is_independent(errors)
     return result.pvalue > alpha and result.textbook_pvalue <= alpha / MARKED and large
 
 
@@ -64,25 +65,29 @@ class Without:
 
 def _hanging(
     result: TestResult,
+    errors: ErrorModel,
     suspects: list[int],
     rerun: Callable[[list[int]], Without | None],
     alpha: float,
 ) -> tuple[list[int], TestResult] | None:
-    """The fewest of the suspects without which the finding is another."""
+    """The fewest of the suspects without which the finding is another.
+
+    A large effect that is in doubt, with nothing else to blame, hangs on all of them.
+    """
+    effect = result.textbook_pvalue if is_doubtful(result, errors, alpha) else result.pvalue
+    blamed = is_doubtful(result, errors, alpha) and _is_independent(errors)
     for count in range(1, len(suspects) + 1):
         if (found := rerun(suspects[:count])) is None or not found.result.pvalue >= 0:
             return None
-        low, high = sorted((result.pvalue, found.result.pvalue))
-        lost = (
-            result.pvalue <= alpha
-            and high > MARKED * alpha
-            and not found.result.textbook_pvalue <= alpha
-        )
-        gained = result.pvalue > alpha and low <= max(
-            alpha / MARKED**2, 1.5 / (1 + (found.result.n_resamples or np.inf))
-        )
-        if lost or gained or (found.changed and found.result.pvalue <= alpha):
-            return suspects[:count], found.result
+        other = found.result
+        # The textbook still sees an effect if one of the rows that carry it is left.
+        lost = effect <= min(alpha, other.pvalue / MARKED) and other.pvalue > alpha
+        lost = lost and not other.textbook_pvalue <= alpha / MARKED
+        clear = max(alpha / MARKED**2, 1.5 / (1 + (other.n_resamples or np.inf)))
+        gained = other.pvalue <= min(clear, alpha) and result.pvalue > alpha
+        changed = found.changed and other.pvalue <= alpha
+        if lost or gained or changed or (blamed and count == len(suspects)):
+            return suspects[:count], other
     return None
 
 
@@ -112,7 +117,7 @@ def concluded(
         finding += f" With only {errors.rows.count} groups, the test is model-based."
     if errors.estimates.correlated and errors.rows.units is None and conclusion != "inconclusive":
         finding += f" This allows for errors that are {correlation_words(errors)}."
-    if (hanging := _hanging(result, suspects, rerun, alpha)) is None:
+    if (hanging := _hanging(result, errors, suspects, rerun, alpha)) is None:
         return replace(result, conclusion=conclusion, finding=finding)
     rows, other = hanging
     named, them = (

@@ -24,13 +24,16 @@ class Covariance:
     """The covariance is root @ root.T, over the coefficients and then one tangent per break.
 
     `model_root` is the same under the assumptions of the fit itself, and `loadings` says how the
-    subjects' effects respond to those coefficients.
+    subjects' effects respond to those coefficients. `bias_root` is the penalties' share, whose size
+    is known to `bias_dof` degrees of freedom.
     """
 
     root: Array
     model_root: Array
     meat: Meat
-    loadings: Between | None = None
+    loadings: Between | None
+    bias_root: Array
+    bias_dof: float = np.inf
 
     def errors(self, contrasts: Array) -> Array:
         """Standard errors of combinations (rows) of the leading coefficients."""
@@ -43,6 +46,15 @@ class Covariance:
         variances = quantities if callable(quantities) else _variances(quantities)
         total = sum(doubt.reciprocal(variances) for doubt in self.meat.doubts) + 1 / self.meat.dof
         return np.asarray(1 / np.clip(total, 1e-12, 1.0))
+
+    def joint_dof(self, contrasts: Array) -> Array:
+        """For a band that holds all the rows at once, which an error in λ moves together."""
+        shares = _variances(contrasts)(self.bias_root) / np.maximum(
+            self.errors(contrasts) ** 2, 1e-290
+        )
+        return np.asarray(
+            1 / np.clip(1 / self.dof(contrasts) + shares**2 / self.bias_dof, 1e-12, 1.0)
+        )
 
     def critical(self, contrasts: Array, alpha: float) -> Array:
         """How many standard errors make each row's interval."""
@@ -82,11 +94,19 @@ def _smoothing_root(fit: Fit) -> Array:
 def covariance_of(errors: ErrorModel) -> Covariance:
     fit = errors.fit
     linear, loadings = linearised(fit)
-    meat, plain = Scores(errors, linear, loadings).meat(), linear.root * np.sqrt(fit.scale)
+    scores, plain = Scores(errors, linear, loadings), linear.root * np.sqrt(fit.scale)
+    meat, none = scores.meat(), np.empty((len(plain), 0))
     if fit.is_exact or fit.is_saturated:
-        return Covariance(plain, plain, meat, loadings)
+        return Covariance(plain, plain, meat, loadings, none)
     root = plain if errors.is_plain else linear.root @ square_root(meat.matrix)
-    if errors.request.cov_type == "auto":
-        extra = _smoothing_root(fit)
-        root = np.hstack([root, np.pad(extra, ((0, len(root) - len(extra)), (0, 0)))])
-    return Covariance(root, plain, meat, loadings)
+    at = linear.mixed
+    if (
+        errors.request.cov_type != "auto"
+        or at is None
+        or not (extra := _smoothing_root(fit)).shape[1]
+    ):
+        return Covariance(root, plain, meat, loadings, none)
+    root = np.hstack([root, np.pad(extra, ((0, len(root) - len(extra)), (0, 0)))])
+    # Each λ is estimated from about as many squares as its curve has degrees of freedom.
+    dof = max(float(at.column_edf[at.products.penalised].sum()) / len(linear.lam), 1.0)
+    return Covariance(root, plain, meat, loadings, linear.root @ square_root(scores.prior), dof)

@@ -86,7 +86,9 @@ class ClusterShares:
         whole = np.maximum(variances(self.whole), _TINY)
         rest, concentration = np.ones(len(whole)), np.zeros(len(whole))
         for root in self.largest:
-            share = variances(root) / whole
+            share = np.minimum(variances(root), whole) / whole
             rest, concentration = rest - share, concentration + share**2
         concentration += rest**2 / self.others if self.others else 0.0
-        return np.asarray(concentration / np.maximum(1 - variances(self.squared) / whole, 1e-6))
+        return np.asarray(
+            concentration / np.maximum(1 - np.minimum(variances(self.squared), whole) / whole, 1e-6)
+        )

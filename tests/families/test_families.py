@@ -93,7 +93,7 @@ def test_a_known_break_against_glm(response, ours, theirs):
 
 
 def test_dispersion_is_estimated_but_never_below_one():
-    result = fv.fit("count ~ x", DATA, **COUNTS)
+    result = fv.fit("count ~ x", DATA, **COUNTS, cov_type="nonrobust")
     glm = smf.glm("count ~ x", DATA, family=sm.families.Poisson(), exposure=DATA["exposure"]).fit(
         scale="X2"
     )

@@ -5,7 +5,7 @@ import re
 
 from joblib import Parallel, delayed
 
-from . import mixed, polynomials, shapes  # noqa: F401  (they register their studies)
+from . import crossing, mixed, polynomials, shapes  # noqa: F401  (they register their studies)
 from .study import STUDIES
 
 parser = argparse.ArgumentParser(description=__doc__)

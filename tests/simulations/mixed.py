@@ -132,7 +132,7 @@ add(
     "ps: 95% bands",
     "a curve drawn from the model",
     rough_bands,
-    **dict.fromkeys(("curve", "slope"), COVERAGE),
+    **dict.fromkeys(("curve", "slope", "whole_curve", "whole_slope"), COVERAGE),
 )
 add(
     "ps: 95% bands",

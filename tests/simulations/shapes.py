@@ -43,7 +43,7 @@ for term in TESTS:
     for noise in ("normal", "skewed", "unequal"):
         add(group, f"{term}, series, {noise}", partial(series, noise=noise), robust_line=LEVEL)
     add(group, f"{term}, series, AR 0.5", partial(series, noise="AR 0.5"), robust_line=(0, 0.1))
-    add(group, f"{term}, series, AR 0.8", partial(series, noise="AR 0.8"))
+    add(group, f"{term}, series, AR 0.8", partial(series, noise="AR 0.8"), robust_line=(0, 0.1))
     add(group, f"{term}, series of 35, AR 0.5", partial(series, noise="AR 0.5", n=35))
     add(f"{term}: power", f"{term}, a bend", partial(study, noise="normal", bend=0.4))
     add(f"{term}: power", f"{term}, a bend in a series", partial(series, noise="normal", bend=0.45))
@@ -170,11 +170,9 @@ for name, options in {
     "series of 30": {"noise": "normal", "design": "series", "n": 30},
     "series, AR 0.5": {"noise": "AR 0.5", "design": "series"},
 }.items():
-    # Half the predictions lie at the kink, where skewed errors are known to cost coverage.
-    bounded = ["breaks", "slopes", "aapc", *["mean"] * (name != "skewed errors")]
     add(
         "pwl: 95% intervals",
         name,
         partial(intervals, **options),
-        **dict.fromkeys(bounded, COVERAGE),
+        **dict.fromkeys(("breaks", "slopes", "aapc", "mean"), COVERAGE),
     )

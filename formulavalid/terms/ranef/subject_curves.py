@@ -14,6 +14,8 @@ from formulavalid.numerics.rows import Rows
 from formulavalid.terms.ranef.fitted import FittedSubjects
 from formulavalid.terms.ranef.term import RandomEffect
 
+_CORRECTIONS, _CORRECTING_ROWS = 3, 5_000
+
 
 class _WithinSubjects:
     """Residuals from the population's terms, and from each subject's first `held` columns.
@@ -29,8 +31,11 @@ class _WithinSubjects:
         self.codes = subject.codes[order]
         self.count = subject.levels
         self.ones = np.ones(len(order))
-        root_w = np.sqrt(fit.solution.weights[order])[:, None]
-        values = subject.values[order] * root_w
+
+        def whitened(columns: Array) -> Array:
+            return np.asarray(errors.estimates.noise.whiten(columns, fit.solution.weights)[order])
+
+        values = whitened(subject.values)
         self.subjects = Rows.indicators(self.codes, self.count)
         self.lines, sizes = self._whitened(values[:, : max(held, 1)] * bool(held), 0.0)
         self.dof = np.bincount(self.codes) - np.sum(sizes > 1e-12 * sizes[:, -1:], axis=1)
@@ -39,24 +44,34 @@ class _WithinSubjects:
         curves = self._off_lines(values[:, held:])
         typical = float(np.sum(curves**2)) / np.sum(self.dof > 0)
         self.curves = self._whitened(curves, typical)[0]
-        others = (
-            np.hstack(nuisance_columns(fit, [term, *errors.rows.inner_terms] if held else [term]))[
-                order
-            ]
-            * root_w
+        others = whitened(
+            np.hstack(nuisance_columns(fit, [term, *errors.rows.inner_terms] if held else [term]))
         )
         rest = self._off_lines(others)
         varies = np.sum(rest**2, axis=0) > 1e-14 * np.sum(others**2, axis=0)
         self.basis = orthonormalise(rest[:, varies], 1e-7)[0] if varies.any() else rest[:, :0]
-        self.y = fit.solution.y[order, None] * root_w
-        resid = self.residuals(self.y)[:, 0]
-        totals = np.bincount(self.codes, resid**2)
+        self.y = whitened(fit.solution.y[:, None])
+        observed, self.sizes = self._standardised(self.y)
+        observed = self.pool = np.sort(observed)
+        # Residuals mix their errors, and so are less skewed. The pool is corrected until the
+        # residuals that it leaves have the observed quantiles (Van Cittert's iteration).
+        generator, copies = np.random.default_rng(0), max(_CORRECTING_ROWS // len(order), 1)
+        for _ in range(_CORRECTIONS):
+            samples = self.errors(generator, copies)
+            left = np.concatenate([self._standardised(own[:, None])[0] for own in samples.T])
+            self.pool = np.sort(
+                self.pool + observed - np.sort(left).reshape(-1, copies).mean(axis=1)
+            )
+
+    def _standardised(self, y: Array) -> tuple[Array, Array]:
+        """The residuals that show much of their errors, over their subjects' sizes; and those."""
+        resid = self.residuals(y)[:, 0]
+        totals, room = np.bincount(self.codes, resid**2), 1 - row_squares(self.lines.values)
         # Each subject's variance, drawn a little towards the common one.
-        self.sizes = np.sqrt((totals + totals.sum() / self.dof.sum()) / (self.dof + 1))[self.codes]
-        room = 1 - row_squares(self.lines.values)
-        self.pool = (resid / np.sqrt(np.maximum(room, 0.3)) / np.maximum(self.sizes, 1e-150))[
+        sizes = np.sqrt((totals + totals.sum() / self.dof.sum()) / (self.dof + 1))[self.codes]
+        return (resid / np.sqrt(np.maximum(room, 0.3)) / np.maximum(sizes, 1e-150))[
             room > 0.3
-        ]
+        ], sizes
 
     def _whitened(self, values: Array, ridge: float) -> tuple[Rows, Array]:
         """Each subject's columns times (their Gram matrix + ridge)^(−1/2), and its eigenvalues."""
