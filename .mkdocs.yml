@@ -16,6 +16,7 @@ nav:
   - index.md
   - tutorial.md
   - Methods:
+      - errors.md
       - broken-lines.md
       - polynomials.md
       - splines.md

@@ -1,18 +1,40 @@
 """A quick version of every simulation. It fails where a rate is clearly outside its bounds."""
 
+import pandas as pd
 import pytest
 from scipy import stats
 
-from .simulations import mixed, polynomials, shapes  # noqa: F401  (they register their studies)
+from .simulations import crossing, dependence, mixed, polynomials, shapes  # noqa: F401
 from .simulations.study import STUDIES
 
 RUNS = 120
 SURPRISE = 1e-3
 
 
-@pytest.mark.parametrize(
-    "study", [study for study in STUDIES if study.bounds], ids=lambda study: study.name
-)
+COSTS = [study for study in STUDIES if "wider" in study.bounds]
+CROSSED = [study for study in STUDIES if study.is_crossed]
+RATES = [study for study in STUDIES if study.bounds and study not in COSTS + CROSSED]
+
+
+def assert_within_reach(measures, bounds):
+    margins = stats.norm.isf(SURPRISE) * measures.sem()
+    for name, (low, high) in bounds.items():
+        assert low - margins[name] <= measures[name].mean() <= high + margins[name], name
+
+
+@pytest.mark.parametrize("group", dict.fromkeys(study.group for study in CROSSED))
+def test_the_crossing_taken_together(group):
+    studies = [study for study in CROSSED if study.group == group]
+    measures = pd.concat([study.measures(range(2)) for study in studies])
+    assert_within_reach(measures, studies[0].bounds)
+
+
+@pytest.mark.parametrize("study", COSTS, ids=lambda study: study.name)
+def test_costs(study):
+    assert_within_reach(study.measures(range(RUNS // 4)), study.bounds)
+
+
+@pytest.mark.parametrize("study", RATES, ids=lambda study: study.name)
 def test_rates(study):
     runs = study.share_of(RUNS)
     rates = study.rates(runs)

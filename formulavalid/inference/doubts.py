@@ -65,7 +65,9 @@ class Sensitivity:
 
     def reciprocal(self, variances: Variances) -> Array:
         logs = [np.log(np.maximum(variances(root), _TINY)) for root in (self.root, *self.moved)]
-        return np.asarray(np.sum(((np.array(logs[1:]) - logs[0]) / self.step) ** 2, axis=0) / 2)
+        spread = np.sum(((np.array(logs[1:]) - logs[0]) / self.step) ** 2, axis=0)
+        # The logarithm of a χ² has a variance of about 2/ν + 2/ν².
+        return np.asarray((np.sqrt(1 + 2 * spread) - 1) / 2)
 
 
 @dataclass(frozen=True)

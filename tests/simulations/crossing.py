@@ -165,7 +165,7 @@ FAMILIES = {
 }
 
 
-def _supported(result, term, rng):
+def supported(result, term, rng):
     if term == "x":
         return result.pvalues["x"] <= 0.05
     test = "degree" if term.startswith("poly") else "robust_line"
@@ -173,6 +173,7 @@ def _supported(result, term, rng):
 
 
 def crossed(rng, term, errors, family):
+    """The shape reaches 3 standard deviations of the Gaussian errors; an `obvious` one, 5."""
     x = errors.positions(rng)
     formula = f"y ~ {term}" + " + ranef(g)" * errors.ranef
     options = family.options | ({"cluster": "g"} if errors.groups and not errors.ranef else {})
@@ -187,8 +188,12 @@ def crossed(rng, term, errors, family):
 
     simpler, shape = (x - 5) / 10 * (term != "x"), TERMS[term](x)
     null, result = fit(simpler), fit(shape)
-    found = {"false": _supported(null, term, rng), "clear": _supported(result, term, rng)}
-    found["obvious"] = _supported(fit(5 / 3 * shape), term, rng)
+    found = {"false": supported(null, term, rng), "clear": np.nan, "obvious": np.nan}
+    if rng.random() < 0.25:  # Power is far from its bound, and needs fewer samples.
+        found |= {
+            "clear": supported(result, term, rng),
+            "obvious": supported(fit(5 / 3 * shape), term, rng),
+        }
     trials = {"trials": TRIALS} if "trials" in options else {}
     frame = result.get_prediction({"x": x}, **trials).summary_frame()
     fifth = np.argsort(np.argsort(x, kind="stable")) * 5 // len(x)
@@ -215,4 +220,4 @@ def _bounds(errors, family):
 for (title, family), (kind, errors), term in product(FAMILIES.items(), ERRORS.items(), TERMS):
     if family.admits(errors):
         study = partial(crossed, term=term, errors=replace(errors, rows=family.rows), family=family)
-        add(f"crossing: {title}", f"{title}, {kind}, {term}", study, **_bounds(errors, family))
+        add(f"crossing: {title}", f"{title}: {kind}: {term}", study, **_bounds(errors, family))

@@ -28,6 +28,10 @@ class Study:
     experiment: Callable
     bounds: dict
 
+    @property
+    def is_crossed(self):
+        return self.group.startswith("crossing")
+
     def share_of(self, runs):
         """Studies whose every sample needs several fits get a quarter of the runs."""
         slow = self.group == "number of breaks"
@@ -39,8 +43,30 @@ class Study:
             warnings.simplefilter("ignore", fv.FormulaValidWarning)
             return self.experiment(rng)
 
+    def measures(self, runs, seed=0):
+        return pd.DataFrame([self.once(seed, run) for run in runs]).astype(float)
+
     def rates(self, runs, seed=0):
-        return pd.DataFrame([self.once(seed, run) for run in range(runs)]).astype(float).mean()
+        return self.measures(range(runs), seed).mean()
+
+    def settled(self, runs, seed=0):
+        """The number of samples and their means. The crossing is long, so its studies start with an
+        eighth of the runs, and double them while any mean is near a bound."""
+        most = self.share_of(runs)
+        found = self.measures(range(max(most // 8, 1) if self.is_crossed else most), seed)
+        while len(found) < most and self._is_near(found):
+            more = self.measures(range(len(found), min(2 * len(found), most)), seed)
+            found = pd.concat([found, more])
+        return len(found), found.mean()
+
+    def _is_near(self, found):
+        """Whether a mean lies outside its bounds, or within two standard errors of one."""
+        means, errors = found.mean(), found.sem()
+        return any(
+            (low > 0 and means[name] - 2 * errors[name] < low)
+            or (high < 1 and means[name] + 2 * errors[name] > high)
+            for name, (low, high) in self.bounds.items()
+        )
 
 
 def add(group, name, experiment, **bounds):

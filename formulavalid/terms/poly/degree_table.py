@@ -45,6 +45,15 @@ class DegreeTable:
         level = sidak_level(alpha, self.testable)
         return int(np.flatnonzero(self.deciding <= level).max(initial=0)) if self.testable else None
 
+    def drawn(self, alpha: float = 0.05) -> int | None:
+        """The chosen degree; but a line, where there is a large trend that is merely in doubt."""
+        chosen = self.degree(alpha)
+        return (
+            1
+            if chosen == 0 and self.frame["pvalue"][1] <= sidak_level(alpha, self.testable)
+            else chosen
+        )
+
 
 class _Sequence:
     """Least squares on the other terms and then each polynomial in turn."""

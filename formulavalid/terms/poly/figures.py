@@ -13,8 +13,7 @@ if TYPE_CHECKING:
 
 
 def draw_polynomial(ax: "Axes", fitted: FittedPolynomial, alpha: float) -> None:
-    """The chosen degree."""
-    draw_curve(ax, fitted.lowered(fitted.tests.degree(alpha)), alpha)
+    draw_curve(ax, fitted.lowered(fitted.tests.drawn(alpha)), alpha)
 
 
 def draw_degrees(ax: "Axes", fitted: FittedPolynomial) -> None:

@@ -14,8 +14,10 @@ from formulavalid.terms.poly.fitted import FittedPolynomial
 
 
 def _caption(fitted: FittedPolynomial, alpha: float) -> str:
-    chosen = fitted.tests.degree(alpha)
-    degree = f"degree {fitted.term.degree}" if chosen is None else f"the chosen degree, {chosen},"
+    chosen, drawn = fitted.tests.degree(alpha), fitted.tests.drawn(alpha)
+    degree = f"the chosen degree, {chosen},"
+    if chosen is None or chosen != drawn:
+        degree = f"degree {fitted.term.degree if drawn is None else drawn}"
     level = formats.percent(1 - alpha)
     return f"The polynomial of {degree} in {fitted.term.x.label}, with its {level} band."
 
