@@ -6,6 +6,7 @@ import numpy as np
 import pandas as pd
 
 from formulavalid.analyses.residual_figures import draw_quantiles, draw_residuals
+from formulavalid.dependence.axes import axes_of
 from formulavalid.dependence.description import assumption, correlation_words, variance_words
 from formulavalid.dependence.error_model import ErrorModel
 from formulavalid.dependence.variance import FEWEST_RESIDUALS
@@ -15,6 +16,8 @@ from formulavalid.fitting.fit import Fit
 from formulavalid.reporting import formats
 from formulavalid.reporting.blocks import HALF, Element, Figure, Heading, Note, Table
 
+# A normal score, at the 0.1% level.
+_PLAINLY = 3.1
 Check = tuple[str, str, str]
 
 
@@ -45,6 +48,13 @@ def _independence(errors: ErrorModel) -> Check:
     request = errors.request
     if errors.rows.units is not None and request.cov_type in ("auto", "cluster"):
         meaning = "Rows may be dependent within a cluster; clusters must be independent."
+        fit = errors.fit
+        for axis in (own for own in axes_of(fit.problem)[0] if own.has_ties):
+            if axis.tie_score(fit.pearson, 0) > _PLAINLY:
+                meaning += (
+                    f" But residuals at one {axis.label} are alike. If that is noise, add "
+                    f"ranef({axis.label})."
+                )
         return "independence", f"{errors.rows.count:,} clusters", meaning
     if words := correlation_words(errors):
         return "independence", f"The errors are {words}.", "Intervals and tests allow for that."

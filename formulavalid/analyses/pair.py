@@ -8,7 +8,7 @@ import numpy as np
 from formulavalid.effects.departure import departure_sentence
 from formulavalid.effects.fitted_model import FittedModel
 from formulavalid.fitting.fit import Fit
-from formulavalid.fitting.nuisance import nuisance_columns
+from formulavalid.fitting.nuisance import nuisance_columns, population_columns
 from formulavalid.inference.alternatives import free_columns
 from formulavalid.inference.null_model import NullModel
 from formulavalid.inference.permutation import PenalisedRefit, Refit
@@ -121,7 +121,7 @@ def robust_line(pair: Pair, settings: Settings) -> TestResult:
     )
     if result.pvalue > settings.alpha and not any(own.apart for own in pair.additions):
         finding += departure_sentence(
-            pair.models[1:], np.hstack(nuisance_columns(pair.simple, [])), settings.alpha
+            pair.models[1:], np.hstack(population_columns(pair.simple)), settings.alpha
         )
     return replace(
         result,

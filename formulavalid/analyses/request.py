@@ -18,7 +18,7 @@ from formulavalid.design.context import Context
 from formulavalid.design.random import absorbed_term, is_nested
 from formulavalid.design.term import Term
 from formulavalid.effects.fitted_model import Specification
-from formulavalid.errors import FormulaValidError, one_of, probability, suggestion
+from formulavalid.errors import FormulaValidError, one_of, probability, suggestion, warn
 from formulavalid.families.base import Family
 from formulavalid.families.registry import FamilyOption, family_of
 from formulavalid.families.response import informative_rows, read_response
@@ -86,7 +86,9 @@ def read_request(
     if independent:
         columns["time"] = None
     transforms = {name: function.transform for name, function in FUNCTIONS.items()}
-    return Dataset.read(formula, source, columns, transforms), settings
+    data = Dataset.read(formula, source, columns, transforms)
+    _check_errors(data, settings)
+    return data, settings
 
 
 def _clusters(data: Dataset, terms: list[Term], context: Context) -> Array | None:
@@ -103,37 +105,66 @@ def _clusters(data: Dataset, terms: list[Term], context: Context) -> Array | Non
     return codes
 
 
+def _date_level(index: pd.Index) -> int | None:
+    """Which level of the index holds dates or durations, if just one does."""
+    kinds = [index.get_level_values(i).inferred_type for i in range(index.nlevels)]
+    found = [i for i, kind in enumerate(kinds) if kind.startswith(("date", "period", "timedelta"))]
+    return found[0] if len(found) == 1 else None
+
+
 def _time(data: Dataset) -> Axis | None:
-    """The column that `time` names; failing that, the index, if it has one level of dates."""
+    """The column that `time` names; failing that, the index's dates."""
     if "time" in data.options:
         values = data.numbers("time")
         assert values is not None
         return Axis(data.column_name("time") or "the given times", values, known_time=True)
-    levels = map(data.index.get_level_values, range(data.index.nlevels))
-    dated = [own for own in levels if isinstance(own, pd.DatetimeIndex | pd.PeriodIndex)]
-    if len(dated) != 1 or dated[0].hasnans:
+    if (level := _date_level(data.index)) is None or (
+        dates := data.index.get_level_values(level)
+    ).hasnans:
         return None
-    label = str(dated[0].name or "the index")
-    return Axis(
-        label, clean(dated[0].to_series(), label).numbers(label, data.index), known_time=True
-    )
+    label = str(dates.name or "the index")
+    return Axis(label, clean(dates.to_series(), label).numbers(label, data.index), known_time=True)
+
+
+def _check_errors(data: Dataset, options: Options) -> None:
+    """Say where an option about the errors will have no effect."""
+    cov_type, level = options.cov_type, _date_level(data.index)
+    overruled = [
+        name
+        for name in ("time", "cluster")[: 1 + (cov_type == "nonrobust")]
+        if name in data.options
+    ]
+    if cov_type != "auto" and overruled:
+        warn(
+            f"With cov_type={cov_type!r}, {' and '.join(f'{name}=' for name in overruled)} "
+            "has no effect."
+        )
+    if "time" in data.options:
+        column = data.columns[data.options["time"]]
+        if column.kind == "label" and not column.written_numbers:
+            raise FormulaValidError(
+                "time must hold numbers or dates, not text. For dates, use pandas.to_datetime."
+            )
+    elif (
+        level is not None and not options.independent and data.index.get_level_values(level).hasnans
+    ):
+        warn("Some of the index's dates are missing, so it does not order the rows. Pass time=.")
 
 
 def _error_request(data: Dataset, options: Options, terms: list[Term]) -> ErrorRequest:
-    cov_type, clustered = options.cov_type, "cluster" in data.options
-    if cov_type == "cluster" and not (clustered or absorbed_term(terms)):
+    cov_type, grouped = options.cov_type, "cluster" in data.options or absorbed_term(terms)
+    if cov_type == "cluster" and not grouped:
         raise FormulaValidError("cov_type='cluster' needs cluster= or a ranef term.")
-    if cov_type in ROW_SANDWICHES and clustered:
+    if cov_type in ROW_SANDWICHES and grouped:
         raise FormulaValidError(
-            f"cov_type={cov_type!r} takes the rows for independent, and cluster= says that they "
-            "are not. Leave out one of them."
-        )
-    if cov_type != "auto" and "time" in data.options:
-        raise FormulaValidError(
-            f"cov_type={cov_type!r} has no model of correlation in time. Leave out it or time=."
+            f"cov_type={cov_type!r} takes the rows for independent, and clusters or subjects say "
+            "that they are not. Leave out one of them."
         )
     time = None if options.independent else _time(data)
-    return ErrorRequest(cov_type, time, options.independent, options.scale is not None)
+    panels = (
+        tuple(map(np.asarray, data.index.codes)) if isinstance(data.index, pd.MultiIndex) else ()
+    )
+    return ErrorRequest(cov_type, time, options.independent, options.scale is not None, panels)
 
 
 def specify(data: Dataset, options: Options) -> Specification:

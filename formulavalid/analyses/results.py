@@ -407,7 +407,7 @@ class Results:
         deciding = test_names((own.term for own in self._terms), deciding=True)
         labels = [row for test in self.validate(deciding, rng=0) for row in test.influential]
         index = self._fitted.data.index
-        return index[index.isin(labels)].to_series()
+        return index[index.isin(labels) & ~index.duplicated()].to_series()
 
     def _analysis(self, validation: Validation | None) -> Analysis:
         alpha = validation.alpha if validation else 0.05

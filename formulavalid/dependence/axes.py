@@ -6,7 +6,8 @@ from functools import cached_property
 import numpy as np
 from scipy import special
 
-from formulavalid.data.formula.variables import Number
+from formulavalid.data.formula.variables import Factor, Number
+from formulavalid.design.random import random_terms
 from formulavalid.fitting.problem import Problem
 from formulavalid.numerics.arrays import Array
 
@@ -14,6 +15,7 @@ from formulavalid.numerics.arrays import Array
 _SLACK = 0.12
 # Times on a lattice of which fewer than one place in this many is filled are merely rounded.
 _SPARSEST = 5
+_MOST_LEVELS = 12
 # However sure, a correlation below this changes no result; nor does so small a relative change in
 # the errors' size.
 _NEGLIGIBLE = 0.03
@@ -31,6 +33,7 @@ class Axis:
     known_time: bool = False
     key: str | None = None
     column: int | None = None
+    is_nominal: bool = False
 
     @cached_property
     def order(self) -> Array:
@@ -75,9 +78,12 @@ class Axis:
         return bool(whole.mean() >= 0.75 and np.median(steps) <= _SPARSEST)
 
     def size_pvalue(self, sizes: Array, mean: float) -> float:
-        """Koenker's (1981) test that `sizes`, less their `mean`, follow a parabola in the ranks."""
+        """Koenker's (1981) test that `sizes`, less their `mean`, follow the levels, or a parabola
+        in the ranks."""
         ranks, counts, sums = self.ranks, self.counts, self.totals(sizes[self.order])
         columns = np.array([ranks, ranks * ranks][: min(len(ranks) - 1, 2)])
+        if self.is_nominal:
+            columns = np.eye(len(ranks))[1:]
         if not len(columns):
             return 1.0
         columns -= (columns @ counts / len(sizes))[:, None]
@@ -86,6 +92,14 @@ class Axis:
         if explained < len(sizes) * (_NEGLIGIBLE * mean) ** 2:
             return 1.0
         return float(special.chdtrc(len(columns), len(sizes) * explained / (sizes @ sizes)))
+
+    def tie_score(self, resid: Array, edf: float) -> float:
+        """A normal score for the residuals at one value being alike."""
+        ordered = resid[self.order]
+        sums, squares = self.totals(ordered), self.totals(ordered * ordered)
+        pairs = np.sum(squares**2) - np.sum(ordered**2 * ordered**2)
+        lost = min(edf, len(sums)) * np.mean(squares) * (self.counts.mean() > 2)
+        return float((np.sum(sums**2 - squares) + lost) / np.sqrt(2 * pairs + 1e-290))
 
     def likeness(self, resid: Array, edf: float, units: Array | None = None) -> float:
         """The largest normal score for residuals being alike: at one value, at neighbouring
@@ -99,23 +113,13 @@ class Axis:
             )
             means = np.bincount(units, resid) / np.bincount(units)
             return stacked.likeness(resid - means[units], max(edf, len(means)))
-        ordered = resid[self.order]
-        sums, scores = self.totals(ordered), [0.0]
-        if self.has_ties:
-            squares = self.totals(ordered * ordered)
-            pairs = np.sum(squares**2) - np.sum(ordered**2 * ordered**2)
-            lost = min(edf, len(sums)) * np.mean(squares)
-            scores.append(
-                float(
-                    (np.sum(sums**2 - squares) + lost * (self.counts.mean() > 2))
-                    / np.sqrt(2 * pairs + 1e-290)
-                )
-            )
+        sums = self.totals(resid[self.order])
+        scores = [self.tie_score(resid, edf) if self.has_ties else 0.0]
         for fewest in (2 * edf + 4, 8 * edf + 8):
-            if len(sums) >= fewest and sums[1:] @ sums[:-1] > (_NEGLIGIBLE - edf / len(sums)) * (
+            products = sums[1:] * sums[:-1]
+            if len(sums) >= fewest and products.sum() > (_NEGLIGIBLE - edf / len(sums)) * (
                 sums @ sums
             ):
-                products = sums[1:] * sums[:-1]
                 score = products.sum() / np.sqrt(products @ products + 1e-290)
                 scores.append(float(score + edf / np.sqrt(len(sums))))
             sums = np.add.reduceat(sums, np.arange(0, len(sums), 4))
@@ -139,3 +143,16 @@ def axes_of(problem: Problem) -> tuple[list[Axis], list[Axis]]:
         if name != "Intercept"
     ]
     return shaped, ordinary
+
+
+def factors_of(problem: Problem) -> list[Factor]:
+    """Those by which the shaped and random terms vary."""
+    groups = [term.group for term in random_terms(problem.terms)]
+    inputs = [own for term in problem.terms[1:] for own in term.inputs if isinstance(own, Factor)]
+    return list({own.key: own for own in inputs + groups}.values())
+
+
+def level_axes(problem: Problem) -> list[Axis]:
+    """Those factors whose levels are few enough to have a variance each."""
+    few = (own for own in factors_of(problem) if 1 < len(own.levels) <= _MOST_LEVELS)
+    return [Axis(own.label, problem.points[own.key], key=own.key, is_nominal=True) for own in few]

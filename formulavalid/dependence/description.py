@@ -32,9 +32,10 @@ def correlation_words(errors: ErrorModel) -> str:
             f"{correlation.share:.2f})"
         )
     else:
-        words = (
-            f"correlated{along} (lag-1 correlation of the residuals "
-            f"{_lag_one(errors, correlation.series):.2f})"
+        # What a fit leaves of a slow correlation may be too faint to quote.
+        lag = _lag_one(errors, correlation.series)
+        words = f"correlated{along}" + f" (lag-1 correlation of the residuals {lag:.2f})" * (
+            lag >= 0.1
         )
     return words if estimates.correlated >= 0.95 else f"perhaps {words}"
 

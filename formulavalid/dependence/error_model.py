@@ -19,6 +19,8 @@ from formulavalid.fitting.noise import Noise
 from formulavalid.numerics.arrays import Array
 from formulavalid.numerics.scheduling import single_threaded_blas
 
+_MANY_ROWS = 10_000
+
 
 @dataclass(frozen=True, eq=False)
 class ErrorModel:
@@ -41,9 +43,8 @@ class ErrorModel:
         if self.request.cov_type != "auto" or self.fit.is_exact or self.fit.is_saturated:
             return Estimates()
         with single_threaded_blas():
-            return Estimation(
-                self.pilot(self.fit) if self.pilot else self.fit, self.request, self.rows
-            ).run()
+            pilot = self.pilot(self.fit) if self.pilot else self.fit
+            return Estimation(pilot, self.fit, self.request, self.rows).run()
 
     def of(self, fit: Fit) -> "ErrorModel":
         """The same model of the errors, for another fit to the same rows."""
@@ -82,11 +83,13 @@ class ErrorModel:
         subjects: list[tuple[float, Array | None]] = [(1.0, None)]
         if self.has_few_groups and solution.mixed is not None and solution.design.subject:
             subjects = [*subject_posterior(solution.mixed)]
-        # With several uncertain variances, the correlation is held, to keep the scenarios few.
+        # With several uncertain variances, or many rows, the correlation is held, to keep the
+        # scenarios few.
         held: Weighted = [(1.0, noise.correlation)]
+        many = len(subjects) > 9 or (len(subjects) > 1 and len(solution.y) > _MANY_ROWS)
         return [
             Scenario(first * second, Noise(noise.variance, correlation), subject)
-            for first, correlation in (held if len(subjects) > 9 else self.estimates.correlations)
+            for first, correlation in (held if many else self.estimates.correlations)
             for second, subject in subjects
         ]
 

@@ -5,9 +5,9 @@ from dataclasses import dataclass, field, replace
 import numpy as np
 from scipy import special
 
-from formulavalid.data.formula.variables import Factor
-from formulavalid.dependence.axes import Axis, axes_of
+from formulavalid.dependence.axes import Axis, axes_of, level_axes
 from formulavalid.dependence.means import means_along
+from formulavalid.dependence.orderings import Ordering, orderings
 from formulavalid.dependence.request import ErrorRequest
 from formulavalid.dependence.rows import RowStructure
 from formulavalid.dependence.series import Prior, Weighted, condensed, posterior, series_of
@@ -26,12 +26,7 @@ from formulavalid.numerics.arrays import Array
 
 # Along a variable that is not a time, correlation is less likely, and a slow drift is the mean's.
 _IN_TIME, _ELSEWHERE, _IN_CLUSTERS = Prior(0.5), Prior(0.6, 0.1), Prior(0.0)
-# The normal score of `Axis.likeness` from which correlation is looked into. Up to `_ALWAYS`
-# rows, a time or a variable with repeated values is looked into in any case.
-_SUSPICIOUS, _ALWAYS = 2.5, 2_000
-# With fewer distinct values than this, correlation cannot be told from the shape.
-_SHORTEST_SERIES, _FEWEST_RESIDUALS = 10, 6
-_MOST_COVARIATES = 20
+_MOST_COVARIATES, _FEWEST_LEFT = 20, 6
 # The level of the evidence asked for a variance that changes. Less is asked where a change is to be
 # expected, and where so few residuals are left that the test would miss a large one.
 _EVIDENCE, _LESS_EVIDENCE, _FEW_RESIDUALS = 0.05, 0.2, 25
@@ -90,20 +85,27 @@ class Estimates:
 
 
 class Estimation:
-    """The correlation first, then the variance of what it leaves, then the correlation again."""
+    """The correlation first, then the variance of what it leaves, then the correlation again.
 
-    def __init__(self, fit: Fit, request: ErrorRequest, rows: RowStructure) -> None:
+    They are judged from `fit`, which may have fewer breaks than the `full` one.
+    """
+
+    def __init__(self, fit: Fit, full: Fit, request: ErrorRequest, rows: RowStructure) -> None:
         self.fit, self.request, self.rows = fit, request, rows
+        pairs = zip(fit.problem.terms, full.problem.terms, strict=True)
+        self.left_out = {
+            x.key for own, term in pairs if own.searched < term.searched for x in term.axes
+        }
         self.shaped, ordinary = axes_of(fit.problem)
         self.ordinary = ordinary if len(ordinary) <= _MOST_COVARIATES else []
         self.resid = fit.solution.resid * np.sqrt(fit.solution.weights)
 
     def run(self) -> Estimates:
         fit, problem = self.fit, self.fit.problem
-        found = self._with_correlation(Estimates(self._ordering()))
+        found, ordering = self._likeliest()
         if problem.scale_is_known or fit.scale <= problem.scale_bounds[0]:
             return found
-        drivers = self.shaped + self.ordinary
+        drivers = self.shaped + self.ordinary + level_axes(problem)
         if len(problem.ordinary.covariates.names) + len(self.shaped) > 2:
             drivers.append(_fitted_axis("the mean", fit.solution.predictor, MEAN))
         resid = found.innovations(
@@ -123,7 +125,46 @@ class Estimation:
         if not unequal:
             return found
         found = found.with_variance(fit, unequal)
-        return self._with_correlation(found) if found.correlated else found
+        return self._correlated(ordering, found.variance)[0] if ordering else found
+
+    def _likeliest(self) -> tuple[Estimates, Ordering | None]:
+        """The best supported correlation, if there is any, and the ordering that it follows."""
+        fit, rows = self.fit, self.rows
+        if rows.has_many_units and not fit.problem.is_mixed:
+            return Estimates(), None  # Neither the fit nor its sandwich would use it.
+        tried = orderings(fit, self.request, rows, self.shaped, self.ordinary)
+        if self._is_by_cluster and not tried:
+            tried = [Ordering(None, rows.units)]
+        found = [(*self._correlated(own, None), own) for own in tried]
+        best = max(
+            (own for own in found if own[0].correlated), key=lambda own: own[1], default=None
+        )
+        return (Estimates(), None) if best is None else (best[0], best[2])
+
+    def _correlated(
+        self, ordering: Ordering, variance: VarianceFunction | None
+    ) -> tuple[Estimates, float]:
+        """With the log odds of correlation against independence."""
+        axis, plain = ordering.axis, Estimates(variance=variance)
+        weights = plain.noise.precision(self.fit.solution.weights)
+        means = means_along(self.fit, axis, weights, self.left_out)
+        if means.dof < _FEWEST_LEFT:
+            return plain, 0.0
+        prior = _IN_TIME if axis and axis.is_time else _ELSEWHERE
+        if self._is_overdispersed:
+            prior = replace(prior, independence=prior.independence * _EXTRA_VARIATION)
+        series = series_of(None if axis is None else axis.values, ordering.units, self.rows.order())
+        weighted, log_odds = posterior(
+            series, means, _IN_CLUSTERS if self._is_by_cluster else prior
+        )
+        # Allowing for correlation costs power, so it must be more probable than not.
+        found = Estimates(axis, condensed(series, weighted), variance) if log_odds > 0 else plain
+        return (found if found.correlated else plain), log_odds
+
+    @property
+    def _is_by_cluster(self) -> bool:
+        """Whether the rows are in clusters that no random term describes."""
+        return self.fit.problem.clusters is not None and not self.rows.inner_terms
 
     @property
     def _is_overdispersed(self) -> bool:
@@ -131,57 +172,3 @@ class Estimation:
         fit = self.fit
         free = fit.problem.family.is_discrete and not fit.problem.scale_is_known
         return free and bool(special.chdtrc(fit.df_resid, fit.scale * fit.df_resid) < _PLAINLY)
-
-    def _ordering(self) -> Axis | None:
-        """The variable along which the rows may be correlated."""
-        request, count = self.request, len(self.resid)
-        if request.independent or count < _SHORTEST_SERIES:
-            return None
-        if request.time is None and (request.known_scale or self.rows.has_many_units):
-            return None
-        numbers = [axis for axis in self.ordinary if len(axis.distinct) >= _SHORTEST_SERIES]
-        curves = {term.axes[0].key for term in self.fit.problem.terms if len(term.axes) == 1}
-        shaped = [a for a in self.shaped if a.key in curves and len(a.distinct) >= _SHORTEST_SERIES]
-        own = [request.time] if request.time else [a for a in shaped + numbers if a.is_time]
-        if own and (count <= _ALWAYS or self.rows.units is not None):
-            return own[0]
-        # Of several ordinary columns, none stands out as the order of the rows.
-        candidates = own[:1] or shaped or numbers * (len(numbers) == 1)
-        if len(candidates) == 1 and 2 * len(candidates[0].distinct) <= count <= _ALWAYS:
-            return candidates[0]
-        scores = [
-            axis.likeness(self.resid, self.fit.edf, self._series(axis)) for axis in candidates
-        ]
-        return candidates[int(np.argmax(scores))] if max(scores, default=0) > _SUSPICIOUS else None
-
-    def _series(self, axis: Axis | None) -> Array | None:
-        """Which series each row belongs to: its subject's, its cluster's or its own curve's."""
-        problem, subject = self.fit.problem, self.fit.solution.design.subject
-        if subject is not None or self.rows.units is not None or axis is None:
-            return self.rows.units if subject is None else subject.codes
-        factors = (
-            own for term in problem.terms[1:] for own in term.inputs if isinstance(own, Factor)
-        )
-        return next((problem.points[own.key] for own in factors), None)
-
-    def _with_correlation(self, found: Estimates) -> Estimates:
-        fit, rows, axis = self.fit, self.rows, found.axis
-        by_cluster = fit.problem.clusters is not None and not rows.inner_terms
-        if rows.has_many_units and not fit.problem.is_mixed:
-            return replace(found, axis=None)  # Neither the fit nor its sandwich would use it.
-        if axis is None and not by_cluster:
-            return found
-        series = series_of(None if axis is None else axis.values, self._series(axis), rows.order())
-        means = means_along(fit, axis, found.noise.precision(fit.solution.weights))
-        if means.dof < _FEWEST_RESIDUALS:
-            return found
-        prior = _IN_TIME if axis and axis.is_time else _ELSEWHERE
-        if by_cluster or self._is_overdispersed:
-            prior = (
-                _IN_CLUSTERS
-                if by_cluster
-                else replace(prior, independence=prior.independence * _EXTRA_VARIATION)
-            )
-        found = replace(found, correlations=condensed(series, posterior(series, means, prior)))
-        # Allowing for correlation costs power, so it must be more probable than not.
-        return found if found.correlated > 0.5 else Estimates(variance=found.variance)

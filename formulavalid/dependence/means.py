@@ -1,5 +1,6 @@
 """The means against which a series' correlation is judged."""
 
+from collections.abc import Collection
 from dataclasses import dataclass, replace
 
 import numpy as np
@@ -20,9 +21,10 @@ from formulavalid.numerics.subject_blocks import per_subject
 _FEWEST_CYCLES = 3
 _CURVE_SIZE = 20
 
-# The prior odds that the fit has missed a curve in time, or a cycle. Along any other variable, a
-# pattern in the residuals is far more often the mean's.
-_MISFIT_IN_TIME, _MISFIT_ELSEWHERE = 0.1, 1.0
+# The prior odds that the fit has missed a curve in time, or a cycle. They are even along any other
+# variable, where a pattern in the residuals is far more often the mean's, and where the formula has
+# a bend that the fit left out.
+_MISFIT_IN_TIME = 0.1
 # The step of the grid over a shape's size, and about how many lie between none and an obvious one.
 _STEP, _SIZES = 0.7, 10
 
@@ -120,9 +122,9 @@ def _cycle(axis: Axis, resid: Array) -> Shape | None:
     )
 
 
-def means_along(fit: Fit, axis: Axis | None, weights: Array) -> Means:
+def means_along(fit: Fit, axis: Axis | None, weights: Array, left_out: Collection[str]) -> Means:
     """The model's own, with a penalised curve along `axis` left of unknown size. It may also have
-    missed a curve or a cycle."""
+    missed a curve or a cycle, above all along the variables whose bends were `left_out`."""
     problem, root_w = fit.problem, np.sqrt(weights)[:, None]
     key = axis.key if axis is not None and axis.column is None else None
     own = [term for term in problem.terms if term.penalties and [x.key for x in term.axes] == [key]]
@@ -140,9 +142,8 @@ def means_along(fit: Fit, axis: Axis | None, weights: Array) -> Means:
         if not (own and axis.is_time):
             ranks = np.interp(axis.values, axis.distinct, axis.ranks)
             curve = Margin.learn(axis.label, ranks, _CURVE_SIZE).penalised_basis(ranks).to_array()
-            shapes.append(
-                Shape(curve, np.log(_MISFIT_IN_TIME if axis.is_time else _MISFIT_ELSEWHERE))
-            )
+            is_unlikely = axis.is_time and key not in left_out
+            shapes.append(Shape(curve, np.log(_MISFIT_IN_TIME) if is_unlikely else 0.0))
         if axis.is_time and (cycle := _cycle(axis, (resid * root_w)[:, 0])):
             shapes.append(cycle)
     columns = np.hstack([basis, *(shape.columns * root_w for shape in shapes), resid])

@@ -3,6 +3,7 @@
 from dataclasses import dataclass
 
 from formulavalid.dependence.axes import Axis
+from formulavalid.numerics.arrays import Array
 
 ROW_SANDWICHES = ("HC0", "HC1", "HC2", "HC3")
 COV_TYPES = ("auto", "nonrobust", *ROW_SANDWICHES, "cluster")
@@ -12,9 +13,10 @@ COV_TYPES = ("auto", "nonrobust", *ROW_SANDWICHES, "cluster")
 class ErrorRequest:
     """`time` orders the rows, if the user or the index says what does. Otherwise a variable of the
     formula may, unless the rows were declared `independent`. With a `known_scale`, the variances
-    are taken as given."""
+    are taken as given. `panels` holds the codes of the index's other levels."""
 
     cov_type: str = "auto"
     time: Axis | None = None
     independent: bool = False
     known_scale: bool = False
+    panels: tuple[Array, ...] = ()

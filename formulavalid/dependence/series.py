@@ -100,8 +100,8 @@ def _grid(series: Series, prior: Prior) -> list[_Cell]:
     ]
 
 
-def posterior(series: Series, means: Means, prior: Prior) -> Weighted:
-    """Correlations with their probabilities."""
+def posterior(series: Series, means: Means, prior: Prior) -> tuple[Weighted, float]:
+    """Correlations with their probabilities, and the log odds that there is any."""
     found: dict[_Cell, float] = {}
 
     def visit(cells: Iterable[_Cell]) -> None:
@@ -130,7 +130,10 @@ def posterior(series: Series, means: Means, prior: Prior) -> Weighted:
             visit(cell.parts())
     weights = special.softmax([none, *found.values()])
     correlations = [None, *(cell.correlation(series) for cell in found)]
-    return [(float(w), own) for w, own in zip(weights, correlations, strict=True) if w > 1e-5]
+    odds = np.logaddexp.reduce([-np.inf, *found.values()]) - none if prior.independence else np.inf
+    return [
+        (float(w), own) for w, own in zip(weights, correlations, strict=True) if w > 1e-5
+    ], float(odds)
 
 
 def condensed(series: Series, weighted: list[tuple[float, Correlation | None]]) -> Weighted:

@@ -41,6 +41,9 @@ class _Driver:
     size: int
 
     def parts(self, values: Array) -> list[Array]:
+        if self.axis.is_nominal:  # A level that is new, or not named, lies amid the others.
+            levels = values[:, None] == self.axis.distinct
+            return [(levels - levels.mean(axis=1, keepdims=True))[:, 1:]]
         return _parts(np.interp(values, self.axis.distinct, self.axis.ranks), self.size)
 
     def read(self, points: Points) -> Array:

@@ -1,7 +1,7 @@
 """A model before and after it is fitted, as plain records for everything that describes it."""
 
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Any
 
@@ -61,7 +61,10 @@ class FittedModel:
         kept = np.ones(len(self.fit.problem.y), bool)
         kept[rows] = False
         try:
-            return self.solve(self.specification.on_rows(kept))
+            own = self.specification.on_rows(kept)
+            return self.solve(
+                replace(own, problem=replace(own.problem, reml=self.fit.problem.reml))
+            )
         except FormulaValidError:
             return None
 

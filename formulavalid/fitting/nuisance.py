@@ -4,6 +4,7 @@ from collections.abc import Collection
 
 import numpy as np
 
+from formulavalid.design.random import random_terms
 from formulavalid.design.term import Term
 from formulavalid.fitting.fit import Fit
 from formulavalid.numerics import spectral
@@ -40,3 +41,8 @@ def nuisance_columns(fit: Fit, without: Collection[Term]) -> list[Array]:
     """The effective columns of every other term."""
     skipped = {term.label for term in without}
     return [effective_columns(fit, term) for term in fit.problem.terms if term.label not in skipped]
+
+
+def population_columns(fit: Fit, without: Collection[Term] = ()) -> list[Array]:
+    """The same, without the random terms."""
+    return nuisance_columns(fit, [*without, *random_terms(fit.problem.terms)])

@@ -16,6 +16,10 @@ from formulavalid.reporting import formats
 MARKED = 4
 # A shape that no more rows than this carry cannot be told from outliers.
 _TOO_FEW = 2
+SEES_MORE = (
+    "The test makes use of the errors' model, and so can see more than the intervals of the "
+    "least-squares fit."
+)
 # Cohen's (1988) large effect, as a share of the variance.
 _LARGE = 0.26
 
@@ -117,6 +121,13 @@ def concluded(
         finding += f" With only {errors.rows.count} groups, the test is model-based."
     if errors.estimates.correlated and errors.rows.units is None and conclusion != "inconclusive":
         finding += f" This allows for errors that are {correlation_words(errors)}."
+        along_x = (
+            any(x.key == axis.key for term in errors.fit.problem.terms for x in term.axes)
+            if (axis := errors.estimates.axis)
+            else False
+        )
+        if rejected and result.n_resamples and errors.fit.problem.noise.is_plain and not along_x:
+            finding += f" {SEES_MORE}"
     if (hanging := _hanging(result, errors, suspects, rerun, alpha)) is None:
         return replace(result, conclusion=conclusion, finding=finding)
     rows, other = hanging
@@ -128,9 +139,14 @@ def concluded(
     if rejected and (other.pvalue <= alpha or len(rows) > _TOO_FEW):
         finding += f" This finding hangs on {named}. {follows}"
     else:
+        evidence = result.p_text
+        if is_doubtful(result, errors, alpha):
+            evidence = (
+                f"the textbook's test rejects ({textbook}) and the robust one does not ({evidence})"
+            )
         conclusion = "inconclusive"
         finding = (
-            f"{undecided}: it hangs on {named}. With {them}, {result.p_text}. {follows} Checking "
+            f"{undecided}: it hangs on {named}. With {them}, {evidence}. {follows} Checking "
             f"{'that row' if len(rows) == 1 else 'those rows'} would settle it."
         )
     return replace(

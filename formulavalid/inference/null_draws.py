@@ -14,7 +14,7 @@ from formulavalid.numerics.linalg import row_squares
 # How many rows, of those that weigh most in the scores, get errors of the residuals' own shape.
 # The sum over all the others is as good as normal.
 RESAMPLED_ROWS = 1_000
-_SKETCH = 8
+_SKETCH, _BEST_DIRECTIONS = 8, 3
 # The fewest rows that are resampled among themselves, and the most such strata.
 _STRATUM, _MOST_STRATA = 20, 10
 
@@ -62,7 +62,7 @@ def _strata(null: NullModel) -> list[Array]:
     variance = null.errors.estimates.variance
     if variance is None:
         return [np.arange(null.nobs)]
-    ranked = np.argsort(variance.values[null.order].astype(np.float32), kind="stable")
+    ranked = np.argsort(null.ordered(variance.values).astype(np.float32), kind="stable")
     return np.array_split(ranked, int(np.clip(null.nobs // _STRATUM, 1, _MOST_STRATA)))
 
 
@@ -88,11 +88,11 @@ class Permutations:
             rest = _thin_root(joint_gram(parts) - self._columns.T @ self._columns, null.nobs)
             self._rest = rest * resid.std()
             self._rest_squares = resid.var() * (null.dof - len(rows) + np.sum(self._basis**2))
-        variance = null.errors.estimates.variance
-
-        self._doubt = (
-            None if variance is None else variance.columns(null.order[rows]) @ variance.root
-        )
+        self._doubt = None
+        if (variance := null.errors.estimates.variance) is not None:
+            is_row = rows < len(null.order)
+            sources = null.order[np.where(is_row, rows, 0)]
+            self._doubt = variance.columns(sources) @ variance.root * is_row[:, None]
 
     def shares(self, key: int, start: int, count: int) -> Array:
         generator = np.random.default_rng([key, start])
@@ -116,10 +116,23 @@ class Permutations:
         return np.asarray(scores**2 / np.maximum(total, 1e-290)[:, None])
 
 
+def _excess(null: NullModel, parts: list[Directions], units: Array) -> Array:
+    """How many times larger each unit's residuals are than what the best few directions leave."""
+    left = null.resid
+    for _ in range(min(_BEST_DIRECTIONS, int(units.max()) // 4)):
+        found = [(own.against(left[:, None])[:, 0], own) for own in parts]
+        scores, part = max(found, key=lambda pair: np.abs(pair[0]).max())
+        left = left - part.dot(scores * (np.arange(part.width) == np.argmax(np.abs(scores))))
+    usual = np.maximum(np.bincount(units, left**2), np.bincount(units) * np.mean(left**2))
+    ratios = np.bincount(units, null.resid**2) / np.maximum(usual, 1e-290)
+    return np.asarray(np.sqrt(np.maximum(ratios, 1.0)))
+
+
 class Multipliers:
     """The wild bootstrap: each unit's residuals, restored for their leverage, times a normal draw.
 
-    Signs alone would give six clusters only 32 patterns.
+    Signs alone would give six clusters only 32 patterns. An effect that a few units carry is in
+    their residuals, and would hide itself, so their `_excess` is dealt out to the units at random.
     """
 
     def __init__(self, null: NullModel, parts: list[Directions], units: Array) -> None:
@@ -132,13 +145,15 @@ class Multipliers:
             np.bincount(units, resid**2)[ranked],
         )
         kept = _weightiest(row_squares(scores))
+        self._excess = _excess(null, parts, units)[ranked][kept]
         self._scores, self._fitted, self._squares = scores[kept], fitted[kept], squares[kept]
         self._rest = _thin_root(scores[~kept].T @ scores[~kept], len(scores))
         self._rest_squares = squares[~kept].sum() - np.sum(fitted[~kept] ** 2)
 
     def shares(self, key: int, start: int, count: int) -> Array:
         generator = np.random.default_rng([key, start])
-        draws = generator.standard_normal((count, len(self._scores)))
+        draws = generator.standard_normal((count, len(self._scores))) / self._excess
+        draws *= generator.permuted(np.tile(self._excess, (count, 1)), axis=1)
         scores = (
             draws @ self._scores + generator.standard_normal((count, len(self._rest))) @ self._rest
         )

@@ -6,10 +6,11 @@ import numpy as np
 
 from formulavalid.dependence.error_model import ErrorModel
 from formulavalid.dependence.whitening import Scenario, Whitening
+from formulavalid.design.random import random_terms
 from formulavalid.design.term import Term
 from formulavalid.fitting.coefficients import iterate
 from formulavalid.fitting.fit import Fit
-from formulavalid.fitting.nuisance import nuisance_columns
+from formulavalid.fitting.nuisance import population_columns
 from formulavalid.numerics.arrays import Array
 from formulavalid.numerics.linalg import orthonormalise
 
@@ -34,8 +35,11 @@ class NullModel:
 
     Rows are whitened as the textbook would, or `under` another scenario, and put in canonical
     `order`. `basis` is orthonormal, and `resid` is what it leaves of y. A generalised model is
-    fitted again, unless the rows are grouped or `refit` is False. With `grouped`,
-    random terms within the clusters of a sandwich are left to it.
+    fitted again, unless the rows are grouped or `refit` is False.
+
+    Subjects are whitened away. Each effect of another random term gets a column, and a further row
+    that says it is near zero (Henderson's equations), since fixed effects would hide whatever
+    varies between its levels. With `grouped`, those within a sandwich's clusters are left to it.
     """
 
     def __init__(
@@ -48,24 +52,45 @@ class NullModel:
         refit: bool = True,
     ) -> None:
         self.errors, self.fit, solution = errors, errors.fit, errors.fit.solution
-        inside = (
-            errors.rows.inner_terms
-            if grouped and errors.sandwich_units is errors.rows.units
-            else []
-        )
-        self.design = np.hstack([*nuisance_columns(self.fit, [*tested, *inside]), *columns])
+        rows, random = errors.rows, random_terms(self.fit.problem.terms)
+        inside = rows.inner_terms if grouped and errors.sandwich_units is rows.units else []
+        left_out = {term.label for term in (*tested, *inside)}
+        self._effects = [
+            self.fit.block(term).to_array() / np.sqrt(self.fit.lam(term))
+            for term in random
+            if not term.absorbed and term.label not in left_out
+        ]
+        self.design = np.hstack([*population_columns(self.fit, tested), *columns])
         self._y, self._weights = solution.y, solution.weights
-        if refit and not self.fit.problem.family.is_linear and errors.rows.units is None:
+        if refit and not self.fit.problem.family.is_linear and rows.units is None:
             self._y, self._weights = _refit(self.fit, self.design)
-        self.order, self.nobs = errors.rows.order(key), len(self._y)
+        self.order, self._further = rows.order(key), sum(own.shape[1] for own in self._effects)
+        self.nobs = len(self._y) + self._further
         self._whiten(Scenario())
 
     def _whiten(self, scenario: Scenario) -> None:
         self.whitening = Whitening(self.fit.solution, self._weights, scenario)
-        self.basis = orthonormalise(self.whitened(self.design), 1e-8)[0]
+        design = self.whitened(
+            np.hstack([*self._effects, self.design]) if self._effects else self.design
+        )
+        design[len(self._y) :, : self._further] = np.eye(self._further)
+        self.basis = orthonormalise(design, 1e-8)[0]
         self.resid = self.project(self.project(self.whitened(self._y[:, None])[:, 0]))
         self.rss = float(self.resid @ self.resid)
         self.dof = self.nobs - self.basis.shape[1]
+
+    def ordered(self, values: Array) -> Array:
+        """The data's rows in canonical order, and then zeros for the further rows."""
+        values = values.take(self.order, axis=0)
+        return (
+            np.concatenate([values, np.zeros((self._further, *values.shape[1:]))])
+            if self._further
+            else values
+        )
+
+    def units(self, labels: Array) -> Array:
+        """The clusters' labels in canonical order. Each further row is a cluster of its own."""
+        return np.append(labels[self.order], labels.max() + 1 + np.arange(self._further))
 
     def under(self, scenario: Scenario) -> "NullModel":
         if scenario.noise.is_plain and scenario.subject is None:
@@ -84,7 +109,7 @@ class NullModel:
 
     def whitened(self, columns: Array) -> Array:
         """The data's columns in this model's coordinates."""
-        return self.whitening(columns).take(self.order, axis=0)
+        return self.ordered(self.whitening(columns))
 
     def project(self, values: Array) -> Array:
         """What the null model leaves of whitened values."""

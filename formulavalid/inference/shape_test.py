@@ -65,7 +65,7 @@ def _trial(null: NullModel, departures: Sequence[Departure], normal: bool = Fals
     if normal:
         draws = Rotations(joint_gram(parts), null.dof)
     elif (units := null.errors.sandwich_units) is not None:
-        draws = Multipliers(null, parts, units[null.order])
+        draws = Multipliers(null, parts, null.units(units))
     else:
         draws = Permutations(null, parts)
     return _Trial(ratios, null.dof, squares / null.rss, draws)

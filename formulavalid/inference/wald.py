@@ -50,7 +50,7 @@ def wald_test(fit: Fit, covariance: Covariance, contrasts: Array, words: str) ->
     # A sandwich estimates the whole matrix, and a model only its size.
     left = dof - (count - 1) * covariance.meat.is_sandwich
     if left < 1 or sizes[-1] < 1e-7 * sizes[0]:
-        raise Inapplicable("There are too few clusters to test so many parameters at once.")
+        raise Inapplicable("Too few clusters bear on the parameters that are to be tested.")
     statistic = float(np.mean((mixture @ estimates / sizes) ** 2)) * left / dof
     squares = float(np.sum((whitening @ estimates) ** 2))
     textbook = float(special.fdtrc(count, min(fit.dof, 1e9), squares / count))

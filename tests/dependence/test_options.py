@@ -64,10 +64,9 @@ def test_each_subject_is_a_series_of_its_own(rng):
         ({"cov_type": "HC4"}, "cov_type must be"),
         ({"cov_type": "cluster"}, "needs cluster="),
         ({"cov_type": "HC3", "cluster": np.arange(300) // 10}, "Leave out one"),
-        ({"cov_type": "nonrobust", "time": "day"}, "no model of correlation"),
         ({"time": True}, "orders the rows, or False"),
         ({"time": "date"}, "no column 'date'"),
-        ({"time": ["a", "b"] * 150}, "must hold numbers"),
+        ({"time": ["a", "b"] * 150}, "numbers or dates, not text"),
         ({"cluster": np.zeros(300)}, "at least two clusters"),
     ],
 )
@@ -85,3 +84,36 @@ def test_the_order_and_units_of_the_rows_change_nothing(rng, terms):
     first, second = (fv.fit(f"y ~ {terms}", own) for own in (data, other))
     assert_allclose(1e6 * first.bse, second.bse, rtol=1e-4)
     assert_allclose(first.validate(rng=1).pvalue, second.validate(rng=1).pvalue, rtol=1e-3)
+
+
+def test_an_option_without_effect_is_said_to_have_none(days):
+    with pytest.warns(fv.FormulaValidWarning, match="time= has no effect"):
+        overruled = fv.fit("y ~ x", days, time="day", cov_type="nonrobust")
+    assert_allclose(overruled.bse, fv.fit("y ~ x", days, cov_type="nonrobust").bse)
+    with pytest.warns(fv.FormulaValidWarning, match="dates are missing"):
+        fv.fit("y ~ x", days.set_index(days["day"].shift()))
+
+
+def test_a_panel_is_known_by_its_factor_or_its_index(days):
+    panel = days.assign(g=np.arange(300) // 100, day=np.tile(days["day"][:100], 3))
+    indexed = fv.fit("y ~ x + C(g)", panel.set_index(["g", "day"]).assign(g=panel["g"].to_numpy()))
+    assert "correlation" in indexed.cov_type
+    assert_allclose(fv.fit("y ~ x + C(g)", panel, time="day").bse, indexed.bse)
+    assert "correlation" in fv.fit("y ~ x", panel.set_index(["g", "day"])).cov_type
+
+
+def test_a_date_index_does_not_hide_noise_shared_at_one_x(rng):
+    x = rng.permutation(200) % 25
+    data = pd.DataFrame({"x": x, "y": rng.normal(size=25)[x] + rng.normal(size=200)})
+    dated = data.set_axis(pd.date_range("2000", periods=200))
+    assert_allclose(fv.fit("y ~ x", dated).bse, fv.fit("y ~ x", data).bse)
+    assert "correlation" in fv.fit("y ~ x", dated).cov_type
+
+
+def test_each_level_may_have_its_own_variance(rng):
+    x, g = rng.uniform(size=3_000), np.arange(3_000) % 3
+    result = fv.fit(
+        "y ~ ps(x, by=g)", {"x": x, "g": g, "y": np.array([1, 4, 2])[g] * rng.normal(size=3_000)}
+    )
+    widths = np.diff(result.get_prediction({"x": 0.5, "g": [0, 1, 2]}).conf_int(obs=True))[:, 0]
+    assert_allclose(widths, 2 * 1.96 * np.array([1, 4, 2]), rtol=0.12)

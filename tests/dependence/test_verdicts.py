@@ -138,3 +138,9 @@ def test_no_support_comes_with_the_largest_effect_still_allowed(terms):
         assert validation.conclusion == "not supported"
         limits.append(float(validation.verdict.split("as large as ")[1].split()[0]))
     assert 0 < 2 * limits[0] < limits[1]
+
+
+def test_a_lowered_degree_is_tested_again_without_its_suspect_rows():
+    x = np.append(np.linspace(0, 10, 59), 14)
+    result = fv.fit("y ~ poly(x, 4)", {"x": x, "y": x + (-1) ** np.arange(60) + 25 * (x == 14)})
+    assert list(result.term().refit(2).influential) == [59]

@@ -60,13 +60,13 @@ def hinge_ratio(x, z, w, y):
         shares = (samples @ columns) ** 2 / np.sum((samples @ rest) ** 2, axis=-1, keepdims=True)
         return -(len(x) - 3) * np.log1p(-shares.max(axis=-1))
 
-    return rest, rest @ (y * root[:, 0]), ratio
+    return rest, rest @ (y * root[:, 0]), ratio, columns
 
 
 def test_robust_line_against_all_permutations(rng):
     x, z, w = np.array([0, 1, 2.5, 3, 4.2, 7, 8, 9.5]), rng.normal(size=8), rng.uniform(1, 2, 8)
     y = np.minimum(x, 5) + rng.normal(size=8)
-    rest, resid, ratio = hinge_ratio(x, z, w, y)
+    rest, resid, ratio, _ = hinge_ratio(x, z, w, y)
     pool = resid / np.sqrt(np.diag(rest))
     every = ratio(np.array(list(permutations(pool - pool.mean()))))
     result = fv.fit("y ~ pwl(x, min_size=3) + z", {"x": x, "y": y, "z": z}, weights=w)
@@ -79,9 +79,16 @@ def test_robust_line_against_a_wild_cluster_bootstrap_by_hand(rng):
     units = np.repeat(np.arange(10), 3)
     x, z, w = rng.uniform(0, 10, 30).round(1), rng.normal(size=30), rng.uniform(1, 2, 30)
     y = np.minimum(x, 8) + rng.normal(size=30)
-    rest, resid, ratio = hinge_ratio(x, z, w, y)
+    rest, resid, ratio, hinges = hinge_ratio(x, z, w, y)
     restored = linalg.inv(linalg.sqrtm(rest * (units[:, None] == units))) @ resid
-    every = ratio(rng.normal(size=(2 * MANY, 10))[:, units] * restored)
+    left = resid
+    for _ in range(2):
+        best = hinges[:, np.argmax(np.abs(left @ hinges))]
+        left = left - best * (best @ left)
+    before, after = (np.sum(own.reshape(10, 3) ** 2, axis=1) for own in (resid, left))
+    excess = np.sqrt(np.maximum(before / np.maximum(after, after.mean()), 1))
+    dealt = rng.permuted(np.tile(excess, (2 * MANY, 1)), axis=1)
+    every = ratio((rng.normal(size=dealt.shape) * dealt / excess)[:, units] * restored)
     result = fv.fit(
         "y ~ pwl(x, min_size=3) + z", {"x": x, "y": y, "z": z}, weights=w, cluster=units
     )

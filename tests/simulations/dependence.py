@@ -7,7 +7,7 @@ import numpy as np
 import formulavalid as fv
 
 from .crossing import TERMS, Errors, supported
-from .study import RESAMPLES, add, covers, hinge, rejections
+from .study import AT_MOST, RESAMPLES, add, covers, hinge, rejections
 
 FALSE, FOUND = (0, 0.1), (0.9, 1)
 CLASSICAL = {"pwl(x)": "closest_line", "ps(x)": "rlrt"}
@@ -145,7 +145,63 @@ def animals(rng):
     return {"equal_curves": result.validate(["equal_curves"], RESAMPLES, rng=rng).pvalue <= 0.05}
 
 
+def items(rng, nested, effect=0.0):
+    """z belongs to 12 items that 30 subjects see, or to 12 schools of four classes."""
+    first, second = np.divmod(np.arange(360), 30)
+    second = np.arange(360) * 48 // 360 if nested else second
+    first = second // 4 if nested else first
+    z = rng.uniform(-1, 1, 12)[first]
+    y = (
+        effect * z**2
+        + rng.normal(size=12)[first]
+        + rng.normal(size=48)[second]
+        + rng.normal(size=360)
+    )
+    data = {"z": z, "a": first, "b": second, "y": y}
+    return {
+        term: supported(fv.fit(f"y ~ {term}(z) + ranef(a) + ranef(b)", data), term, rng)
+        for term in ("pwl", "ps")
+    }
+
+
+def between_subjects(rng, effect=0.0, unequal=False):
+    """z belongs to 25 subjects, so that a few of them carry any shape."""
+    g, z = np.repeat(np.arange(25), 10), rng.normal(size=25)
+    own = effect * np.abs(z) + rng.normal(size=25) * np.exp(z / 2 * unequal)
+    data = {"z": z[g], "g": g, "y": own[g] + rng.normal(size=250)}
+    return {
+        term: supported(fv.fit(f"y ~ {term}(z) + ranef(g)", data), term, rng)
+        for term in ("pwl", "ps")
+    }
+
+
+def panel(rng):
+    y = np.concatenate([series(rng, 50, 0.8) for _ in range(4)])
+    data = {"t": np.arange(200) % 50, "g": np.arange(200) // 50, "y": y}
+    return {"pwl": supported(fv.fit("y ~ pwl(t) + C(g)", data), "pwl", rng)}
+
+
+def one_noisy_level(rng):
+    x, g = rng.uniform(size=200), np.arange(200) < 30
+    result = fv.fit(
+        "y ~ ps(x, by=g)", {"x": x, "g": g, "y": x + rng.normal(size=200) * np.where(g, 3, 0.5)}
+    )
+    return rejections(result, ["robust_line", "equal_curves"], rng)
+
+
+add("other tests", "one level is noisy", one_noisy_level, robust_line=AT_MOST, equal_curves=AT_MOST)
 group = "false findings in dependent rows"
+add(group, "crossed random terms", partial(items, nested=False), pwl=FALSE, ps=FALSE)
+add(group, "nested random terms", partial(items, nested=True), pwl=FALSE, ps=FALSE)
+add(group, "a covariate of 25 subjects", between_subjects, pwl=FALSE, ps=FALSE)
+add(
+    group,
+    "the same, with unequal variance",
+    partial(between_subjects, unequal=True),
+    pwl=FALSE,
+    ps=FALSE,
+)
+add(group, "four series with a level each, AR 0.8", panel, pwl=FALSE)
 add(group, "a line, AR 0.6", false_degree, poly=FALSE)
 add(group, "Poisson counts, AR 0.6 in the log rate", false_in_counts, pwl=FALSE, ps=FALSE)
 add(group, "no change of level, AR 0.5", false_level_change, after=FALSE)
@@ -179,6 +235,20 @@ for rho in (0.5, 0.8):
     add(group, f"a sine, AR {rho}", partial(band_in_a_series, rho=rho), mean=(0.88, 1))
 
 group = "obvious effects"
+add(
+    group,
+    "a V in a covariate of 25 subjects",
+    partial(between_subjects, effect=6),
+    pwl=FOUND,
+    ps=FOUND,
+)
+add(
+    group,
+    "a parabola across 12 items",
+    partial(items, nested=False, effect=15),
+    pwl=FOUND,
+    ps=FOUND,
+)
 add(group, "four cycles of 12 steps", cycle, ps=FOUND)
 add(group, "the last three of 40 years rise", three_years, pwl=FOUND, auto=FOUND)
 add(group, "a V on 8 points", short_v, auto=FOUND)

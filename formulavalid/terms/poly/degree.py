@@ -6,7 +6,7 @@ import numpy as np
 
 from formulavalid.dependence.description import test_note
 from formulavalid.effects.departure import departure_sentence
-from formulavalid.fitting.nuisance import nuisance_columns
+from formulavalid.fitting.nuisance import population_columns
 from formulavalid.inference.resampling import Settings
 from formulavalid.inference.result import Inapplicable, TestResult
 from formulavalid.reporting import formats
@@ -51,7 +51,10 @@ def degree(fitted: FittedPolynomial, settings: Settings) -> TestResult:
         finding += " That is the highest degree tried, so a higher one may be needed."
     if pvalue > settings.alpha:
         fit, points = fitted.fit, fitted.fit.problem.points
-        simple = [*nuisance_columns(fit, [term]), term.of_degree(lowest - 1).fixed_columns(points)]
+        simple = [
+            *population_columns(fit, [term]),
+            term.of_degree(lowest - 1).fixed_columns(points),
+        ]
         finding += departure_sentence([fitted.model], np.hstack(simple), settings.alpha)
     textbook = _adjusted(float(table.frame["pvalue"][lowest:].min()), table)
     note = test_note(fitted.errors)

@@ -131,7 +131,7 @@ def degree_table(model: FittedModel, term: Polynomial) -> DegreeTable:
         _Sequence(errors, term),
         float(np.average(solution.y, weights=solution.weights)),
     )
-    dof = (len(problem.y) - sequence.before - degrees).astype(float)
+    dof = (len(sequence.y) - sequence.before - degrees).astype(float)
     coef, rss, pearson = np.append(mean, sequence.coef), sequence.rss, sequence.rss
     sum_sq = np.append(mean**2 * solution.weights.sum(), sequence.scores[sequence.before :] ** 2)
     if not problem.family.is_linear and not problem.is_mixed:

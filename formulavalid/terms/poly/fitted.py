@@ -2,10 +2,10 @@
 
 import re
 from dataclasses import replace
-from functools import cached_property
+from functools import cached_property, partial
 from typing import Self
 
-from formulavalid.effects.fitted_model import FittedModel
+from formulavalid.effects.fitted_model import FittedModel, Specification
 from formulavalid.effects.fitted_term import FittedTerm, Headline
 from formulavalid.errors import whole_number
 from formulavalid.inference.conclusions import MARKED
@@ -14,6 +14,22 @@ from formulavalid.numerics.scheduling import single_threaded_blas
 from formulavalid.terms.poly.degree_table import DegreeTable, degree_table
 from formulavalid.terms.poly.powers import power_coefficients
 from formulavalid.terms.poly.term import Polynomial
+
+
+def _cut(own: Specification, term: Polynomial, degree: int) -> Specification:
+    label = f"poly({own.data.formula.restore(term.x.expression.code)}, {degree})"
+    lower = replace(own.problem.named(term), label=label, degree=degree)
+    terms = tuple(lower if t.label == term.label else t for t in own.problem.terms)
+    written = r"\s*".join(map(re.escape, term.label.replace(" ", "")))
+    formula, on_rows = (
+        re.sub(written, lambda _: label, own.formula),
+        partial(_cut_on_rows, own, term, degree),
+    )
+    return replace(own, formula=formula, problem=replace(own.problem, terms=terms), on_rows=on_rows)
+
+
+def _cut_on_rows(own: Specification, term: Polynomial, degree: int, rows: Array) -> Specification:
+    return _cut(own.on_rows(rows), term, degree)
 
 
 class FittedPolynomial(FittedTerm[Polynomial]):
@@ -33,15 +49,7 @@ class FittedPolynomial(FittedTerm[Polynomial]):
 
     def cut_to(self, degree: int) -> FittedModel:
         """The model with this term of a lower degree, and its formula to match."""
-        own = self.model.specification
-        label = f"poly({own.data.formula.restore(self.term.x.expression.code)}, {degree})"
-        lower = replace(self.term, label=label, degree=degree)
-        terms = tuple(lower if t.label == self.term.label else t for t in own.problem.terms)
-        written = r"\s*".join(map(re.escape, self.term.label.replace(" ", "")))
-        formula = re.sub(written, lambda _: label, own.formula)
-        return self.model.solve(
-            replace(own, formula=formula, problem=replace(own.problem, terms=terms))
-        )
+        return self.model.solve(_cut(self.model.specification, self.term, degree))
 
     def lowered(self, degree: int | None) -> "FittedPolynomial":
         """This term in `cut_to`; without a degree, as it is."""

@@ -11,6 +11,7 @@ from formulavalid.fitting.coefficients import fit_coefficients
 from formulavalid.fitting.fit import Fit
 from formulavalid.fitting.identifiability import Unidentified
 from formulavalid.fitting.nuisance import effective_columns
+from formulavalid.inference.conclusions import SEES_MORE
 from formulavalid.inference.null_model import NullModel
 from formulavalid.inference.resampling import Settings
 from formulavalid.inference.result import Inapplicable, TestResult
@@ -128,11 +129,14 @@ def _finding(fitted: FittedLine, result: TestResult, alpha: float) -> str:
             f"The data reject {shape_words(line, simpler)} ({result.p_text}), but do not support "
             f"one that is level on the {line.flat}. Fit it without flat= to locate the break."
         )
+    weighted = (
+        fitted.errors.estimates.variance is not None and not fitted.errors.estimates.correlated
+    )
     count = "a break" if line.count == 1 else formats.plural(line.count, "break")
     return (
         f"The data support {'a change of slope' if line.known else count} at {x} = {where}: "
         f"{shape_words(line, 0 if line.known else simpler)} is rejected ({result.p_text})."
-    )
+    ) + f" {SEES_MORE}" * (weighted and not all(profile.identified for profile in profiles))
 
 
 def _known_breaks(fitted: FittedLine) -> TestResult:

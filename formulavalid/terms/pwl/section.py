@@ -107,11 +107,11 @@ def _blocks(fitted: FittedLine, alpha: float) -> list[Element]:
         "pvalue": "p",
         "correlation": "r",
     }
-    allowance = " and allow for the breaks having been estimated" if line.estimated else ""
+    allowance = " They allow for the breaks having been estimated." if line.estimated else ""
     notes = [
         f"Slopes are per {line.x.unit}. p tests a segment's own slope against zero, and r is its "
         "correlation. Standard errors are "
-        f"{cov_type_words(fitted.errors)}{allowance}."
+        f"{cov_type_words(fitted.errors)}.{allowance}"
     ]
     cells = dict.fromkeys(("start", "end"), each(fitted.places())) | {
         "correlation": each(lambda r: f"{r:.2f}" if r == r else formats.ABSENT)
