@@ -5,6 +5,7 @@ from dataclasses import dataclass, field, replace
 import numpy as np
 from scipy import special
 
+from formulavalid.data.formula.variables import Factor
 from formulavalid.dependence.axes import Axis, axes_of, level_axes
 from formulavalid.dependence.means import means_along
 from formulavalid.dependence.orderings import Ordering, orderings
@@ -22,6 +23,7 @@ from formulavalid.dependence.variance import (
 from formulavalid.fitting.fit import Fit
 from formulavalid.fitting.linearised import enlarged_resid
 from formulavalid.fitting.noise import Correlation, Noise
+from formulavalid.fitting.problem import Problem
 from formulavalid.numerics.arrays import Array
 
 # Along a variable that is not a time, correlation is less likely, and a slow drift is the mean's.
@@ -42,6 +44,24 @@ def _fitted_axis(label: str, values: Array, key: str) -> Axis:
     """Rounded, so that rows with one fitted value are tied."""
     step = 2.0 ** np.ceil(np.log2(1e-9 * np.ptp(values) + 1e-12 * np.abs(values).max() + 1e-290))
     return Axis(label, np.round(values / step) * step, key=key)
+
+
+def _curves_levels(problem: Problem) -> list[Array]:
+    """The codes of each factor whose levels have a penalised curve each."""
+    curves = [term for term in problem.terms if term.penalties and not term.is_random]
+    factors = [own for term in curves for own in term.inputs if isinstance(own, Factor)]
+    return [problem.points[own.key] for own in factors]
+
+
+def _shown_errors(fit: Fit) -> tuple[Array, Array]:
+    """`enlarged_resid`. The curve of a noisy level may run through most of its rows, which then
+    show their errors only when each is left out."""
+    resid, room = enlarged_resid(fit)
+    for codes in _curves_levels(fit.problem):
+        followed = (np.bincount(codes, room) < np.bincount(codes) / 2)[codes]
+        deleted = fit.solution.resid * np.sqrt(fit.solution.weights) / np.maximum(room, 1e-6)
+        resid, room = np.where(followed, deleted, resid), np.where(followed, 1.0, room)
+    return resid, room
 
 
 @dataclass(frozen=True)
@@ -77,10 +97,8 @@ class Estimates:
         return resid if correlation is None else correlation.whiten(resid[:, None])[:, 0]
 
     def with_variance(self, fit: Fit, axes: list[Axis]) -> "Estimates":
-        power, (resid, room) = (
-            fit.problem.family.size_power(fit.solution.weights),
-            enlarged_resid(fit),
-        )
+        resid, room = _shown_errors(fit)
+        power = fit.problem.family.size_power(fit.solution.weights)
         return replace(self, variance=fit_variance(self.innovations(resid), room, axes, power))
 
 
@@ -108,9 +126,8 @@ class Estimation:
         drivers = self.shaped + self.ordinary + level_axes(problem)
         if len(problem.ordinary.covariates.names) + len(self.shaped) > 2:
             drivers.append(_fitted_axis("the mean", fit.solution.predictor, MEAN))
-        resid = found.innovations(
-            enlarged_resid(fit)[0] if fit.edf > _SLIGHT * len(self.resid) else self.resid
-        )
+        is_slight = fit.edf <= _SLIGHT * len(self.resid) and not _curves_levels(problem)
+        resid = found.innovations(self.resid if is_slight else _shown_errors(fit)[0])
         level = (
             _LESS_EVIDENCE if self._is_overdispersed or fit.df_resid < _FEW_RESIDUALS else _EVIDENCE
         )

@@ -15,6 +15,8 @@ from formulavalid.numerics.linalg import row_squares
 # The sum over all the others is as good as normal.
 RESAMPLED_ROWS = 1_000
 _SKETCH, _BEST_DIRECTIONS = 8, 3
+# Chance makes one residual in seven this many times the usual size.
+_BY_CHANCE = 1.5
 # The fewest rows that are resampled among themselves, and the most such strata.
 _STRATUM, _MOST_STRATA = 20, 10
 
@@ -117,7 +119,8 @@ class Permutations:
 
 
 def _excess(null: NullModel, parts: list[Directions], units: Array) -> Array:
-    """How many times larger each unit's residuals are than what the best few directions leave."""
+    """How many times larger each unit's residuals are than what the best few directions leave,
+    beyond what chance explains."""
     left = null.resid
     for _ in range(min(_BEST_DIRECTIONS, int(units.max()) // 4)):
         found = [(own.against(left[:, None])[:, 0], own) for own in parts]
@@ -125,35 +128,35 @@ def _excess(null: NullModel, parts: list[Directions], units: Array) -> Array:
         left = left - part.dot(scores * (np.arange(part.width) == np.argmax(np.abs(scores))))
     usual = np.maximum(np.bincount(units, left**2), np.bincount(units) * np.mean(left**2))
     ratios = np.bincount(units, null.resid**2) / np.maximum(usual, 1e-290)
-    return np.asarray(np.sqrt(np.maximum(ratios, 1.0)))
+    return np.asarray(np.maximum(np.sqrt(ratios) / _BY_CHANCE, 1.0))
 
 
 class Multipliers:
     """The wild bootstrap: each unit's residuals, restored for their leverage, times a normal draw.
 
     Signs alone would give six clusters only 32 patterns. An effect that a few units carry is in
-    their residuals, and would hide itself, so their `_excess` is dealt out to the units at random.
+    their residuals, and would hide itself, so each draws its `_excess` from all the units, with
+    chances that follow their bearing on the test.
     """
 
     def __init__(self, null: NullModel, parts: list[Directions], units: Array) -> None:
         resid = ClusterFits(units, null.basis).restored(null.resid)
-        # Units are numbered as they come in the canonical order.
-        ranked = np.argsort(np.unique(units, return_index=True)[1])
-        scores = np.hstack([own.by_cluster(units, resid) for own in parts])[ranked]
-        fitted, squares = (
-            cluster_sums(units, null.basis, resid)[ranked],
-            np.bincount(units, resid**2)[ranked],
-        )
+        scores = np.hstack([own.by_cluster(units, resid) for own in parts])
+        fitted, squares = cluster_sums(units, null.basis, resid), np.bincount(units, resid**2)
         kept = _weightiest(row_squares(scores))
-        self._excess = _excess(null, parts, units)[ranked][kept]
-        self._scores, self._fitted, self._squares = scores[kept], fitted[kept], squares[kept]
+        # Units are drawn as they come in the canonical order.
+        ranked = np.argsort(np.unique(units, return_index=True)[1])
+        own = ranked[kept[ranked]]
+        self._scores, self._fitted, self._squares = scores[own], fitted[own], squares[own]
+        bearing = row_squares(self._scores) / np.maximum(self._squares, 1e-290) + 1e-290
+        self._excess, self._bearing = _excess(null, parts, units)[own], bearing / bearing.sum()
         self._rest = _thin_root(scores[~kept].T @ scores[~kept], len(scores))
         self._rest_squares = squares[~kept].sum() - np.sum(fitted[~kept] ** 2)
 
     def shares(self, key: int, start: int, count: int) -> Array:
         generator = np.random.default_rng([key, start])
         draws = generator.standard_normal((count, len(self._scores))) / self._excess
-        draws *= generator.permuted(np.tile(self._excess, (count, 1)), axis=1)
+        draws *= generator.choice(self._excess, draws.shape, p=self._bearing)
         scores = (
             draws @ self._scores + generator.standard_normal((count, len(self._rest))) @ self._rest
         )

@@ -86,8 +86,10 @@ def test_robust_line_against_a_wild_cluster_bootstrap_by_hand(rng):
         best = hinges[:, np.argmax(np.abs(left @ hinges))]
         left = left - best * (best @ left)
     before, after = (np.sum(own.reshape(10, 3) ** 2, axis=1) for own in (resid, left))
-    excess = np.sqrt(np.maximum(before / np.maximum(after, after.mean()), 1))
-    dealt = rng.permuted(np.tile(excess, (2 * MANY, 1)), axis=1)
+    excess = np.maximum(np.sqrt(before / np.maximum(after, after.mean())) / 1.5, 1)
+    scores = (hinges * restored[:, None]).reshape(10, 3, -1).sum(axis=1)
+    bearing = np.sum(scores**2, axis=1) / np.sum(restored.reshape(10, 3) ** 2, axis=1)
+    dealt = rng.choice(excess, (2 * MANY, 10), p=bearing / bearing.sum())
     every = ratio((rng.normal(size=dealt.shape) * dealt / excess)[:, units] * restored)
     result = fv.fit(
         "y ~ pwl(x, min_size=3) + z", {"x": x, "y": y, "z": z}, weights=w, cluster=units
