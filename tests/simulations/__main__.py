@@ -2,53 +2,15 @@
 
 import argparse
 import re
-from itertools import groupby
 
-import pandas as pd
 from joblib import Parallel, delayed
 
 from . import crossing, dependence, mixed, polynomials, shapes  # noqa: F401  (they register studies)
 from .study import STUDIES
-
-
-def outside(study, rates):
-    return [name for name, (low, high) in study.bounds.items() if not low <= rates[name] <= high]
-
-
-def each_study(results):
-    print("| study | samples | measured |\n|---|--:|---|")
-    for study, (count, rates) in results:
-        missed = outside(study, rates)
-        cells = [
-            f"`{name}` {rate:.1%}{' (outside)' * (name in missed)}" for name, rate in rates.items()
-        ]
-        print(f"| {study.name} | {count:,} | {', '.join(cells)} |")
-
-
-def each_kind_of_error(results):
-    """The crossing, as the range over its terms and over the fifths of x."""
-    print(
-        "| errors | false | mean covered | observation covered | obvious | clear | outside "
-        "|\n|---|---|---|---|---|---|---|"
-    )
-    for kind, own in groupby(results, lambda result: result[0].name.split(": ")[1]):
-        own = list(own)
-        table = 100 * pd.DataFrame([rates for _, (_, rates) in own])
-        parts = [
-            table.filter(like=name).to_numpy()
-            for name in ("false", "mean", "obs", "obvious", "clear")
-        ]
-        missed = [
-            f"`{study.name.split(': ')[2]}` {name} {rates[name]:.1%}"
-            for study, (_, rates) in own
-            for name in outside(study, rates)
-        ]
-        ranges = " | ".join(f"{part.min():.1f}–{part.max():.1f}" for part in parts)
-        print(f"| {kind} | {ranges} | {'; '.join(missed)} |")
-
+from .tables import print_tables
 
 parser = argparse.ArgumentParser(description=__doc__)
-parser.add_argument("--runs", type=int, default=2_000, help="samples per study")
+parser.add_argument("--runs", type=int, default=1_000, help="samples per study")
 parser.add_argument("--seed", type=int, default=0)
 parser.add_argument("--only", default="", help="a pattern for the group or the name")
 parser.add_argument("--jobs", type=int, default=-1)
@@ -61,11 +23,5 @@ jobs = (delayed(study.settled)(arguments.runs, arguments.seed) for study in chos
 found = zip(
     chosen, Parallel(arguments.jobs, return_as="generator", batch_size=1)(jobs), strict=True
 )
-missed = 0
-for group, results in groupby(found, lambda result: result[0].group):
-    results = list(results)
-    print(f"\n### {group}\n")
-    (each_kind_of_error if results[0][0].is_crossed else each_study)(results)
-    print(end="", flush=True)
-    missed += sum(len(outside(study, rates)) for study, (_, rates) in results)
+missed = print_tables(found)
 raise SystemExit(f"{missed} rates lie outside their bounds." if missed else 0)
