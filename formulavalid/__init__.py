@@ -14,6 +14,7 @@ if TYPE_CHECKING:
     from formulavalid.analyses.comparison import compare
     from formulavalid.analyses.groups import GroupResults, fit_groups
     from formulavalid.analyses.model import Model, fit
+    from formulavalid.analyses.shapes import ShapeResults, shapes
     from formulavalid.data.readers.table import read_table
     from formulavalid.inference.validation import Validation
     from formulavalid.reporting.document import Report, report
@@ -22,6 +23,7 @@ if TYPE_CHECKING:
     from formulavalid.terms.poly.transform import poly
     from formulavalid.terms.ps.transform import ps
     from formulavalid.terms.pwl.transform import pwl
+    from formulavalid.terms.step.transform import step
 
 __all__ = [
     "FormulaValidError",
@@ -31,6 +33,7 @@ __all__ = [
     "Model",
     "Report",
     "Results",
+    "ShapeResults",
     "Validation",
     "cluster_distance",
     "compare",
@@ -44,12 +47,15 @@ __all__ = [
     "pwl",
     "read_table",
     "report",
+    "shapes",
+    "step",
 ]
 _HOMES = {
     "analyses.comparison": ["compare"],
     "analyses.groups": ["GroupResults", "fit_groups"],
     "analyses.model": ["Model", "fit"],
     "analyses.results": ["Results"],
+    "analyses.shapes": ["ShapeResults", "shapes"],
     "data.readers.table": ["read_table"],
     "inference.validation": ["Validation"],
     "reporting.document": ["Report", "report"],
@@ -58,6 +64,7 @@ _HOMES = {
     "terms.poly.transform": ["poly"],
     "terms.ps.transform": ["ps"],
     "terms.pwl.transform": ["pwl"],
+    "terms.step.transform": ["step"],
 }
 
 

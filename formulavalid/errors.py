@@ -72,3 +72,10 @@ def probability(name: str, value: object) -> float:
     if not isinstance(value, Real) or not 0 < float(value) < 1:
         raise FormulaValidError(f"{name} must lie between 0 and 1, not {value!r}.")
     return float(value)
+
+
+def flag(name: str, value: object) -> bool:
+    """`value`, if it is True or False."""
+    if not isinstance(value, bool):
+        raise FormulaValidError(f"{name} must be True or False, not {value!r}.")
+    return value

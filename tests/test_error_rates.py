@@ -4,7 +4,7 @@ import pandas as pd
 import pytest
 from scipy import stats
 
-from .simulations import crossing, dependence, mixed, polynomials, shapes  # noqa: F401
+from .simulations import choice, crossing, dependence, jumps, mixed, polynomials, shapes, thresholds  # noqa: F401
 from .simulations.study import STUDIES
 
 RUNS = 120

@@ -42,12 +42,13 @@ def validate_group(tests: Sequence[str] | None, job: tuple[Results, Settings]) -
         notes = [*results.warnings, test.note if math.isnan(test.pvalue) else ""]
         doubtful = test.pvalue >= 0 and (test.conclusion == "inconclusive" or test.influential)
         notes += [test.finding] if doubtful else []
+        notes += terms[test.term].caveats(settings.alpha)
         row |= {
             "pvalue": test.pvalue,
             "n_resamples": test.n_resamples,
             "conclusion": test.conclusion,
         }
-        rows.append(row | {"note": " ".join(notes).strip()})
+        rows.append(row | {"note": " ".join(filter(None, notes))})
     return Tested(validation, rows or [{"nobs": results.nobs}], captions)
 
 
@@ -68,10 +69,10 @@ def group_verdict(validation: "GroupValidation") -> list[str]:
             undecided
         )
         if 0 < len(found) + undecided < len(own):
-            rest += " In the others the simpler shape is not rejected, which does not prove it."
+            rest += " In the others it is not rejected, which does not prove it."
         paragraphs.append(
-            f"After the {method_name(validation.method)} adjustment, the data support the "
-            f"shape of {term} in "
+            f"After the {method_name(validation.method)} adjustment, the simpler shape is "
+            f"rejected in favour of {term} in "
             f"{len(found):,} of "
             f"{formats.plural(len(own), 'group')}{(f': {names}' if found else '')}.{rest}"
         )
@@ -93,7 +94,8 @@ class GroupValidation:
     ----------
     table : DataFrame
         A row per group and tested term: its main estimates, `pvalue`, `pvalue_adjusted`,
-        `supported`, `conclusion`, and in `note` why a group failed or is inconclusive.
+        `supported`, `conclusion`, and in `note` why a group failed or is inconclusive, and
+        the caveats of its own fit.
     seed : int
         Pass it as `rng` to get the same p-values again.
     """

@@ -101,8 +101,8 @@ def fit(
     Parameters
     ----------
     formula : str
-        patsy syntax, with the terms ``pwl``, ``poly``, ``ps`` and ``ranef``. It is evaluated as
-        Python, so it must come from someone you trust.
+        patsy syntax, with the terms ``pwl``, ``step``, ``poly``, ``ps`` and ``ranef``. It is
+        evaluated as Python, so it must come from someone you trust.
     data : DataFrame or dict
         pandas, polars, or a dict of arrays. It is never changed.
     family : {"gaussian", "poisson", "binomial", "gamma"} or statsmodels family

@@ -61,7 +61,7 @@ def _find_term(every: list[FittedTerm[Term]], key: str | None) -> FittedTerm[Ter
     """The term that `key` names. A population term wins over a random one on the same variable."""
     if not every:
         raise FormulaValidError(
-            "The formula has no pwl, poly, ps or ranef term outside an interaction."
+            "The formula has no pwl, step, poly, ps or ranef term outside an interaction."
         )
     matches = [own for own in every if key is not None and same_text(str(key), own.term.label)]
     matches = matches or [own for own in every if key is None or key in own.keys]
@@ -236,7 +236,7 @@ class Results:
         -------
         Prediction
         """
-        return predict(self._fitted, new, options)
+        return predict(self._fitted, new, options, self._terms)
 
     def predict(self, new: Data | None = None, **options: RowValues | None) -> pd.Series:
         """The expected response, indexed like `new`. The arguments are `get_prediction`'s."""
@@ -249,7 +249,8 @@ class Results:
         A P-spline goes on by extending its knots and letting the penalty fill them. Rows with no
         exposure get rates. The other arguments are `get_prediction`'s.
         """
-        return predict(self._fitted, new, options, forecasting=True).summary_frame(alpha)
+        found = predict(self._fitted, new, options, self._terms, forecasting=True)
+        return found.summary_frame(alpha)
 
     def backtest(
         self,

@@ -55,7 +55,7 @@ def _file_options() -> argparse.ArgumentParser:
     return parser
 
 
-def _model_options() -> argparse.ArgumentParser:
+def _model_options(tests: bool) -> argparse.ArgumentParser:
     parser = argparse.ArgumentParser(add_help=False)
     group = parser.add_argument_group("model")
     group.add_argument(
@@ -98,14 +98,18 @@ def _model_options() -> argparse.ArgumentParser:
         help="for repeatable p-values (default: drawn and reported)",
     )
     group.add_argument(
-        "--resamples", type=int, metavar="N", help="default 9,999; fewer on large data"
+        "--resamples",
+        type=int,
+        metavar="N",
+        help="default 9,999; fewer for shapes and on large data",
     )
-    group.add_argument(
-        "--tests",
-        type=lambda text: text.replace(",", " ").split(),
-        metavar="A,B",
-        help="run only these",
-    )
+    if tests:
+        group.add_argument(
+            "--tests",
+            type=lambda text: text.replace(",", " ").split(),
+            metavar="A,B",
+            help="run only these",
+        )
     group.add_argument("--jobs", type=int, metavar="N", help="threads (default: all cores)")
     group.add_argument("--scheduler", metavar="ADDRESS", help="run on this Dask cluster")
     return parser
@@ -119,7 +123,7 @@ def build_parser() -> argparse.ArgumentParser:
     )
     parser.add_argument("--version", action="version", version=f"%(prog)s {__version__}")
     commands = parser.add_subparsers(dest="command", required=True)
-    output, file, model = _output_options(), _file_options(), _model_options()
+    output, file, model = _output_options(), _file_options(), _model_options(tests=True)
 
     def add(
         name: str, summary: str, formulas: dict[str, str], *parents: argparse.ArgumentParser
@@ -144,6 +148,16 @@ def build_parser() -> argparse.ArgumentParser:
     )
     fit.add_argument(
         "--by", action="append", metavar="COL", help="fit each group apart; may be repeated"
+    )
+    which = add(
+        "shapes",
+        "find the simplest shape that the data allow",
+        {"formula": "y ~ x + age"},
+        _model_options(tests=False),
+        file,
+    )
+    which.add_argument(
+        "--x", metavar="TERM", help="whose shape is in question (default: the first)"
     )
     screen = add(
         "indicators", "rank binary indicators of a binary outcome", {"formula": "ill ~ ."}, file

@@ -12,6 +12,7 @@ import pandas as pd
 from formulavalid.analyses.comparison import compare
 from formulavalid.analyses.groups import fit_groups
 from formulavalid.analyses.model import fit
+from formulavalid.analyses.shapes import shapes
 from formulavalid.cli.demo import demo_report
 from formulavalid.data.formula.columns import clean
 from formulavalid.data.formula.dataset import COLUMN_OPTIONS
@@ -116,7 +117,7 @@ def _test_options(arguments: Namespace) -> dict[str, Any]:
         arguments.resamples, arguments.alpha, arguments.seed, arguments.jobs
     )
     return {
-        "tests": arguments.tests,
+        **({"tests": arguments.tests} if "tests" in arguments else {}),
         "n_resamples": settings.n_resamples,
         "alpha": settings.alpha,
         "rng": settings.seed,
@@ -149,6 +150,13 @@ def _compare(arguments: Namespace, look: dict[str, Any]) -> Report:
         return compare(*formulas, data, **options).summary(**look)
 
 
+def _shapes(arguments: Namespace, look: dict[str, Any]) -> Report:
+    options = _model_options(arguments) | _test_options(arguments)
+    data = _read(arguments, arguments.formula)
+    with _cluster(arguments.scheduler):
+        return shapes(arguments.formula, data, arguments.x, **options).summary(**look)
+
+
 def _indicators(arguments: Namespace, look: dict[str, Any]) -> Report:
     data = _read(arguments, arguments.formula)
     return indicators(
@@ -166,10 +174,16 @@ def run(arguments: Namespace) -> tuple[str, str | None]:
     if output:
         source = getattr(arguments, "file", "-")
         check_destination(Path(output).expanduser(), ["/dev/stdin" if source == "-" else source])
-    command = {"fit": _fit, "compare": _compare, "indicators": _indicators, "demo": _demo}[
-        arguments.command
-    ]
-    report = command(arguments, {"title": arguments.title, "template_dir": arguments.templates})
+    commands = {
+        "fit": _fit,
+        "shapes": _shapes,
+        "compare": _compare,
+        "indicators": _indicators,
+        "demo": _demo,
+    }
+    report = commands[arguments.command](
+        arguments, {"title": arguments.title, "template_dir": arguments.templates}
+    )
     if output:
         report.save(output)
     return report.as_text(), output

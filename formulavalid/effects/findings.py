@@ -51,7 +51,9 @@ class Findings(Generic[Fitted]):
         fitted = self._fitted
         points = {fitted.term.axes[0].key: fitted.grid(at)}
         frame = fitted.bands(fitted.contrasts(points), alpha)
-        return fitted.labelled(fitted.without_unfounded(frame), points)
+        return fitted.labelled(
+            fitted.widened(fitted.without_unfounded(frame), points, alpha), points
+        )
 
     def plot(self, ax: "Axes | None" = None) -> "Axes":
         """Draw the term over the data, and return the matplotlib axes."""

@@ -15,6 +15,7 @@ from formulavalid.effects.marginal_means import MarginalMeans
 from formulavalid.effects.predictive import NO_UPPER_LIMIT, unfounded_upper
 from formulavalid.errors import FormulaValidError, probability, warn
 from formulavalid.inference.covariance import t_quantile
+from formulavalid.inference.result import TestResult
 from formulavalid.numerics.arrays import Array
 from formulavalid.numerics.linalg import row_squares, upper_factor
 from formulavalid.reporting import formats
@@ -59,6 +60,25 @@ class FittedTerm(Generic[AnyTerm]):
     def differs_from(self, other: Self, alpha: float) -> bool:
         """Whether the same term, fitted to fewer rows, has a plainly different shape."""
         return False
+
+    def record(self, result: TestResult, alpha: float) -> None:
+        """Take note of the deciding test's result, for the tables that must agree with it."""
+
+    def caveats(self, alpha: float) -> list[str]:
+        """What a reader of the term's `headline` must know."""
+        return []
+
+    def leeway(self, points: Points, alpha: float) -> Array | float:
+        """How far, and which way, the curve may be off at `points` for reasons that the
+        coefficients' covariance leaves out."""
+        return 0.0
+
+    def widened(self, frame: pd.DataFrame, points: Points, alpha: float) -> pd.DataFrame:
+        """`bands` with the `leeway` added."""
+        if np.any(shift := self.leeway(points, alpha)):
+            for name in frame.filter(regex="lower|upper"):
+                frame[name] += (np.minimum if name.endswith("lower") else np.maximum)(shift, 0)
+        return frame
 
     def release(self) -> None:
         """Drop whatever only the tests needed."""
@@ -205,7 +225,7 @@ class FittedTerm(Generic[AnyTerm]):
 
     def band(self, points: Points, alpha: float) -> pd.DataFrame:
         """The curve at `points`, with its pointwise band."""
-        return self.bands(self.contrasts(points), alpha, joint=False)
+        return self.widened(self.bands(self.contrasts(points), alpha, joint=False), points, alpha)
 
     def places(self) -> Callable[[object], str]:
         """A format for positions along the first axis."""

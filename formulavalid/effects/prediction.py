@@ -12,7 +12,9 @@ from formulavalid.data.formula.source import Data, RowValues, Source
 from formulavalid.data.formula.variables import NO_LEVEL, Factor, Number, Points
 from formulavalid.design.context import Readable
 from formulavalid.design.matrix import Design
+from formulavalid.design.term import Term
 from formulavalid.effects.fitted_model import FittedModel
+from formulavalid.effects.fitted_term import FittedTerm
 from formulavalid.effects.observations import noise_variance, observation_interval
 from formulavalid.effects.predictive import (
     NO_UPPER_LIMIT,
@@ -36,9 +38,13 @@ class Prediction:
     """
 
     def __init__(
-        self, model: FittedModel, new: Data | None, options: Mapping[str, RowValues | None]
+        self,
+        model: FittedModel,
+        new: Data | None,
+        options: Mapping[str, RowValues | None],
+        terms: Sequence[FittedTerm[Term]] = (),
     ) -> None:
-        self._model, self._fit = model, (fit := model.fit)
+        self._model, self._fit, self._terms = model, (fit := model.fit), terms
         self._lacking: list[str] = []
         problem = fit.problem
         for name, value in options.items():
@@ -158,7 +164,7 @@ class Prediction:
 
     @property
     def extrapolated(self) -> Array:
-        """Which rows lie outside the data of a `pwl`, `poly` or `ps` term."""
+        """Which rows lie outside the data of a `pwl`, `step`, `poly` or `ps` term."""
         return self._full(
             np.any([np.zeros(self._kept.sum(), bool), *self._outside.values()], axis=0), False
         )
@@ -213,7 +219,11 @@ class Prediction:
         half = critical * np.sqrt(own)
         if obs and subjects.any():
             half = np.hypot(half, t_quantile(subject_dof(fit), alpha) * np.sqrt(subjects))
-        ends = fit.problem.family.link.limits(self._predictor, half)
+        shifts = [] if obs else [term.leeway(self._points, alpha) for term in self._terms]
+        down, up = (sum(side(own, 0) for own in shifts) for side in (np.minimum, np.maximum))
+        ends = fit.problem.family.link.limits(
+            self._predictor + (up + down) / 2, half + (up - down) / 2
+        )
         with np.errstate(invalid="ignore"):
             unfounded = unfounded_upper(
                 fit, self._predictor - self._offset, critical * np.sqrt(own)
@@ -254,9 +264,10 @@ def predict(
     model: FittedModel,
     new: Data | None,
     options: Mapping[str, RowValues | None],
+    terms: Sequence[FittedTerm[Term]] = (),
     forecasting: bool = False,
 ) -> Prediction:
     """A prediction, with warnings of what the caller may have missed."""
-    prediction = Prediction(model, new, options)
+    prediction = Prediction(model, new, options, terms)
     prediction._warn(forecasting)
     return prediction

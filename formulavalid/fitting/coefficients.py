@@ -57,6 +57,12 @@ def solve_linear(
     )
 
 
+def solve_working(problem: Problem, at: Solution) -> Solution:
+    """Other columns in the working linear model of `at`, with its weights and variances held."""
+    design = Design.at(problem.terms, problem.points)
+    return solve_linear(problem, design, at.y, at.weights, at, search=False)
+
+
 def _deviance(problem: Problem, predictor: Array) -> float:
     family = problem.family
     if family.link.needs_positive and predictor.min() <= 0:

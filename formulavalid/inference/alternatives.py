@@ -19,11 +19,13 @@ class Alternative:
     """Unit `directions`, and the `ratio` that they give: twice the gain in log likelihood.
 
     Its arguments are the share of the residual sum of squares along each direction, (resamples,
-    directions), and the residuals' degrees of freedom.
+    directions), and the residuals' degrees of freedom. What the best rival explains counts against
+    the other alternatives.
     """
 
     directions: Directions
     ratio: Callable[[Array, float], Array]
+    is_rival: bool = False
 
 
 def ratio_of(explained: Array, dof: float) -> Array:
@@ -44,8 +46,9 @@ def free_columns(null: NullModel, columns: Array) -> Alternative:
     return Alternative(directions, lambda shares, dof: ratio_of(shares.sum(axis=1), dof))
 
 
-def random_columns(null: NullModel, block: Block) -> Alternative:
-    """Random effects of unknown size, over whose logarithm the likelihood is averaged.
+def random_columns(null: NullModel, block: Block, averaged: bool = True) -> Alternative:
+    """Random effects of unknown size, over whose logarithm the likelihood is `averaged`, or else
+    maximised.
 
     Leaving the size open makes the test as alert to fine wiggles as to a broad bend.
     """
@@ -56,6 +59,8 @@ def random_columns(null: NullModel, block: Block) -> Alternative:
     def ratio(shares: Array, dof: float) -> Array:
         halves = spectral.likelihood_ratio(shares, 1.0, dof, *profile) / 2
         best = halves.max(axis=1)
+        if not averaged:
+            return np.asarray(2 * best)
         return np.asarray(2 * (best + np.log(np.mean(np.exp(halves - best[:, None]), axis=1))))
 
     return Alternative(directions, ratio)

@@ -135,7 +135,7 @@ def concluded(
         name_rows(index, np.isin(np.arange(len(index)), rows)),
         "it" if len(rows) == 1 else "them",
     )
-    follows = f"Without {them}, {other.finding[0].lower()}{other.finding[1:]}"
+    follows = f"Without {them}, {other.finding[:1].lower()}{other.finding[1:]}"
     if rejected and (other.pvalue <= alpha or len(rows) > _TOO_FEW):
         finding += f" This finding hangs on {named}. {follows}"
     else:

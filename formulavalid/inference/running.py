@@ -23,6 +23,8 @@ class Test(Generic[Subject]):
     classical: bool = False
     # Its finding describes the shape, and so is left unsaid unless the shape is supported.
     descriptive: bool = False
+    # Its finding is moot, and so left unsaid, if the earlier test of this name plainly rejects.
+    unless: str = ""
     applies: Callable[[Subject], bool] = lambda subject: True
 
     @property

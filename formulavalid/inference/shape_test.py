@@ -29,20 +29,34 @@ from formulavalid.numerics.linalg import spans
 
 Departure: TypeAlias = Callable[[NullModel], Alternative]
 
-_BATCH, _TEXTBOOK_RESAMPLES = 250, 999
+_BATCH, _TEXTBOOK_RESAMPLES, _CENTRING = 250, 999, 100
 
 
 @dataclass(frozen=True)
 class _Trial:
-    """The statistic under one scenario: the observed `shares`, and `draws` of them."""
+    """The statistic under one scenario: the observed `shares`, and `draws` of them.
+
+    It is the sum of the `ratios`, less the largest of the `rivals` among them; or with `centres`, a
+    smooth maximum of their excess over those.
+    """
 
     ratios: list[tuple[Callable[[Array, float], Array], slice]]
     dof: float
     shares: Array
     draws: NullDraws
+    rivals: Array
+    centres: Array | None = None
+
+    def each(self, shares: Array) -> Array:
+        return np.array([ratio(shares[:, span], self.dof) for ratio, span in self.ratios])
 
     def _statistics(self, shares: Array) -> Array:
-        return np.asarray(sum(ratio(shares[:, span], self.dof) for ratio, span in self.ratios))
+        each = self.each(shares)
+        if self.centres is None:
+            return np.asarray(
+                each[~self.rivals].sum(axis=0) - each[self.rivals].max(axis=0, initial=0)
+            )
+        return np.asarray(2 * np.logaddexp.reduce((each - self.centres) / 2, axis=0))
 
     @property
     def observed(self) -> float:
@@ -52,7 +66,9 @@ class _Trial:
         return self._statistics(self.draws.shares(key, start, count))
 
 
-def _trial(null: NullModel, departures: Sequence[Departure], normal: bool = False) -> _Trial:
+def _trial(
+    null: NullModel, departures: Sequence[Departure], any_one: bool, normal: bool = False
+) -> _Trial:
     """With `normal`, the null distribution is the textbook's."""
     alternatives = [found for own in departures if (found := own(null)).directions.width]
     if not alternatives:
@@ -68,7 +84,18 @@ def _trial(null: NullModel, departures: Sequence[Departure], normal: bool = Fals
         draws = Multipliers(null, parts, null.units(units))
     else:
         draws = Permutations(null, parts)
-    return _Trial(ratios, null.dof, squares / null.rss, draws)
+    trial = _Trial(
+        ratios,
+        null.dof,
+        squares / null.rss,
+        draws,
+        np.array([own.is_rival for own in alternatives]),
+    )
+    if not any_one:
+        return trial
+    # A search gains more by chance than a single column, so each is measured from its own null.
+    usual = np.median(trial.each(draws.shares(0, 0, _CENTRING)), axis=1, keepdims=True)
+    return replace(trial, centres=usual)
 
 
 def _mixed(trials: list[tuple[range, float, _Trial]], key: int, start: int, count: int) -> Array:
@@ -102,16 +129,20 @@ def _method(errors: ErrorModel, count: int) -> str:
 
 
 def shape_test(
-    null: NullModel, departures: Sequence[Departure], words: str, settings: Settings
+    null: NullModel,
+    departures: Sequence[Departure],
+    words: str,
+    settings: Settings,
+    any_one: bool = False,
 ) -> TestResult:
-    """Test `null`, described by `words`, against the sum of the departures' statistics."""
+    """Test `null`, described by `words`, against all the departures at once, or `any_one`."""
     if exact := nothing_left(null, words):
         return exact
     scenarios, rows = null.errors.scenarios, min(null.nobs, RESAMPLED_ROWS)
     total = settings.resamples(rows)
     ends = np.round(total * np.cumsum([0, *(each.probability for each in scenarios)])).astype(int)
     trials = [
-        (range(start, stop), _trial(null.under(scenario), departures))
+        (range(start, stop), _trial(null.under(scenario), departures, any_one))
         for scenario, start, stop in zip(scenarios, ends, ends[1:], strict=False)
         if stop > start
     ]
@@ -124,7 +155,7 @@ def shape_test(
     found = replace(found, note=test_note(null.errors), method=_method(null.errors, total))
     if found.pvalue <= settings.alpha:
         return found
-    textbook = _trial(null, departures, normal=True)
+    textbook = _trial(null, departures, any_one, normal=True)
     extreme = np.sum(textbook.draw(0, 0, _TEXTBOOK_RESAMPLES) >= textbook.observed)
     pvalue, explained = (
         (extreme + 1) / (_TEXTBOOK_RESAMPLES + 1),

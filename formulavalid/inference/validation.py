@@ -56,7 +56,7 @@ class Validation:
             paragraphs[result.term].append(result.finding)
         if not paragraphs:
             return [
-                "No pwl, poly or ps term stands on its own, so there is no shape to test. To "
+                "No pwl, step, poly or ps term stands on its own, so there is no shape to test. To "
                 "test ordinary terms or an interaction, use compare."
             ]
         found = [" ".join(filter(None, sentences)) for sentences in paragraphs.values()]

@@ -9,6 +9,10 @@ class Reference(StrEnum):
         "Bell RM, McCaffrey DF (2002). Bias reduction in standard errors for linear regression "
         "with multi-stage samples. Survey Methodology 28, 169–181."
     )
+    CHIU = (
+        "Chiu G, Lockhart R, Routledge R (2006). Bent-cable regression theory and applications. J "
+        "Am Stat Assoc 101, 542–553."
+    )
     CRAINICEANU = (
         "Crainiceanu CM, Ruppert D (2004). Likelihood ratio tests in linear mixed models with one"
         " variance component. J R Stat Soc B 66, 165–185."
@@ -38,6 +42,10 @@ class Reference(StrEnum):
         "Senko OV, Dzyba DS, Pigarova EA, Rozhinskaya LYa, Kuznetsova AV (2014). A method for "
         "evaluating validity of piecewise-linear models. Proc. KDIR 2014, 437–443. "
         "doi:10.5220/0005156904370443."
+    )
+    SIEGMUND = (
+        "Siegmund D (1988). Confidence sets in change-point problems. International Statistical "
+        "Review 56, 31–48."
     )
 
 

@@ -72,7 +72,7 @@ def build_terms(data: Dataset, weights: Array) -> tuple[list[Term], Context]:
     context.keep(covariates, covariates.matrix)
     if special and first.constant is None:
         raise FormulaValidError(
-            "pwl, poly, ps and ranef need the intercept: remove the '- 1' or '0 +'."
+            "pwl, step, poly, ps and ranef need the intercept: remove the '- 1' or '0 +'."
         )
     return absorb_largest([first, *(build_term(code, context) for (code,) in special)]), context
 

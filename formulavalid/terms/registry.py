@@ -19,12 +19,21 @@ from formulavalid.terms.ps.findings import SmoothFindings
 from formulavalid.terms.ps.kind import CURVE, PS, SURFACE
 from formulavalid.terms.ps.surface_findings import SurfaceFindings
 from formulavalid.terms.pwl.findings import BrokenLineFindings
-from formulavalid.terms.pwl.kind import BROKEN_LINE, PWL
+from formulavalid.terms.pwl.kind import BROKEN_LINE, JUMPING_LINE, PWL
 from formulavalid.terms.ranef.findings import SubjectFindings
 from formulavalid.terms.ranef.kind import RANEF, SUBJECTS
+from formulavalid.terms.step.kind import LEVELS, STEP
 
-FUNCTIONS = {"poly": POLY, "ps": PS, "pwl": PWL, "ranef": RANEF}
-KINDS: tuple[TermKind[Any], ...] = (BROKEN_LINE, POLYNOMIAL, CURVE, SURFACE, SUBJECTS)
+FUNCTIONS = {"poly": POLY, "ps": PS, "pwl": PWL, "ranef": RANEF, "step": STEP}
+KINDS: tuple[TermKind[Any], ...] = (
+    BROKEN_LINE,
+    JUMPING_LINE,
+    LEVELS,
+    POLYNOMIAL,
+    CURVE,
+    SURFACE,
+    SUBJECTS,
+)
 TermFindings: TypeAlias = (
     BrokenLineFindings | PolynomialFindings | SmoothFindings | SurfaceFindings | SubjectFindings
 )

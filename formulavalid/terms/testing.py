@@ -2,39 +2,17 @@
 
 from collections.abc import Iterable, Sequence
 from dataclasses import replace
-from typing import Any
-
-import numpy as np
+from functools import partial
 
 from formulavalid.design.term import Term
+from formulavalid.effects.deciding import with_conclusion
 from formulavalid.effects.fitted_term import FittedTerm
-from formulavalid.fitting.influence import suspect_rows
-from formulavalid.fitting.nuisance import nuisance_columns
-from formulavalid.inference.conclusions import Without, concluded
+from formulavalid.inference.conclusions import MARKED
 from formulavalid.inference.resampling import Settings
 from formulavalid.inference.result import TestResult
-from formulavalid.inference.running import Test, selected
+from formulavalid.inference.running import selected
 from formulavalid.numerics.scheduling import single_threaded_blas
 from formulavalid.terms.registry import KINDS, kind_of
-
-
-def _concluded(
-    result: TestResult, test: Test[Any], fitted: FittedTerm[Term], settings: Settings
-) -> TestResult:
-    model, term = fitted.model, fitted.term
-
-    def rerun(rows: list[int]) -> Without | None:
-        if (smaller := model.without(rows)) is None:
-            return None
-        other = kind_of(term).fitted(smaller, smaller.fit.problem.named(term))
-        return Without(
-            test.outcome(other, term.label, settings), fitted.differs_from(other, settings.alpha)
-        )
-
-    points = model.fit.problem.points
-    straight = [points[x.key][:, None] - points[x.key].mean() for x in term.axes]
-    found = suspect_rows(model.fit, np.hstack([*nuisance_columns(model.fit, [term]), *straight]))
-    return concluded(result, model.errors, model.data.index, found, rerun, settings.alpha)
 
 
 def run_tests(
@@ -46,14 +24,21 @@ def run_tests(
     results: list[TestResult] = []
     with single_threaded_blas():
         for position, (fitted, tests) in enumerate(zip(terms, plan, strict=True), 1):
-            supported = True
+            supported, rejected = True, set()
             for test in (own for own in tests if own.name in chosen):
                 stream = test.name if position == 1 else f"{test.name} {position}"
-                result = test.outcome(fitted, fitted.term.label, settings.named(stream))
+                run = partial(
+                    test.outcome, label=fitted.term.label, settings=settings.named(stream)
+                )
+                result = (
+                    with_conclusion(fitted, run, settings.alpha) if test.deciding else run(fitted)
+                )
                 if test.deciding:
-                    result = _concluded(result, test, fitted, settings.named(stream))
+                    fitted.record(result, settings.alpha)
                     supported = result.conclusion == "supported"
-                unsaid = test.descriptive and not supported
+                if result.pvalue <= settings.alpha / MARKED:
+                    rejected.add(test.name)
+                unsaid = (test.descriptive and not supported) or test.unless in rejected
                 results.append(replace(result, finding="") if unsaid else result)
             fitted.release()
     return tuple(results)

@@ -19,6 +19,7 @@ TERMS = {
     "poly(x, 4)": lambda x: 1 - 2 * (x / 5 - 1) ** 2,
     "pwl(x)": lambda x: 0.4 * x - 0.7 * hinge(x, 4.5) - 0.9,
     "pwl(x, at=[6])": lambda x: 0.3 * x - 0.8 * hinge(x, 6) - 0.8,
+    "step(x)": lambda x: np.where(x < 4.5, -0.6, 0.6),
     "ps(x)": lambda x: np.sin(np.pi * x / 5),
 }
 
@@ -186,7 +187,7 @@ def crossed(rng, term, errors, family):
             formula, {"x": x, "g": errors.labels, "n": TRIALS, "y": draw(shape)}, **options
         )
 
-    simpler, shape = (x - 5) / 10 * (term != "x"), TERMS[term](x)
+    simpler, shape = (x - 5) / 10 * (term not in ("x", "step(x)")), TERMS[term](x)
     null, result = fit(simpler), fit(shape)
     found = {"false": supported(null, term, rng), "clear": np.nan, "obvious": np.nan}
     if rng.random() < 0.25:  # Power is far from its bound, and needs fewer samples.

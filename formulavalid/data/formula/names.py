@@ -19,7 +19,7 @@ _TOKEN = re.compile(
     rf"""`(?P<ticked>[^`]+)`
     | (?<![\w.])Q\(\s*(?P<quoted>{_STRING})\s*\)
     | {_STRING}
-    | (?<![\w.])[^\W\d]\w*\.(?P<dotted>(?:poly|pwl|ps|ranef)\s*\()
+    | (?<![\w.])[^\W\d]\w*\.(?P<dotted>(?:poly|pwl|ps|ranef|step)\s*\()
     | (?<![\w.])(?P<bare>[^\W\d]\w*)(?!\w)(?P<after>\s*(?:\(|=(?!=)|\.))?""",
     re.VERBOSE,
 )

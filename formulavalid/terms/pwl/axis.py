@@ -1,4 +1,4 @@
-"""Where breaks may lie: every segment holds `min_size` rows and two distinct x."""
+"""Where breaks may lie: every segment holds enough rows, and enough distinct x."""
 
 from dataclasses import dataclass
 from functools import cached_property
@@ -10,11 +10,21 @@ from formulavalid.numerics.arrays import Array
 
 @dataclass(frozen=True, eq=False)
 class BreakAxis:
-    """The training x of one broken line. A row on a break counts on both sides."""
+    """The training x of one continuous broken line. A row on a break counts on both sides.
+
+    An inner segment holds `min_size` rows and an outer one `end_size`. Breaks lie `within` limits.
+    """
 
     x: Array
     min_size: int
-    grid: str | None
+    end_size: int
+    grid: str | None = None
+    within: tuple[float, float] = (-np.inf, np.inf)
+
+    @property
+    def end(self) -> float:
+        """Where the last segment stops."""
+        return float(self.sorted[-1])
 
     @cached_property
     def mean(self) -> float:
@@ -44,27 +54,40 @@ class BreakAxis:
         """The grid's positions. With no grid, breaks may also lie between these."""
         if self.grid == "midpoints":
             return np.asarray(self.distinct[:-1] + np.diff(self.distinct) / 2)
-        return self.distinct
+        return (
+            self.distinct
+            if self.grid or not len(self.limits)
+            else np.union1d(self.distinct, self.limits)
+        )
+
+    @property
+    def limits(self) -> Array:
+        """Those of `within` that lie inside the data, where a break may be held between two x."""
+        return np.array([at for at in self.within if self.sorted[0] < at < self.sorted[-1]])
+
+    def _size(self, is_outer: Array) -> Array:
+        return np.where(is_outer, self.end_size, self.min_size)
 
     def reach(self, start: Array) -> Array:
         """The first x at which a segment that begins at `start` may end; inf if there is none."""
         last = len(self.sorted) - 1
         first = np.searchsorted(self.sorted, start)
         second = np.searchsorted(self.sorted, self.sorted[np.minimum(first, last)], "right")
-        end = np.maximum(first + self.min_size - 1, second)
+        end = np.maximum(first + self._size(start <= self.sorted[0]) - 1, second)
         return np.where(end <= last, self.sorted[np.minimum(end, last)], np.inf)
 
     def reach_back(self, end: Array) -> Array:
         """The last x at which a segment that stops at `end` may begin."""
         last = np.searchsorted(self.sorted, end, "right") - 1
         second = np.searchsorted(self.sorted, self.sorted[np.maximum(last, 0)]) - 1
-        start = np.minimum(last - self.min_size + 1, second)
+        start = np.minimum(last - self._size(end >= self.end) + 1, second)
         return np.where(start >= 0, self.sorted[np.maximum(start, 0)], -np.inf)
 
     def room(self, held: Array) -> tuple[Array, Array]:
         """The lowest and highest place for one more break in each segment between `held` ones."""
-        edges = np.concatenate([self.sorted[:1], np.sort(held), self.sorted[-1:]])
-        return self.reach(edges[:-1]), self.reach_back(edges[1:])
+        edges = np.concatenate([self.sorted[:1], np.sort(held), [self.end]])
+        low, high = self.reach(edges[:-1]), self.reach_back(edges[1:])
+        return np.maximum(low, self.within[0]), np.minimum(high, self.within[1])
 
     def admits(self, positions: Array, held: Array) -> Array:
         """Which of the sorted `positions` could be added to the `held` breaks."""
@@ -78,11 +101,10 @@ class BreakAxis:
     def packed(self, most: int) -> Array:
         """As many breaks as fit, up to `most`, each as far left as it may go."""
         breaks: list[float] = []
-        limit = self.reach_back(self.sorted[-1:])[0]
         while len(breaks) < most:
-            low = self.reach(np.array(breaks[-1:] or self.sorted[:1]))[0]
-            knot = np.searchsorted(self.knots, low)
-            if knot == len(self.knots) or self.knots[knot] > limit:
+            low, high = self.room(np.array(breaks))
+            knot = np.searchsorted(self.knots, low[-1])
+            if knot == len(self.knots) or self.knots[knot] > high[-1]:
                 break
             breaks.append(self.knots[knot])
         return np.array(breaks)
@@ -108,3 +130,31 @@ class BreakAxis:
         offsets = np.unique(np.round(growth ** np.arange(count)).astype(int))
         nearby = np.searchsorted(self.knots, positions)[:, None] + np.r_[0, offsets, -offsets]
         return np.asarray(self.knots[np.unique(np.clip(nearby, 0, len(self.knots) - 1))])
+
+
+@dataclass(frozen=True, eq=False)
+class JumpAxis(BreakAxis):
+    """A break is the first x of the next segment, which needs two distinct x if it is `sloped`."""
+
+    sloped: bool = True
+
+    @property
+    def end(self) -> float:
+        return np.inf
+
+    @cached_property
+    def knots(self) -> Array:
+        return self.distinct
+
+    def reach(self, start: Array) -> Array:
+        first, padded = np.searchsorted(self.sorted, start), np.append(self.distinct, np.inf)
+        row = first + self._size(start <= self.sorted[0]) - 1
+        full = np.searchsorted(self.distinct, self.sorted[np.minimum(row, len(self.x) - 1)]) + 1
+        following = np.maximum(full, np.searchsorted(self.distinct, start) + 1 + self.sloped)
+        return np.asarray(padded[np.minimum(following, len(self.distinct))])
+
+    def reach_back(self, end: Array) -> Array:
+        row = np.searchsorted(self.sorted, end) - self._size(end >= self.end)
+        full = np.searchsorted(self.distinct, self.sorted[np.maximum(row, 0)])
+        start = np.minimum(full, np.searchsorted(self.distinct, end) - 1 - self.sloped)
+        return np.where((row >= 0) & (start >= 0), self.distinct[np.maximum(start, 0)], -np.inf)

@@ -1,55 +1,36 @@
-"""breaks="auto": add breaks for as long as the data ask for more."""
+"""breaks="auto": the largest count whose last break the data support."""
 
 import math
 from contextlib import suppress
 from dataclasses import replace
 
+import numpy as np
 import pandas as pd
 
 from formulavalid.dependence.error_model import ErrorModel
 from formulavalid.fitting.fit import Fit
 from formulavalid.fitting.identifiability import Unidentified
-from formulavalid.inference.resampling import Settings
-from formulavalid.inference.result import Inapplicable, TestResult
-from formulavalid.terms.pwl.break_needed import against_more, with_breaks
-from formulavalid.terms.pwl.placement import fit_with_breaks
-from formulavalid.terms.pwl.term import BrokenLine
+from formulavalid.inference.conclusions import MARKED
+from formulavalid.inference.result import Inapplicable
+from formulavalid.terms.pwl.break_needed import against_fewer, own_settings
+from formulavalid.terms.pwl.placement import with_breaks
+from formulavalid.terms.pwl.term import BrokenLine, Trial
 
-_RESAMPLES = 1_999
-# How many counts past the best so far are fitted in search of a better BIC.
+# How many counts past the best so far are fitted in search of a better one.
 _PATIENCE = 2
 
 
-def _bic(fit: Fit) -> float:
-    return -2 * fit.problem.loglike(fit.mean, fit.scale) + fit.edf * math.log(len(fit.problem.y))
+def _trial(fit: Fit) -> Trial:
+    loglike = fit.problem.loglike(fit.mean, fit.scale)
+    return Trial(fit.deviance, -2 * loglike + fit.edf * math.log(len(fit.problem.y)))
 
 
-class _Counts:
-    """The fits with no break, one break, and so on, as far as they are asked for."""
-
-    def __init__(self, fit: Fit, line: BrokenLine) -> None:
-        self._line = line
-        if line.flat:  # With no break there is no outer segment, and the line keeps its slope.
-            fit = fit_with_breaks(fit.problem.replacing(replace(line, flat=None)))
-        self.fits = [fit]
-
-    def reach(self, count: int) -> bool:
-        """Whether there is a fit with this many breaks."""
-        if count == len(self.fits) and count <= (self._line.most or 0):
-            with suppress(Unidentified):
-                fit = with_breaks(self.fits[-1], self._line, count)
-                if fit.problem.named(self._line).count == count:  # An exact line gains no break.
-                    self.fits.append(fit)
-        return count < len(self.fits)
-
-    def pilot(self) -> Fit:
-        """The fit whose residuals show the errors: that with the best BIC, but one break at
-        least."""
-        best = count = int(self.reach(1))
-        while count < best + _PATIENCE and not self.fits[count].is_exact and self.reach(count + 1):
-            count += 1
-            best = count if _bic(self.fits[count]) < _bic(self.fits[best]) else best
-        return self.fits[best]
+def _counted(fit: Fit, line: BrokenLine, count: int) -> Fit | None:
+    """None where there is no such fit. An exact line, for one, gains no break."""
+    with suppress(Unidentified):
+        found = with_breaks(fit, line, count)
+        return found if found.problem.named(line).count == count else None
+    return None
 
 
 def choose_breaks(errors: ErrorModel, alpha: float) -> ErrorModel:
@@ -61,43 +42,58 @@ def choose_breaks(errors: ErrorModel, alpha: float) -> ErrorModel:
 
 
 def _choose(errors: ErrorModel, line: BrokenLine, alpha: float) -> ErrorModel:
-    """The chosen fit, whose line has a row in `selection` for each count that was considered.
+    """Counts are fitted in turn, and each is accepted if one break fewer is rejected.
 
-    Step k tests k breaks against more, and the first step that does not reject ends the search.
-    Too many are chosen only if the step at the true count rejects, so each step may use the whole
-    of alpha. The seed is fixed, because a fit must not vary from run to run.
+    A missing break may hide another, or pass for correlation. So whenever a count has the best BIC
+    so far, the counts still in doubt are tested again, under its errors and against as many breaks.
+    If they fail again, it is tested itself, at a stricter level. Nothing about a count depends on
+    the maximum, so a higher one can only add breaks.
     """
     assert line.most is not None
-    counts, results = _Counts(errors.fit, line), list[TestResult]()
-    pilot = counts.pilot()
-    errors = errors.anew(pilot) if pilot.problem.noise.is_plain else errors
-    resamples = max(_RESAMPLES, round(5 / alpha) - 1)
-    count = 0
-    with suppress(Inapplicable, Unidentified):
-        while counts.reach(count + 1):
-            fit, settings = (
-                counts.fits[count],
-                Settings(0, resamples, alpha, stream=f"step {count}"),
-            )
-            results.append(
-                against_more(errors.of(fit), fit.problem.named(line), line.most - count, settings)
-            )
-            if results[-1].pvalue > alpha:
-                break
-            count += 1
-    fits = counts.fits[: count + 2]
-    results += [TestResult("")] * (len(fits) - len(results))
-    table = pd.DataFrame(
-        {
-            "rss": [fit.deviance for fit in fits],
-            "bic": [_bic(fit) for fit in fits],
-            "statistic": [result.statistic for result in results],
-            "pvalue": [result.pvalue for result in results],
-            "threshold": [alpha if result.null else math.nan for result in results],
-            "n_resamples": [result.n_resamples for result in results],
-            "chosen": [fit is fits[count] for fit in fits],
-        }
-    ).rename_axis("breaks")
-    chosen = fits[count]
-    final = replace(chosen.problem.named(line), most=line.most, selection=table)
-    return errors.of(Fit(chosen.problem.replacing(final), chosen.solution, chosen.converged))
+    first = errors.fit
+    if line.flat:  # With no break there is no outer segment, and the line keeps its slope.
+        first = with_breaks(first, line.with_count(1), 0)
+    fits, trials, chosen, accepted, best = [first], [_trial(first)], errors, 0, 0
+    while (count := len(fits)) <= min(line.most, max(best, accepted, 1) + _PATIENCE):
+        if fits[-1].is_exact or (fit := _counted(fits[-1], line, count)) is None:
+            break
+        fits.append(fit)
+        trials.append(_trial(fit))
+        best = count if trials[count].bic < trials[best].bic else best
+        if count not in (accepted + 1, best):
+            continue
+        own = errors.anew(fit) if fit.problem.noise.is_plain else errors
+        chosen = own if count == 1 else chosen  # The verdict on no break is this first test.
+        for k in range(accepted + 1, count + 1):
+            if accepted + 1 < k < count:
+                continue
+            threshold, extra = alpha if k == accepted + 1 else alpha / MARKED, count - k + 1
+            with suppress(Inapplicable, Unidentified):
+                term, settings = fits[k].problem.named(line), own_settings(alpha)
+                test = against_fewer(own.of(fits[k]), term, settings, fits[k - 1], extra)
+                if test.pvalue <= threshold:
+                    chosen, accepted = own, k
+                if accepted == k or not trials[k - 1].test.null:
+                    trials[k - 1] = replace(
+                        trials[k - 1], test=test, threshold=threshold, extra=extra
+                    )
+    fit = fits[accepted]
+    final = replace(fit.problem.named(line), most=line.most, trials=tuple(trials))
+    return chosen.of(Fit(fit.problem.replacing(final), fit.solution, fit.converged))
+
+
+def selection_table(fit: Fit, line: BrokenLine) -> pd.DataFrame:
+    """A row for every count up to the maximum, with its test against more breaks."""
+    trials = list(line.trials)
+    while len(trials) <= (line.most or 0) and (found := _counted(fit, line, len(trials))):
+        trials.append(_trial(found))
+    columns = {
+        "rss": [own.deviance for own in trials],
+        "bic": [own.bic for own in trials],
+        "statistic": [own.test.statistic for own in trials],
+        "pvalue": [own.test.pvalue for own in trials],
+        "threshold": [own.threshold for own in trials],
+        "n_resamples": [own.test.n_resamples for own in trials],
+        "chosen": np.arange(len(trials)) == line.count,
+    }
+    return pd.DataFrame(columns).rename_axis("breaks")

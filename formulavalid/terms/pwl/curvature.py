@@ -40,9 +40,8 @@ def curvature(fitted: FittedLine, settings: Settings) -> TestResult:
         return result
     better = _smooth_is_better(fit, line, margin)
     finding = (
-        f"However, a smooth curve fits better than a kink ({result.p_text}), so the break is "
-        "not evidence "
-        f"of a threshold; consider ps({line.x.label})."
+        f"The segments are not straight ({result.p_text}), and a smooth curve fits better than a "
+        f"kink; consider ps({line.x.label})."
         if better
         else f"The segments are not straight ({result.p_text}), though a smooth curve does not "
         "fit better; another break may be needed."

@@ -5,16 +5,40 @@ from typing import TYPE_CHECKING
 import numpy as np
 
 from formulavalid.effects.figure import draw_curve
-from formulavalid.reporting.canvas import GREY, RED, axis_values, label_axes, mark_position, style
+from formulavalid.reporting.canvas import (
+    BLUE,
+    GREY,
+    RED,
+    axis_values,
+    label_axes,
+    mark_position,
+    style,
+)
 from formulavalid.terms.pwl.fitted import FittedLine
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
 
 
+def _draw_earlier_courses(ax: "Axes", fitted: FittedLine) -> None:
+    """Each segment carried on across the next: what would have followed without the break."""
+    line = fitted.term
+    ends = np.append(line.breaks, line.axis.sorted[-1])
+    before = fitted.estimate(fitted.contrasts({line.x.key: np.nextafter(line.breaks, -np.inf)}))
+    slopes = fitted.estimate(fitted.slope_contrasts)
+    for j, start in enumerate(line.breaks):
+        x = ends[j : j + 2]
+        ax.plot(
+            axis_values(line.x, x), before[j] + slopes[j] * (x - start), color=BLUE, ls=":", lw=1.5
+        )
+
+
 def draw_broken_line(ax: "Axes", fitted: FittedLine, alpha: float) -> None:
     line = fitted.term
-    draw_curve(ax, fitted, alpha, np.union1d(fitted.grid(), line.breaks))
+    before = np.nextafter(line.breaks, -np.inf) if line.has_jumps else line.breaks
+    draw_curve(ax, fitted, alpha, np.unique(np.concatenate([fitted.grid(), before, line.breaks])))
+    if line.has_jumps and (line.known or line.has_slopes):
+        _draw_earlier_courses(ax, fitted)
     for at in line.breaks:
         mark_position(ax, line.x, at, color=RED, lw=1, ls="--", zorder=2)
     for profile in fitted.profiles(alpha):
@@ -29,7 +53,7 @@ def draw_broken_line(ax: "Axes", fitted: FittedLine, alpha: float) -> None:
 
 def draw_profile(ax: "Axes", fitted: FittedLine, alpha: float) -> None:
     line, best = fitted.term, fitted.fit.deviance
-    for i, profile in enumerate(fitted.profiles(alpha)):
+    for i, profile in enumerate(fitted.located(alpha)):
         x = axis_values(line.x, profile.positions)
         ax.plot(x, best + profile.excess, color=style(i)["color"])
         ax.plot(x[[0, -1]], [best + profile.limit] * 2, color=GREY, ls=":", lw=1)

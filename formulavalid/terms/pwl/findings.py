@@ -1,6 +1,5 @@
-"""What a `pwl` term found."""
+"""What a `pwl` or `step` term found."""
 
-from itertools import pairwise
 from typing import TYPE_CHECKING
 
 import numpy as np
@@ -27,7 +26,10 @@ def _correlation(x: Array, y: Array, weights: Array) -> float:
 
 
 class BrokenLineFindings(Findings[FittedLine]):
-    """The breaks, slopes and trends of a `pwl` term. With dates as x, slopes are per day."""
+    """The breaks, slopes, jumps and trends of a `pwl` or `step` term.
+
+    With dates as x, slopes are per day. Where the line jumps, a break is the first x after it.
+    """
 
     @property
     def breakpoints(self) -> Array:
@@ -41,8 +43,9 @@ class BrokenLineFindings(Findings[FittedLine]):
 
     @property
     def selection(self) -> pd.DataFrame | None:
-        """With ``breaks="auto"``: each count's `rss`, `bic`, `pvalue` and `threshold`."""
-        return self._fitted.term.selection
+        """With ``breaks="auto"``: each count's `rss` and `bic`, and the `pvalue` and `threshold`
+        of its test against more breaks."""
+        return self._fitted.selection
 
     def breakpoint_table(self, alpha: float = 0.05) -> pd.DataFrame:
         """Each break with its interval.
@@ -55,10 +58,10 @@ class BrokenLineFindings(Findings[FittedLine]):
         Returns
         -------
         DataFrame
-            `estimate`, `lower` and `upper`. `identified` is False where the break fits no better
-            than chance; its interval is then the whole allowed range. `on_bound` says that it
-            lies at the limit that `min_size` sets, and `rivals` lists other minima that fit about
-            as well.
+            `estimate`, `lower` and `upper`. `identified` is False where the verdict does not
+            support the break, or where any place fits as well; its interval is then the whole
+            allowed range. `on_bound` says that it lies at a limit that `min_size` or `within`
+            sets, and `rivals` lists other minima that fit about as well.
         """
         convert = self._fitted.term.x.to_user
         profiles = self._fitted.profiles(probability("alpha", alpha))
@@ -84,7 +87,7 @@ class BrokenLineFindings(Findings[FittedLine]):
                     "rss": self._fitted.fit.deviance + p.excess,
                 }
             )
-            for j, p in enumerate(self._fitted.profiles(), 1)
+            for j, p in enumerate(self._fitted.located(0.05), 1)
         ]
         return (
             pd.concat(frames, ignore_index=True)
@@ -94,32 +97,68 @@ class BrokenLineFindings(Findings[FittedLine]):
 
     def segment_table(self, alpha: float = 0.05) -> pd.DataFrame:
         """`segments`, with intervals at another level."""
-        line, x, weights = (
-            self._fitted.term,
-            self._fitted.term.axis.x,
-            self._fitted.fit.solution.weights,
-        )
-        edges = np.concatenate([[x.min()], line.breaks, [x.max()]])
-        table = self._fitted.wald(self._fitted.slope_contrasts, "slope", alpha)
-        slopes = {name: table[name].to_numpy() for name in table}
-        first = constant_contrast(self._fitted.fit) @ self._fitted.fit.solution.coef
-        inside = [(low <= x) & (x <= high) for low, high in pairwise(edges)]
-        y = self._fitted.adjusted_response()
+        fitted, line = self._fitted, self._fitted.term
+        x, weights = line.axis.x, fitted.fit.solution.weights
+        starts = np.append(x.min(), line.breaks)
+        ends = np.append(line.breaks, x.max())
+        if line.has_jumps:
+            ends[:-1] = line.axis.sorted[np.searchsorted(line.axis.sorted, line.breaks) - 1]
+        inside = [(low <= x) & (x <= high) for low, high in zip(starts, ends, strict=True)]
         columns = {
-            "start": line.x.to_user(edges[:-1]),
-            "end": line.x.to_user(edges[1:]),
+            "start": line.x.to_user(starts),
+            "end": line.x.to_user(ends),
             "nobs": [int(rows.sum()) for rows in inside],
-            "intercept": first - np.append(0, np.cumsum(np.diff(slopes["slope"]) * line.breaks)),
-            **slopes,
-            "correlation": [_correlation(x[rows], y[rows], weights[rows]) for rows in inside],
         }
+        if line.has_slopes:
+            table = fitted.wald(fitted.slope_contrasts, "slope", alpha)
+            shifts = -np.diff(table["slope"]) * line.breaks
+            shifts += fitted.estimate(fitted.jump_contrasts) if line.has_jumps else 0.0
+            first = constant_contrast(fitted.fit) @ fitted.fit.solution.coef
+            y = fitted.adjusted_response()
+            columns["intercept"] = first + np.append(0, np.cumsum(shifts))
+            table["correlation"] = [
+                _correlation(x[rows], y[rows], weights[rows]) for rows in inside
+            ]
+        else:
+            table = fitted.wald(fitted.contrasts({line.x.key: starts}), "level", alpha)
+            del table["pvalue"]
+        columns |= {name: table[name].to_numpy() for name in table}
         return pd.DataFrame(columns, pd.RangeIndex(1, len(inside) + 1, name="segment"))
 
     @property
     def segments(self) -> pd.DataFrame:
         """Each segment's `start`, `end`, `nobs`, `intercept`, `slope`, `se`, 95% `lower` and
-        `upper`, `pvalue` (of its own slope being zero) and `correlation`."""
+        `upper`, `pvalue` (of its own slope being zero) and `correlation`. A `step` has its `level`
+        in place of a slope, on the link's scale and with the other terms at their means."""
         return self.segment_table()
+
+    def jump_table(self, alpha: float = 0.05) -> pd.DataFrame:
+        """`jumps`, with intervals at another level."""
+        fitted, line = self._fitted, self._fitted.term
+        if not line.has_jumps:
+            raise FormulaValidError(
+                f"{line.label} is continuous. For changes of level, fit it with jump=True, "
+                "or use step."
+            )
+        table = fitted.wald(fitted.jump_contrasts, "estimate", alpha)
+        if line.estimated:
+            table["pvalue"] = fitted.jump_pvalues
+        return table.set_axis(pd.RangeIndex(1, len(table) + 1, name="break"))
+
+    @property
+    def jumps(self) -> pd.DataFrame:
+        """The change of level at each break: `estimate`, `se`, 95% `lower` and `upper`, `pvalue`.
+
+        For an estimated break, `pvalue` allows for the search, and goes no lower than 0.0005.
+        """
+        return self.jump_table()
+
+    def _with_slopes(self) -> FittedLine:
+        if not (line := self._fitted.term).has_slopes:
+            raise FormulaValidError(
+                f"{line.label} has no slopes. See its jumps, or fit pwl({line.x.label}, jump=True)."
+            )
+        return self._fitted
 
     def slope_changes(self, alpha: float = 0.05) -> pd.DataFrame:
         """The `change` of slope at each break, with its interval.
@@ -127,7 +166,7 @@ class BrokenLineFindings(Findings[FittedLine]):
         Only a known break gets a `pvalue`: for an estimated one the t-test is invalid, and
         `robust_line` takes its place.
         """
-        contrasts = np.diff(self._fitted.slope_contrasts, axis=0)
+        contrasts = np.diff(self._with_slopes().slope_contrasts, axis=0)
         table = self._fitted.wald(contrasts, "change", alpha)
         table.index = pd.RangeIndex(1, len(contrasts) + 1, name="break")
         return table if self._fitted.term.known else table.drop(columns="pvalue")
@@ -156,13 +195,13 @@ class BrokenLineFindings(Findings[FittedLine]):
 
     def percent_change(self, alpha: float = 0.05) -> pd.DataFrame:
         """Each segment's `apc`, the percent change per unit of x (per year, for dates)."""
-        percents = self._percent(self._fitted.slope_contrasts, "apc", alpha)
+        percents = self._percent(self._with_slopes().slope_contrasts, "apc", alpha)
         return self.segments[["start", "end"]].assign(**percents)
 
     def average_percent_change(
         self, start: Positions | None = None, end: Positions | None = None, alpha: float = 0.05
     ) -> pd.Series:
-        """The percent change of the length-weighted mean slope.
+        """The percent change of the length-weighted mean slope, without any jumps.
 
         Parameters
         ----------
@@ -188,9 +227,9 @@ class BrokenLineFindings(Findings[FittedLine]):
             raise FormulaValidError(
                 f"start must come before end, and both within the data ({span})."
             )
-        contrast = np.diff(self._fitted.contrasts({self._fitted.term.x.key: ends}), axis=0) / (
-            ends[1] - ends[0]
-        )
+        fitted = self._with_slopes()
+        contrast = np.diff(fitted.contrasts({fitted.term.x.key: ends}), axis=0) / np.ptp(ends)
+        contrast[:, fitted.jump_contrasts.nonzero()[1]] = 0
         return pd.DataFrame(self._percent(contrast, "aapc", alpha)).iloc[0].rename(None)
 
     def _draw(self, ax: "Axes") -> None:

@@ -1,5 +1,6 @@
 """A fitted broken line."""
 
+from contextlib import suppress
 from dataclasses import replace
 from functools import cached_property
 from typing import Self
@@ -7,21 +8,30 @@ from typing import Self
 import numpy as np
 import pandas as pd
 
+from formulavalid.data.formula.variables import Points
+from formulavalid.effects.deciding import with_conclusion
 from formulavalid.effects.fitted_model import FittedModel
 from formulavalid.effects.fitted_term import FittedTerm, Headline
+from formulavalid.fitting.coefficients import fit_coefficients
 from formulavalid.fitting.fit import Fit
+from formulavalid.fitting.identifiability import Unidentified
 from formulavalid.inference.conclusions import MARKED
 from formulavalid.inference.permutation import Refit
+from formulavalid.inference.result import Inapplicable, TestResult
 from formulavalid.inference.wald import wald_table
 from formulavalid.numerics.arrays import Array
+from formulavalid.numerics.scheduling import single_threaded_blas
+from formulavalid.reporting import formats
+from formulavalid.terms.pwl.bend import Bend, bend_at
+from formulavalid.terms.pwl.break_count import selection_table
+from formulavalid.terms.pwl.break_needed import against_fewer, own_settings
+from formulavalid.terms.pwl.build import capacity
+from formulavalid.terms.pwl.continuity import jump_is_real
+from formulavalid.terms.pwl.contrasts import change_contrasts, jump_contrasts, slope_contrasts
 from formulavalid.terms.pwl.hinge_pool import HingePool
-from formulavalid.terms.pwl.placement import fit_with_breaks
-from formulavalid.terms.pwl.profile import (
-    BreakProfile,
-    break_profiles,
-    profile_pool,
-    slope_contrasts,
-)
+from formulavalid.terms.pwl.jump_profile import jump_profile
+from formulavalid.terms.pwl.placement import fit_with_breaks, with_breaks
+from formulavalid.terms.pwl.profile import BreakProfile, break_profiles, profile_pool
 from formulavalid.terms.pwl.refit import break_refit
 from formulavalid.terms.pwl.term import BrokenLine
 
@@ -29,23 +39,160 @@ from formulavalid.terms.pwl.term import BrokenLine
 class FittedLine(FittedTerm[BrokenLine]):
     def __init__(self, model: FittedModel, term: BrokenLine) -> None:
         super().__init__(model, term)
-        self._profiles: dict[float, list[BreakProfile]] = {}
+        # Each is kept under its alpha.
+        self._located: dict[float, list[BreakProfile]] = {}
+        self._bends: dict[float, list[Bend]] = {}
+        self._supported: dict[float, int] = {}
 
     @property
     def slope_contrasts(self) -> Array:
         return slope_contrasts(self.fit, self.term)
 
+    @property
+    def jump_contrasts(self) -> Array:
+        return jump_contrasts(self.fit, self.term)
+
+    @property
+    def change_contrasts(self) -> Array:
+        return change_contrasts(self.fit, self.term)
+
+    @cached_property
+    def selection(self) -> pd.DataFrame | None:
+        return None if self.term.most is None else selection_table(self.fit, self.term)
+
     @cached_property
     def _pool(self) -> HingePool:
         return profile_pool(self.fit)
 
-    def profiles(self, alpha: float = 0.05) -> list[BreakProfile]:
-        """One for each estimated break."""
-        if self.term.estimated and alpha not in self._profiles:
-            self._profiles[alpha] = break_profiles(
-                self.fit, self.model.covariance, self._pool, self.term, alpha
+    def located(self, alpha: float) -> list[BreakProfile]:
+        """A profile for each estimated break, supposing that it is real."""
+        line, model = self.term, self.model
+        if line.estimated and alpha not in self._located:
+            self._located[alpha] = (
+                [jump_profile(model, line, j, alpha) for j in range(line.count)]
+                if line.has_jumps
+                else break_profiles(self.fit, model.covariance, self._pool, line, alpha)
             )
-        return self._profiles.get(alpha, [])
+        return self._located.get(alpha, [])
+
+    def own_test(self, alpha: float) -> TestResult:
+        """Whether the last break is needed, as the fit itself decides it."""
+        line = self.term
+        if line.deciding_trial:
+            return line.deciding_trial.test
+        try:
+            return against_fewer(self.errors, line, own_settings(alpha))
+        except (Inapplicable, Unidentified):
+            return TestResult("")
+
+    def record(self, result: TestResult, alpha: float) -> None:
+        if result.conclusion == "supported":
+            self._supported.setdefault(alpha, self.term.count)
+
+    def supported(self, alpha: float) -> int:
+        """How many breaks the data support: all, if the verdict supports the last."""
+        line = self.term
+        if line.count and alpha not in self._supported:
+            with single_threaded_blas():
+                found = with_conclusion(self, lambda own: own.own_test(alpha), alpha)
+                count = line.count if found.conclusion == "supported" else 0
+                if not count and line.count > 1:
+                    with suppress(Unidentified):
+                        count = self.refitted(
+                            with_breaks(self.fit, line, line.count - 1)
+                        ).supported(alpha)
+            self._supported[alpha] = count
+        return self._supported.get(alpha, 0)
+
+    def profiles(self, alpha: float = 0.05) -> list[BreakProfile]:
+        """As `located`, but the least clear breaks beyond those `supported` could lie anywhere."""
+        if not (found := self.located(alpha)):
+            return found
+        clearest = np.argsort([-own.gain for own in found])[: self.supported(alpha)]
+        return [own if j in clearest else own.unidentified() for j, own in enumerate(found)]
+
+    def bends(self, alpha: float) -> list[Bend]:
+        """One for each break of a continuous line."""
+        if alpha not in self._bends:
+            line = self.term
+            self._bends[alpha] = [bend_at(self.errors, line, j, alpha) for j in range(line.count)]
+        return self._bends[alpha]
+
+    @cached_property
+    def jump_pvalues(self) -> list[float]:
+        """Of each estimated jump, with the others held: against no change for a step, and against
+        a kink for a line with slopes."""
+        line, settings, found = self.term, own_settings(0.05), []
+        for j in range(line.count):
+            try:
+                if line.has_slopes:
+                    test = jump_is_real(self.errors, line, j, settings)
+                else:
+                    fewer = line.without(j)
+                    simple = fit_coefficients(self.fit.problem.replacing(fewer), self.fit)
+                    test = against_fewer(self.errors, line, settings, simple)
+                found.append(test.pvalue)
+            except (Inapplicable, Unidentified):
+                found.append(np.nan)
+        return found
+
+    def leeway(self, points: Points, alpha: float) -> Array | float:
+        """Within a jump's interval, the mean may be that of the other side."""
+        line = self.term
+        if not (line.has_jumps and line.estimated):
+            return 0.0
+        x, total = points[line.x.key], 0.0
+        jumps = self.estimate(self.jump_contrasts)
+        bends = np.diff(self.estimate(self.slope_contrasts))
+        for own, jump, bend in zip(self.located(alpha), jumps, bends, strict=True):
+            side = np.where(x < own.estimate, 1, -1) * ((own.lower <= x) & (x < own.upper))
+            total = total + side * (jump + bend * (x - own.estimate))
+        return total
+
+    def break_notes(self, alpha: float) -> list[str]:
+        """Why a break's interval may not be all that it seems."""
+        notes, line = [], self.term
+        for number, own in enumerate(self.profiles(alpha), 1):
+            if not own.identified:
+                notes.append(
+                    f"Break {number} is not identified, and could lie anywhere in its interval."
+                )
+            elif own.on_bound:
+                limit = "min_size" if np.isinf(line.axis.within).all() else "within or min_size"
+                notes.append(f"Break {number} lies on the bound that {limit} sets.")
+            if len(own.rivals):
+                places = formats.series([line.place(at) for at in own.rivals])
+                notes.append(
+                    f"Break {number} has a rival minimum at {places}, which fits about as well."
+                )
+        return notes
+
+    @property
+    def limit_note(self) -> str:
+        """Says if "auto" was stopped by its maximum."""
+        line = self.term
+        if not line.most or self.fit.is_exact:
+            return ""
+        best = int(np.argmin([own.bic for own in line.trials]))
+        if line.most not in (line.count, best) or capacity(line, line.most + 1) == line.most:
+            return ""
+        how = "was reached" if line.count == line.most else "was reached with the BIC still falling"
+        return (
+            f"The maximum of {formats.plural(line.most, line.noun)} {how}, so there may be "
+            "more; raise max_breaks."
+        )
+
+    def caveats(self, alpha: float) -> list[str]:
+        notes, line = [*self.break_notes(alpha), self.limit_note], self.term
+        if line.estimated and not line.has_jumps:
+            with suppress(Inapplicable):
+                pairs = enumerate(zip(self.profiles(alpha), self.bends(alpha), strict=True), 1)
+                notes += [
+                    f"At break {number}, the slope may change gradually."
+                    for number, (profile, bend) in pairs
+                    if profile.identified and bend.pvalue > alpha
+                ]
+        return list(filter(None, notes))
 
     @cached_property
     def refit(self) -> Refit:
@@ -59,13 +206,15 @@ class FittedLine(FittedTerm[BrokenLine]):
         )
 
     def differs_from(self, other: Self, alpha: float) -> bool:
-        ours, theirs = self.profiles(alpha), other.profiles(alpha)
+        ours, theirs = self.located(alpha), other.located(alpha)
         if len(ours) != len(theirs):
             return True
-        errors = [own.model.covariance.errors(own.slope_contrasts) for own in (self, other)]
+        errors = [
+            own.model.covariance.errors(np.vstack([own.slope_contrasts, own.jump_contrasts]))
+            for own in (self, other)
+        ]
         return bool(np.any(errors[1] > MARKED * errors[0])) or any(
             not (a.lower <= b.estimate <= a.upper or b.lower <= a.estimate <= b.upper)
-            or a.identified < b.identified
             for a, b in zip(ours, theirs, strict=True)
         )
 
@@ -88,8 +237,14 @@ class FittedLine(FittedTerm[BrokenLine]):
             found |= dict(
                 zip((f"break{suffix}", f"lower{suffix}", f"upper{suffix}"), ends, strict=True)
             )
-        slopes = enumerate(self.estimate(self.slope_contrasts), 1)
-        return {"Estimates": found, "Slopes": {f"slope_{j}": slope for j, slope in slopes}}
+            found[f"identified{suffix}"] = profile.identified
+        slopes = enumerate(self.estimate(self.slope_contrasts) if line.has_slopes else (), 1)
+        jumps = enumerate(self.estimate(self.jump_contrasts), 1)
+        return {
+            "Estimates": found,
+            "Slopes": {f"slope_{j}": slope for j, slope in slopes},
+            "Jumps": {f"jump_{j}": jump for j, jump in jumps},
+        }
 
 
 def freed(fitted: FittedLine) -> FittedLine:

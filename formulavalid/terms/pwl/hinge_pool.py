@@ -120,7 +120,7 @@ class HingePool:
             loadings, scores = self._given(held)
             gram, products = gram - loadings @ loadings.T, products - loadings @ scores
             gain = float(scores @ scores)
-        extra, indices = best_subset(gram, products, *self._limits(owners, held, near))
+        extra, indices = best_subset(gram, products, *self._limits(owners, held, near), False)
         if extra < 0:
             return -1.0, []
         positions = np.interp(indices, np.arange(len(self.nodes)), self.nodes)
@@ -131,7 +131,9 @@ class HingePool:
         from formulavalid.terms.pwl.hinge_subsets import best_subset
 
         limits = self._limits(owners, (), ())
-        return np.array([best_subset(self.gram, own, *limits)[0] for own in products.T.copy()])
+        return np.array(
+            [best_subset(self.gram, own, *limits, False)[0] for own in products.T.copy()]
+        )
 
     def _limits(
         self, owners: Sequence[int], held: Sequence[Break], near: Sequence[Break]

@@ -41,12 +41,14 @@ def best_subset(
     following: Array,
     low: Array,
     high: Array,
+    free_pairs: bool,
 ) -> tuple[float, Array]:
     """The largest fall in RSS (−1 if no set is allowed) and its breaks, as fractional knots.
 
     `gram` (J, J) and `products` (J) are the projected hinges' cross-products with each other and
     the residual; a pivot below `floor` (J) is rounding error. Break d takes a `usable` slot in
-    [low[d], high[d]), and the break after slot s one from following[s] on.
+    [low[d], high[d]), and the break after slot s one from following[s] on. With `free_pairs`, an
+    odd slot is simply two columns, whatever their signs.
     """
     size, count = len(products), len(low)
     # Row r of these holds the state after r hinges have been eliminated.
@@ -87,7 +89,9 @@ def best_subset(
                     columns[rank + 1], factor[rank + 1, j + 1] = j + 1, np.sqrt(second)
                     scores[rank + 1] = rest / np.sqrt(second)
                 slots[last] = slot
-                if _positions(factor, scores, columns, slots, shares, rank + 1 + (slot & 1)):
+                if free_pairs or _positions(
+                    factor, scores, columns, slots, shares, rank + 1 + (slot & 1)
+                ):
                     best = gain
                     for d in range(count):
                         answer[d] = (slots[d] >> 1) + shares[d]

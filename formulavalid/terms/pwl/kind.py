@@ -1,9 +1,11 @@
 """What `pwl` brings to the registry."""
 
+from dataclasses import replace
+
 from formulavalid.inference.running import Test
 from formulavalid.terms.kind import FormulaFunction, TermKind
 from formulavalid.terms.pwl.break_count import choose_breaks
-from formulavalid.terms.pwl.break_needed import robust_line
+from formulavalid.terms.pwl.build import build_broken_line
 from formulavalid.terms.pwl.curvature import curvature
 from formulavalid.terms.pwl.findings import BrokenLineFindings
 from formulavalid.terms.pwl.fitted import FittedLine
@@ -13,23 +15,32 @@ from formulavalid.terms.pwl.pilot import without_unclear_breaks
 from formulavalid.terms.pwl.placement import place_breaks
 from formulavalid.terms.pwl.plateau import plateau
 from formulavalid.terms.pwl.section import LINE_SECTION
-from formulavalid.terms.pwl.term import BrokenLine, build_broken_line
+from formulavalid.terms.pwl.term import BrokenLine, JumpingLine
 from formulavalid.terms.pwl.transform import pwl
+from formulavalid.terms.pwl.verdict import abrupt, jump, robust_line
 
-BROKEN_LINE = TermKind(
-    term=BrokenLine,
+JUMPING_LINE = TermKind(
+    term=JumpingLine,
     fitted=FittedLine,
     findings=BrokenLineFindings,
+    tests=(Test(robust_line, deciding=True), Test(jump, descriptive=True)),
+    section=LINE_SECTION,
+    nesting=BreakNesting(),
+)
+# Its steps serve the lines that jump too.
+BROKEN_LINE = replace(
+    JUMPING_LINE,
+    term=BrokenLine,
     tests=(
         Test(independence),
         Test(least_squares_line, classical=True),
         Test(closest_line, classical=True),
         Test(robust_line, deciding=True),
-        Test(curvature, descriptive=True),
-        Test(plateau, descriptive=True),
+        Test(jump),
+        Test(abrupt, descriptive=True, unless="jump"),
+        Test(curvature, descriptive=True, unless="jump"),
+        Test(plateau, descriptive=True, unless="jump"),
     ),
-    section=LINE_SECTION,
-    nesting=BreakNesting(),
     place=place_breaks,
     pilot=without_unclear_breaks,
     select=choose_breaks,

@@ -1,5 +1,7 @@
 """Fitting a model whose breaks are still to be found."""
 
+from dataclasses import replace
+
 import numpy as np
 
 from formulavalid.fitting.coefficients import fit_coefficients, solve_linear
@@ -7,8 +9,11 @@ from formulavalid.fitting.fit import Fit
 from formulavalid.fitting.identifiability import Unidentified
 from formulavalid.fitting.problem import Problem
 from formulavalid.terms.pwl.hinge_pool import Break
+from formulavalid.terms.pwl.jump_search import JumpSearch
 from formulavalid.terms.pwl.search import BreakSearch, placed
 from formulavalid.terms.pwl.term import BrokenLine
+
+_ROUNDS = 6
 
 
 class _Placement:
@@ -18,9 +23,13 @@ class _Placement:
         self.straight, self.lines = straight, lines
         self.failure: Unidentified | None = None
 
-    def search(self, fit: Fit) -> BreakSearch:
+    def search(self, fit: Fit) -> BreakSearch | JumpSearch:
         """The search in the working linear model of `fit`."""
         problem, at = self.straight.problem, fit.solution
+        if self.lines[0].has_jumps:
+            return JumpSearch(problem, at, self.lines[0])
+        if fit is self.straight:
+            return BreakSearch(at, self.lines)
         design = self.straight.solution.design
         return BreakSearch(solve_linear(problem, design, at.y, at.weights, at, False), self.lines)
 
@@ -67,11 +76,22 @@ class _Placement:
                     fit = trial
                     break
                 if span <= 1 or (trial and trial.deviance < fit.deviance * (1 + 1e-11)):
-                    return fit
+                    if (trial := self._runner_up(search, fit)) is None:
+                        return fit
+                    fit = trial
+                    break
                 tried.append(proposal)
                 span /= 6
                 proposal = search.nearby(current, span)
         return fit
+
+    def _runner_up(self, search: BreakSearch | JumpSearch, fit: Fit) -> Fit | None:
+        """A better fit, with a jump at one of the places that the working model ranks next."""
+        if not isinstance(search, JumpSearch):
+            return None
+        trials = filter(None, (self.fit(own, fit) for own in search.runners_up(self.breaks(fit))))
+        best = min(trials, key=lambda trial: trial.deviance, default=fit)
+        return best if best.deviance < fit.deviance * (1 - 1e-11) else None
 
     def other_starts(self) -> list[Fit]:
         """The best of some evenly spread sets of breaks, by true deviance."""
@@ -97,6 +117,14 @@ def fit_with_breaks(problem: Problem) -> Fit:
     return _place_breaks(fit_coefficients(problem))
 
 
+def with_breaks(fit: Fit, line: BrokenLine, count: int) -> Fit:
+    """The model with another number of breaks in one line, and the other lines as they are."""
+    if count == line.count and not line.known:
+        return fit
+    changed = line.with_count(count)
+    return fit_with_breaks(fit.problem.replacing(changed if count else replace(changed, flat=None)))
+
+
 def place_breaks(fit: Fit) -> Fit:
     """Breaks that the fit already has are sought again, as it was made under other errors."""
     lines = [line.with_count(line.count) for line in fit.problem.each(BrokenLine) if line.searched]
@@ -105,15 +133,29 @@ def place_breaks(fit: Fit) -> Fit:
 
 def _place_breaks(straight: Fit) -> Fit:
     """From the fit in which the unplaced lines are still straight."""
+    lines = [line for line in straight.problem.each(BrokenLine) if line.unplaced]
+    continuous = [line for line in lines if not line.has_jumps]
+    groups = [[line] for line in lines if line.has_jumps] + ([continuous] if continuous else [])
+    if len(groups) < 2:
+        return _place_together(straight, lines, True) if lines else straight
+    # All kinks are sought together, but each line's jumps apart, with the rest held.
+    fit = straight
+    for _ in range(_ROUNDS):
+        before = fit
+        for group in groups:
+            fit = _place_together(fit_coefficients(fit.problem.replacing(*group)), group, False)
+        if fit.deviance >= before.deviance * (1 - 1e-9):
+            break
+    return fit
+
+
+def _place_together(straight: Fit, lines: list[BrokenLine], certifiable: bool) -> Fit:
     problem = straight.problem
-    lines = [line for line in problem.each(BrokenLine) if line.unplaced]
-    if not lines:
-        return straight
     if straight.is_exact:  # Any break would be fitted to rounding error.
         return Fit(problem.replacing(*(line.with_count(0) for line in lines)), straight.solution)
     placement = _Placement(straight, lines)
-    breaks, certified = BreakSearch(straight.solution, lines).run()
-    first = placement.fit(breaks, straight, certified and problem.is_least_squares)
+    breaks, certified = placement.search(straight).run()
+    first = placement.fit(breaks, straight, certified and certifiable and problem.is_least_squares)
     fits = [first] if first else []
     if not problem.family.is_linear and not (problem.is_mixed and first):
         fits += placement.other_starts()

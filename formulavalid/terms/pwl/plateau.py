@@ -37,7 +37,7 @@ def plateau(fitted: FittedLine, settings: Settings) -> TestResult:
             "largest_slope": abs(slope) + margin,
         },
     )
-    if not side and not all(profile.identified for profile in fitted.profiles()):
+    if not side and not all(own.identified for own in fitted.profiles(settings.alpha)):
         return result
     per = f"per {line.x.unit}"
     finding = (

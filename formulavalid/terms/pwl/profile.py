@@ -1,55 +1,49 @@
 """The profile Q(B) of each break, and the interval that follows from it."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 
-from formulavalid.design.matrix import Design
-from formulavalid.fitting.coefficients import solve_linear
+from formulavalid.fitting.coefficients import solve_working
 from formulavalid.fitting.fit import Fit
 from formulavalid.inference.covariance import Covariance
 from formulavalid.numerics.arrays import Array
 from formulavalid.terms.pwl.hinge_pool import Break, HingePool
 from formulavalid.terms.pwl.term import BrokenLine
 
-# About the 95th percentile of the largest squared t that a straight line yields by chance. By
-# Davies's (1987) bound it is 2.7² to 2.8² for hinges over the middle nine tenths of an even x.
-_CHANCE = 7.5
-
 
 @dataclass(frozen=True)
 class BreakProfile:
     """One break. `excess` is the rise in Q at `positions` with the other breaks held, and `limit`
-    the rise at which the interval ends."""
+    the rise at which the interval ends. `gain` is the fall in Q that it brings, and `room` the
+    range that it was sought in."""
 
     estimate: float
     lower: float
     upper: float
-    identified: bool
     on_bound: bool
     rivals: Array
     positions: Array
     excess: Array
     limit: float
+    gain: float
+    room: tuple[float, float]
+    identified: bool = True
 
-
-def slope_contrasts(fit: Fit, line: BrokenLine) -> Array:
-    """Rows that pick each segment's slope out of the coefficients; zero for a flat one."""
-    contrasts = np.zeros((len(line.breaks) + 1, len(fit.solution.coef)))
-    contrasts[list(line.sloped), fit.span(line)] = np.eye(len(line.sloped))
-    return contrasts
+    def unidentified(self) -> "BreakProfile":
+        lower, upper = min(self.lower, self.room[0]), max(self.upper, self.room[1])
+        return replace(self, lower=lower, upper=upper, rivals=np.empty(0), identified=False)
 
 
 def _estimated(fit: Fit) -> list[BrokenLine]:
-    return [line for line in fit.problem.each(BrokenLine) if line.estimated]
+    return [line for line in fit.problem.each(BrokenLine) if line.estimated and not line.has_jumps]
 
 
 def profile_pool(fit: Fit) -> HingePool:
     """The positions at which every estimated line's profile is taken: closest round its breaks."""
     lines = _estimated(fit)
     straight = fit.problem.replacing(*(line.with_count(line.count) for line in lines))
-    design, at = Design.at(straight.terms, straight.points), fit.solution
-    base = solve_linear(straight, design, at.y, at.weights, at, search=False)
+    base = solve_working(straight, fit.solution)
     knots = []
     for line in lines:
         axis, count = line.axis, 300 // len(lines)
@@ -63,7 +57,7 @@ def profile_pool(fit: Fit) -> HingePool:
     return HingePool.against(base, lines, knots)
 
 
-def _inflation(covariance: Covariance, contrast: Array) -> float:
+def inflation(covariance: Covariance, contrast: Array) -> float:
     """The robust variance of a combination over the model's own."""
     robust, plain = (
         np.sum((contrast @ r[: len(contrast)]) ** 2)
@@ -78,7 +72,7 @@ def _crossing(positions: Array, roots: Array, inside: int, outside: int, level: 
     return float(np.interp(level, roots[[inside, outside]], positions[[inside, outside]]))
 
 
-def _rivals(positions: Array, excess: Array, best: int, limit: float) -> Array:
+def rivals(positions: Array, excess: Array, best: int, limit: float) -> Array:
     """Other minima within the limit, each with a real ridge between it and the next."""
     found = []
     for side in (np.arange(best, len(excess)), np.arange(best, -1, -1)):
@@ -93,6 +87,15 @@ def _rivals(positions: Array, excess: Array, best: int, limit: float) -> Array:
                 valley = i
         found += [] if valley is None else [valley]
     return np.asarray(positions[sorted(found)])
+
+
+def _with_flat_ends(line: BrokenLine, lower: float, upper: float) -> tuple[float, float]:
+    """With one x beyond it, a break fits that x exactly, and so just as well anywhere up to it."""
+    x, (low, high) = line.axis.distinct, line.axis.within
+    return (
+        max(x[0], low) if lower <= x[1] and line.flat != "left" else lower,
+        min(x[-1], high) if upper >= x[-2] and line.flat != "right" else upper,
+    )
 
 
 def _profile(
@@ -117,24 +120,30 @@ def _profile(
     freed = pool.single_gains(loose)[own][kept] if others else gains
     excess = np.maximum(freed[best] - freed, 0.0)
     tangent = np.eye(len(covariance.root))[len(fit.solution.coef) + place]
-    change = np.diff(slope_contrasts(fit, line), axis=0)[j]
     noise = 1e-10 * float(pool.single_gains(()).max())
     scale = fit.scale if fit.df_resid and not fit.is_exact else 0.0
     limit = max(
-        scale * _inflation(covariance, tangent) * covariance.critical(tangent[None], alpha)[0] ** 2,
+        scale * inflation(covariance, tangent) * covariance.critical(tangent[None], alpha)[0] ** 2,
         noise,
     )
-    identified = gains[best] > max(_CHANCE * scale * _inflation(covariance, change), noise)
-    lower, upper, rivals = low, high, np.empty(0)
-    if identified:
-        inside, roots = np.flatnonzero(excess <= limit), np.sqrt(excess)
-        lower = _crossing(positions, roots, inside[0], inside[0] - 1, np.sqrt(limit))
-        upper = _crossing(positions, roots, inside[-1], inside[-1] + 1, np.sqrt(limit))
-        rivals = _rivals(positions, excess, best, limit)
-    on_bound = best in (0, len(positions) - 1)
-    shown = np.maximum(gains[best] - gains, 0.0)
+    inside, roots = np.flatnonzero(excess <= limit), np.sqrt(excess)
+    lower, upper = _with_flat_ends(
+        line,
+        _crossing(positions, roots, inside[0], inside[0] - 1, np.sqrt(limit)),
+        _crossing(positions, roots, inside[-1], inside[-1] + 1, np.sqrt(limit)),
+    )
     return BreakProfile(
-        estimate, lower, upper, bool(identified), on_bound, rivals, positions, shown, limit
+        estimate,
+        lower,
+        upper,
+        best in (0, len(positions) - 1),
+        rivals(positions, excess, best, limit),
+        positions,
+        np.maximum(gains[best] - gains, 0.0),
+        limit,
+        float(gains[best]),
+        (low, high),
+        identified=upper - lower < np.ptp(line.axis.distinct),
     )
 
 

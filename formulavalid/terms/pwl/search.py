@@ -13,7 +13,7 @@ from formulavalid.terms.pwl.hinges import HingeScan
 from formulavalid.terms.pwl.term import BrokenLine
 
 # Sets of breaks that are tried in full, and in each starting grid of the uncertified search.
-_EXHAUSTIVE, _COARSE = 2e7, 2.5e5
+EXHAUSTIVE, COARSE = 2e7, 2.5e5
 _POOL, _TIGHT = 130, 200
 
 
@@ -38,7 +38,7 @@ class BreakSearch:
     def run(self) -> tuple[list[Break], bool]:
         """The breaks (none if no set is possible), and whether they are the proven optimum."""
         if len(self.owners) == 1 and self.base.mixed is None:
-            return self._scan(), True
+            return self._at_limits(self._scan()), True
         if self._is_affordable():
             pool = HingePool.against(
                 self.base, self.lines, [line.axis.knots for line in self.lines]
@@ -57,6 +57,14 @@ class BreakSearch:
         position = scan.best_break(base.resid[order] * root_w)
         return [] if np.isnan(position) else [(0, position)]
 
+    def _at_limits(self, found: list[Break]) -> list[Break]:
+        """The scan passes over a gap that a limit of `within` cuts."""
+        (line,) = self.lines
+        if line.axis.grid or not len(line.axis.limits):
+            return found
+        knots = line.axis.around(np.append(line.axis.limits, _positions(found, 0)), 2)
+        return HingePool.against(self.base, self.lines, [knots]).best(self.owners)[1]
+
     def _is_affordable(self) -> bool:
         total, most = len(self.owners), max(len(line.axis.distinct) for line in self.lines)
         if self.base.mixed is not None and most > 300:
@@ -66,7 +74,7 @@ class BreakSearch:
             for line in self.lines
         )
         promised = total <= 2 or (total <= 5 and most <= 60 and len(self.lines) == 1)
-        return most <= 2000 and (promised or sets <= _EXHAUSTIVE)
+        return most <= 2000 and (promised or sets <= EXHAUSTIVE)
 
     def _pool(self, count: int, phase: float, breaks: Sequence[Break] = ()) -> HingePool:
         knots = []
@@ -78,7 +86,7 @@ class BreakSearch:
 
     def _starts(self) -> list[list[Break]]:
         total = len(self.owners)
-        size = min(grid_size(total, _COARSE) // len(self.lines), _POOL)
+        size = min(grid_size(total, COARSE) // len(self.lines), _POOL)
         phases = np.linspace(0, 1, 2 if total <= 3 else 4, endpoint=False)
         starts = [self._pool(size, phase).best(self.owners)[1] for phase in phases if total <= 8]
         greedy: list[Break] = []

@@ -1,4 +1,4 @@
-"""The report of a `pwl` term."""
+"""The report of a `pwl` or `step` term."""
 
 from functools import partial
 
@@ -10,43 +10,33 @@ from formulavalid.reporting import formats
 from formulavalid.reporting.blocks import HALF, Element, Figure, Table, each
 from formulavalid.reporting.references import Method, Reference
 from formulavalid.terms.kind import Section
+from formulavalid.terms.pwl.break_needed import own_settings
 from formulavalid.terms.pwl.figures import draw_broken_line, draw_profile
 from formulavalid.terms.pwl.findings import BrokenLineFindings
 from formulavalid.terms.pwl.fitted import FittedLine
 
 
 def _caption(fitted: FittedLine, alpha: float) -> str:
-    breaks = " Dashed lines mark the breaks" if fitted.term.count else ""
-    shading = ", and shading their intervals" if fitted.term.estimated else ""
-    level = formats.percent(1 - alpha)
-    return (
-        f"The broken line in {fitted.term.x.label}, with its {level} "
-        f"band.{breaks}{shading}{'.' if breaks else ''}"
+    line, level = fitted.term, formats.percent(1 - alpha)
+    shape = "broken line in" if line.has_slopes else "levels along"
+    caption = (
+        f"The {shape} {line.x.label}, with {'its' if line.has_slopes else 'their'} {level} band."
     )
+    if line.count:
+        caption += (
+            " Dashed lines mark the "
+            f"breaks{', and shading their intervals' if line.estimated else ''}."
+        )
+        if line.has_jumps and (line.known or line.has_slopes):
+            caption += " A dotted line shows the course that would have followed without a break."
+    return caption
 
 
 def _breaks(fitted: FittedLine, alpha: float) -> Table:
-    table, places, notes = (
-        BrokenLineFindings(fitted).breakpoint_table(alpha),
-        each(fitted.places()),
-        [],
-    )
-    for number, row in table.iterrows():
-        if not row["identified"]:
-            notes.append(
-                f"Break {number} is not identified: it fits no better than chance, and could "
-                "lie anywhere in its interval."
-            )
-        if row["on_bound"]:
-            notes.append(
-                f"Break {number} lies on the bound that min_size = "
-                f"{fitted.term.axis.min_size} sets."
-            )
-        if row["rivals"]:
-            notes.append(
-                f"Break {number} has a rival minimum at "
-                f"{formats.series(places(row['rivals']))}, which fits about as well."
-            )
+    table, places = BrokenLineFindings(fitted).breakpoint_table(alpha), each(fitted.places())
+    notes = fitted.break_notes(alpha)
+    if fitted.term.has_jumps:
+        notes.append(f"A break is the first {fitted.term.x.label} after the jump.")
     notes.append(
         "The search is certified: no other breaks give a smaller residual sum of squares."
         if fitted.term.certified
@@ -64,7 +54,7 @@ def _breaks(fitted: FittedLine, alpha: float) -> Table:
 
 
 def _selection(fitted: FittedLine) -> list[Element]:
-    if (table := fitted.term.selection) is None:
+    if (table := fitted.selection) is None:
         return []
     labels = {
         "rss": fitted.fit.problem.family.words.deviance,
@@ -73,7 +63,10 @@ def _selection(fitted: FittedLine) -> list[Element]:
         "threshold": "threshold",
         "chosen": "chosen",
     }
-    note = "Each count is tested against more breaks, and the first that is not rejected is chosen."
+    note = (
+        "Each count is tested against more breaks, and the one after the last that is rejected is "
+        "chosen."
+    )
     cells = {"pvalue": pvalue_cells(table["n_resamples"])}
     return [
         Table.of("Number of breaks", table, labels, cells, [note], np.flatnonzero(table["chosen"]))
@@ -81,7 +74,7 @@ def _selection(fitted: FittedLine) -> list[Element]:
 
 
 def _trends(fitted: FittedLine, alpha: float) -> list[Element]:
-    if fitted.model.response.log_unit is None:
+    if fitted.model.response.log_unit is None or not fitted.term.has_slopes:
         return []
     line, average = fitted.term, BrokenLineFindings(fitted).average_percent_change(alpha=alpha)
     values = [formats.number(average[name], 3) for name in ("aapc", "lower", "upper")]
@@ -94,56 +87,59 @@ def _trends(fitted: FittedLine, alpha: float) -> list[Element]:
     ]
 
 
-def _blocks(fitted: FittedLine, alpha: float) -> list[Element]:
-    line, level = fitted.term, formats.percent(1 - alpha)
-    labels = {
-        "start": "from",
-        "end": "to",
-        "nobs": "rows",
-        "slope": "slope",
-        "se": "s.e.",
-        "lower": "lower",
-        "upper": "upper",
-        "pvalue": "p",
-        "correlation": "r",
-    }
-    allowance = " They allow for the breaks having been estimated." if line.estimated else ""
-    notes = [
-        f"Slopes are per {line.x.unit}. p tests a segment's own slope against zero, and r is its "
-        "correlation. Standard errors are "
-        f"{cov_type_words(fitted.errors)}.{allowance}"
-    ]
+_INTERVAL = {"se": "s.e.", "lower": "lower", "upper": "upper", "pvalue": "p"}
+
+
+def _segments(fitted: FittedLine, alpha: float) -> Table:
+    line = fitted.term
+    labels = {"start": "from", "end": "to", "nobs": "rows", "slope": "slope", "level": "level"}
+    note = f"Standard errors are {cov_type_words(fitted.errors)}."
+    if line.has_slopes:
+        note = (
+            f"Slopes are per {line.x.unit}. p tests a segment's own slope against zero, and r is "
+            f"its correlation. {note}"
+        )
+    if line.estimated and not line.has_jumps:
+        note += " They allow for the breaks having been estimated."
     cells = dict.fromkeys(("start", "end"), each(fitted.places())) | {
         "correlation": each(lambda r: f"{r:.2f}" if r == r else formats.ABSENT)
     }
-    blocks: list[Element] = [
-        *_selection(fitted),
-        *([_breaks(fitted, alpha)] if line.estimated else []),
-    ]
-    blocks.append(
-        Table.of(
-            f"Segments, with {level} intervals",
-            BrokenLineFindings(fitted).segment_table(alpha).rename_axis("no."),
-            labels,
-            cells,
-            notes,
-        )
+    return Table.of(
+        f"Segments, with {formats.percent(1 - alpha)} intervals",
+        BrokenLineFindings(fitted).segment_table(alpha).rename_axis("no."),
+        labels | _INTERVAL | {"correlation": "r"},
+        cells,
+        [note],
     )
-    if line.known:
-        labels = {
-            "change": "change",
-            "se": "s.e.",
-            "lower": "lower",
-            "upper": "upper",
-            "pvalue": "p",
-        }
-        blocks.append(
+
+
+def _changes(fitted: FittedLine, alpha: float) -> list[Element]:
+    line, findings, tables = fitted.term, BrokenLineFindings(fitted), list[Element]()
+    if line.has_jumps and line.count:
+        resamples = [own_settings(0.05).resamples(0) * line.estimated] * line.count
+        tables.append(
             Table.of(
-                "Change of slope at each known break",
-                BrokenLineFindings(fitted).slope_changes(alpha),
-                labels,
+                "Change of level at each break",
+                findings.jump_table(alpha),
+                {"estimate": "change"} | _INTERVAL,
+                {"pvalue": pvalue_cells(resamples)},
+                ["p allows for the search; the interval takes the place as known."]
+                if line.estimated
+                else [],
             )
         )
+    if line.count and line.has_slopes and (line.known or line.has_jumps):
+        caption = f"Change of slope at each {'known ' if line.known else ''}break"
+        tables.append(
+            Table.of(caption, findings.slope_changes(alpha), {"change": "change"} | _INTERVAL)
+        )
+    return tables
+
+
+def _blocks(fitted: FittedLine, alpha: float) -> list[Element]:
+    line, level = fitted.term, formats.percent(1 - alpha)
+    blocks = _selection(fitted) + ([_breaks(fitted, alpha)] if line.estimated else [])
+    blocks += [_segments(fitted, alpha), *_changes(fitted, alpha)]
     blocks += _trends(fitted, alpha)
     if line.estimated:
         caption = f"The profile Q(B). Breaks below the dotted line form the {level} interval."
@@ -157,7 +153,13 @@ def _blocks(fitted: FittedLine, alpha: float) -> list[Element]:
 
 def _methods(fitted: FittedLine) -> Method:
     line = fitted.term
-    start = f"The response was modelled as a continuous broken line in {line.x.label}"
+    shape = (
+        "a broken line, with a jump at each break,"
+        if line.has_jumps
+        else "a continuous broken line"
+    )
+    shape = shape if line.has_slopes else "a step function"
+    start = f"The response was modelled as {shape} in {line.x.label}"
     start += f", level on the {line.flat}" if line.flat else ""
     if line.known:
         return Method(f"{start}, with breaks fixed in advance.")
@@ -166,13 +168,23 @@ def _methods(fitted: FittedLine) -> Method:
         "midpoints": "midpoints between neighbouring values",
         "observed": "the observed values",
     }
+    grid, (low, high) = "observed" if line.has_jumps else line.axis.grid, line.axis.within
+    limits = [
+        f" {word} {line.place(at)}"
+        for word, at in (("from", low), ("up to", high))
+        if np.isfinite(at)
+    ]
+    outer, inner = line.axis.end_size, line.axis.min_size
+    sizes = f"{inner} rows in each segment" + (
+        f", or {outer} in an outer one" if outer != inner else ""
+    )
     counted = " Their number was chosen by testing in sequence." if line.most else ""
+    cited = (Reference.SIEGMUND,) if line.has_jumps else () if grid else (Reference.HUDSON,)
     return Method(
-        f"{start}. Breaks were sought over {where[line.axis.grid]}, with at least "
-        f"{line.axis.min_size} rows in each segment.{counted} Their intervals came from the "
-        "profile "
-        "of the residual sum of squares.",
-        () if line.axis.grid else (Reference.HUDSON,),
+        f"{start}. Breaks were sought over {where[grid]}{''.join(limits)}, with at least {sizes}."
+        f"{counted} Their intervals came from the profile of the residual sum of squares"
+        f"{' (Siegmund 1988)' if line.has_jumps else ''}.",
+        cited,
     )
 
 

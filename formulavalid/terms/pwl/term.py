@@ -1,23 +1,18 @@
-"""pwl(x): a continuous broken line."""
+"""A broken line: continuous, or with a jump at each break."""
 
-import math
 from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
+from typing import ClassVar, Self
 
 import numpy as np
-import pandas as pd
 
-from formulavalid import limits
-from formulavalid.data.formula.variables import Number, Points, Positions
+from formulavalid.data.formula.variables import Number, Points
 from formulavalid.design.blocks import Block, Parameters
-from formulavalid.design.context import Context
 from formulavalid.design.term import Term
-from formulavalid.errors import FormulaValidError, listing, one_of, whole_number
+from formulavalid.inference.result import TestResult
 from formulavalid.numerics.arrays import Array
 from formulavalid.reporting import formats
 from formulavalid.terms.pwl.axis import BreakAxis
-
-_AUTO_BREAKS = 5
 
 
 def segment_columns(x: Array, breaks: Array, flat: str | None, centre: float = 0.0) -> Array:
@@ -31,12 +26,29 @@ def segment_columns(x: Array, breaks: Array, flat: str | None, centre: float = 0
     return columns
 
 
+def step_columns(x: Array, breaks: Array) -> Array:
+    """Their coefficients are the jumps."""
+    return np.asarray(x[:, None] >= breaks, float)
+
+
+@dataclass(frozen=True)
+class Trial:
+    """One count that "auto" fitted. It is rejected if its `test`, against up to `extra` more
+    breaks, reaches the `threshold`."""
+
+    deviance: float
+    bic: float
+    test: TestResult = field(default_factory=lambda: TestResult(""))
+    threshold: float = np.nan
+    extra: int = 1
+
+
 @dataclass(frozen=True, eq=False)
 class BrokenLine(Term):
     """`count` breaks, at `breaks` once they are `known` or found.
 
     `most` is the largest count to consider where the data choose it, and None otherwise;
-    `selection` then holds the steps of that choice.
+    `trials` then holds the counts that were fitted, from none upwards.
     """
 
     x: Number
@@ -47,7 +59,10 @@ class BrokenLine(Term):
     most: int | None = None
     breaks: Array = field(default_factory=lambda: np.empty(0))
     certified: bool = True
-    selection: pd.DataFrame | None = None
+    trials: tuple[Trial, ...] = ()
+    has_jumps: ClassVar[bool] = False
+    has_slopes: ClassVar[bool] = True
+    noun: ClassVar[str] = "break"
 
     @property
     def axes(self) -> tuple[Number, ...]:
@@ -83,13 +98,30 @@ class BrokenLine(Term):
         """Where the columns are all zero."""
         return float(self.breaks[0] if len(self.breaks) else self.axis.x[0])
 
-    def with_count(self, count: int) -> "BrokenLine":
-        return replace(
-            self, count=count, breaks=np.empty(0), known=False, most=None, selection=None
-        )
+    @property
+    def deciding_trial(self) -> Trial | None:
+        """That of one break fewer, if "auto" tested it."""
+        trial = self.trials[max(self.count - 1, 0)] if self.trials else None
+        return trial if trial and trial.test.null else None
 
-    def placed(self, breaks: Array, certified: bool = False) -> "BrokenLine":
+    def with_count(self, count: int) -> Self:
+        return replace(self, count=count, breaks=np.empty(0), known=False, most=None, trials=())
+
+    def placed(self, breaks: Array, certified: bool = False) -> Self:
         return replace(self, breaks=np.sort(breaks), certified=certified)
+
+    def without(self, j: int) -> Self:
+        """With one break taken out, and the others where they are."""
+        fewer = replace(self.with_count(self.count - 1), flat=self.flat if self.count > 1 else None)
+        return fewer.placed(np.delete(self.breaks, j))
+
+    def shape_words(self, count: int) -> str:
+        """This kind of line with `count` breaks."""
+        shape = f"a line with {formats.plural(count, 'break')}" if count else "a straight line"
+        return f"{shape} in {self.x.label}"
+
+    def place(self, at: float) -> str:
+        return formats.position(self.x.to_user(at), float(np.ptp(self.axis.x)))
 
     def block(self, points: Points, lam: Sequence[float] = ()) -> Block:
         return Block.dense(segment_columns(points[self.x.key], self.breaks, self.flat, self.origin))
@@ -105,57 +137,42 @@ class BrokenLine(Term):
         return Parameters(names, np.eye(len(names)), constant)
 
 
-def check_positions(label: str, at: Array, x: Array) -> Array:
-    """Known breaks in order, if they are distinct and inside the data."""
-    whole_number(f"The number of breaks in {label}", len(at), 1, limits.BREAKS)
-    breaks = np.unique(at)
-    if len(breaks) < len(at):
-        raise FormulaValidError(f"{label} names the same break twice.")
-    if (outside := ~((x.min() < breaks) & (breaks < x.max()))).any():
-        raise FormulaValidError(
-            f"{label} has a break outside the data: {listing(breaks[outside])} is not between "
-            f"{x.min():g} and {x.max():g}."
-        )
-    return breaks
+@dataclass(frozen=True, eq=False)
+class JumpingLine(BrokenLine):
+    """The level changes at each break too. The coefficients are the slopes, and then the jumps."""
+
+    has_jumps: ClassVar[bool] = True
+
+    def block(self, points: Points, lam: Sequence[float] = ()) -> Block:
+        x = points[self.x.key]
+        slopes = [segment_columns(x, self.breaks, None, self.origin)] if self.has_slopes else []
+        return Block.dense(np.hstack([*slopes, step_columns(x, self.breaks)]))
+
+    def tangents(self, points: Points) -> Array | None:
+        """None: a jump's place is found at the rate 1/n, and so costs the coefficients nothing."""
+        return None
+
+    def parameters(self) -> Parameters:
+        slopes, count = super().parameters(), len(self.breaks)
+        names = [*slopes.names, *(f"{self.label}[jump {j + 1}]" for j in range(count))]
+        return Parameters(names, np.eye(len(names)), np.append(slopes.constant, np.zeros(count)))
 
 
-def build_broken_line(
-    context: Context,
-    label: str,
-    x: str,
-    breaks: object = 1,
-    at: Positions | None = None,
-    flat: object = None,
-    min_size: object = None,
-    grid: object = None,
-    max_breaks: object = None,
-) -> Term:
-    flat = one_of(f"flat in {label}", flat, (None, "left", "right"))
-    grid = one_of(f"grid in {label}", grid, (None, "midpoints", "observed"))
-    automatic = isinstance(breaks, str) and breaks == "auto"
-    if max_breaks is not None and not automatic:
-        raise FormulaValidError(f"In {label}, max_breaks goes with breaks='auto'.")
-    if automatic:
-        breaks = _AUTO_BREAKS if max_breaks is None else max_breaks
-    count = whole_number(f"The number of breaks in {label}", breaks, 0, limits.BREAKS)
-    variable, values = context.number(x)
-    if min_size is None:
-        min_size = min(max(math.ceil(len(values) / 20), 3), 30)
-    axis = BreakAxis(values, whole_number(f"min_size in {label}", min_size, 1, 10**9), grid)
-    if at is not None:
-        known = check_positions(label, variable.from_user(at), values)
-        if automatic or count not in (1, len(known)):
-            raise FormulaValidError(f"In {label}, give either breaks or at, not both.")
-        return BrokenLine(label, variable, axis, len(known), flat, known=True, breaks=known)
-    # Each break costs two degrees of freedom, and one must be left.
-    capacity = min(len(axis.packed(count)), max((len(values) - 3) // 2, 0))
-    if automatic:
-        return BrokenLine(label, variable, axis, 0, flat, most=capacity)
-    if capacity < count:
-        raise FormulaValidError(
-            f"{label} asks for {formats.plural(count, 'break')}, but the data can hold at most "
-            f"{capacity}: {variable.label} has {len(values):,} rows and {len(axis.distinct):,} "
-            f"distinct values, and each segment needs {axis.min_size} rows (min_size) and two "
-            "distinct values."
-        )
-    return BrokenLine(label, variable, axis, count, flat)
+@dataclass(frozen=True, eq=False)
+class Step(JumpingLine):
+    """Every segment is level."""
+
+    has_slopes: ClassVar[bool] = False
+    noun: ClassVar[str] = "step"
+
+    @property
+    def straight_column(self) -> Array:
+        return np.empty((len(self.axis.x), 0))
+
+    @property
+    def sloped(self) -> range:
+        return range(0)
+
+    def shape_words(self, count: int) -> str:
+        shape = f"a level with {formats.plural(count, 'step')}" if count else "a constant level"
+        return f"{shape} along {self.x.label}"

@@ -136,7 +136,7 @@ def test_the_uncertified_search_finds_the_optimum(monkeypatch, seed):
         "y": oracles.hinges(x, rng.uniform(1, 9, 3)) @ rng.normal(size=4) + rng.normal(0, 0.4, 260),
     }
     quick = fv.fit("y ~ pwl(x, breaks=3)", data)
-    monkeypatch.setattr(break_search, "_EXHAUSTIVE", 1e9)
+    monkeypatch.setattr(break_search, "EXHAUSTIVE", 1e9)
     proven = fv.fit("y ~ pwl(x, breaks=3)", data)
     assert proven.term().certified and not quick.term().certified
     assert_allclose(quick.ssr, proven.ssr, rtol=1e-9)

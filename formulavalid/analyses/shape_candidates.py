@@ -1,0 +1,71 @@
+"""The shapes that `shapes` compares, and a formula for each."""
+
+from dataclasses import dataclass
+
+from formulavalid.data.formula.dataset import Dataset
+from formulavalid.data.formula.variables import Number
+from formulavalid.errors import FormulaValidError, suggestion
+from formulavalid.inference.validation import same_text
+from formulavalid.numerics.arrays import Array
+from formulavalid.terms.building import is_special
+
+
+@dataclass(frozen=True)
+class Shape:
+    """`term` is its code, with {} for x. The lower its `rank`, the simpler it is. `check` names the
+    test that its term must pass before anything is claimed of a break."""
+
+    term: str
+    words: str
+    rank: int
+    check: str = ""
+
+
+SHAPES = {
+    "flat": Shape("", "a constant", 0),
+    "line": Shape("{}", "a straight line", 1),
+    "log": Shape("np.log({})", "a logarithm", 2),
+    "parabola": Shape("poly({}, 2)", "a parabola", 3),
+    "break": Shape("pwl({})", "a broken line", 5, "abrupt"),
+    "step": Shape("step({})", "a step", 4, "jump"),
+    "curve": Shape("ps({})", "a smooth curve", 6),
+}
+
+
+def chosen_term(data: Dataset, x: str | None) -> str:
+    """The code of the term whose shape is in question."""
+    scope, terms = data.scope, data.syntax.terms
+    plain = {scope.label(term[0]): term[0] for term in terms if len(term) == 1}
+    if () not in terms:
+        raise FormulaValidError("shapes needs the intercept: remove the '- 1' or '0 +'.")
+    if not plain:
+        raise FormulaValidError("shapes needs a number on the right, as in 'y ~ x + z'.")
+    found = [code for label, code in plain.items() if x is None or same_text(str(x), label)]
+    if not found:
+        raise FormulaValidError(
+            f"x={x!r} is not a term of the formula. {suggestion(str(x), plain)}"
+        )
+    code, label = found[0], scope.label(found[0])
+    if is_special(code):
+        raise FormulaValidError(
+            f"{label} has a shape already. Write its variable alone, or name another term as x."
+        )
+    columns = set(scope.columns_in(code))
+    for term in (own for own in terms if own != (code,)):
+        if columns & {name for part in term for name in scope.columns_in(part)}:
+            raise FormulaValidError(
+                f"{label} also enters through {':'.join(map(scope.label, term))}, so its shape "
+                "cannot be judged alone. Remove that term, or take one group at a time."
+            )
+    return code
+
+
+def formulas(data: Dataset, code: str, x: Number, values: Array) -> dict[str, str]:
+    """A logarithm needs positive numbers."""
+    rest = [":".join(term) for term in data.syntax.terms if term not in ((), (code,))]
+    found = {}
+    for name, shape in SHAPES.items():
+        if name != "log" or (x.kind == "number" and values.min() > 0):
+            right = " + ".join(filter(None, [shape.term.format(code), *rest])) or "1"
+            found[name] = data.formula.restore(f"{' + '.join(data.syntax.left)} ~ {right}")
+    return found

@@ -1,0 +1,32 @@
+"""A term's deciding test, run again without the rows on which it might hang."""
+
+from collections.abc import Callable
+from typing import TypeVar
+
+import numpy as np
+
+from formulavalid.design.term import Term
+from formulavalid.effects.fitted_term import FittedTerm
+from formulavalid.fitting.influence import suspect_rows
+from formulavalid.fitting.nuisance import nuisance_columns
+from formulavalid.inference.conclusions import Without, concluded
+from formulavalid.inference.result import TestResult
+
+Fitted = TypeVar("Fitted", bound=FittedTerm[Term])
+
+
+def with_conclusion(
+    fitted: Fitted, run: Callable[[Fitted], TestResult], alpha: float
+) -> TestResult:
+    model, term = fitted.model, fitted.term
+
+    def rerun(rows: list[int]) -> Without | None:
+        if (smaller := model.without(rows)) is None:
+            return None
+        other = type(fitted)(smaller, smaller.fit.problem.named(term))
+        return Without(run(other), fitted.differs_from(other, alpha))
+
+    points = model.fit.problem.points
+    straight = [points[x.key][:, None] - points[x.key].mean() for x in term.axes]
+    found = suspect_rows(model.fit, np.hstack([*nuisance_columns(model.fit, [term]), *straight]))
+    return concluded(run(fitted), model.errors, model.data.index, found, rerun, alpha)

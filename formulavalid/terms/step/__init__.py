@@ -1,0 +1,1 @@
+"""step(x): levels that jump. It is a broken line without slopes, and so builds on `pwl`."""
