@@ -6,7 +6,6 @@ import numpy as np
 
 from formulavalid.data.formula.dataset import Dataset
 from formulavalid.errors import FormulaValidError
-from formulavalid.families.base import tails
 from formulavalid.families.counts import Counts
 from formulavalid.families.outcome import Outcome, first_response, numbers_of, refuse_rows
 from formulavalid.numerics.arrays import Array
@@ -67,10 +66,11 @@ class Binomial(Counts):
     ) -> Array:
         from scipy import stats
 
-        trials, ends = np.maximum(np.round(weights), 1), tails(alpha)
+        trials, ends = np.maximum(np.round(weights), 1), self._tails(scale, alpha, critical)
         size = mean * (1 - mean) / (scale * self.variance(mean) / weights) - 1
         counted = stats.binom.ppf(ends, trials, mean) / trials
-        dispersed = stats.beta.ppf(ends, mean * size, (1 - mean) * size)
+        # The nearest whole count is the quantile of a count with this shape.
+        dispersed = np.round(trials * stats.beta.ppf(ends, mean * size, (1 - mean) * size)) / trials
         return np.asarray(
             np.where((scale < _NEARLY_BINOMIAL) | ~(size > 0), counted, dispersed) - mean
         )

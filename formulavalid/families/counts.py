@@ -1,10 +1,11 @@
 """Counts: the Poisson and negative binomial families."""
 
 import numpy as np
+from scipy import special
 
 from formulavalid.data.formula.dataset import Dataset
 from formulavalid.errors import FormulaValidError
-from formulavalid.families.base import Family, tails
+from formulavalid.families.base import SIDES, Family, tails
 from formulavalid.families.outcome import Outcome, refuse_rows
 from formulavalid.numerics.arrays import Array
 
@@ -54,12 +55,16 @@ class Counts(Family):
     ) -> float:
         return float(self.stock.loglike(y, mean, weights))
 
+    def _tails(self, scale: Array, alpha: float, critical: Array) -> Array:
+        """(2, rows). An estimated dispersion moves them out, as far as t lies beyond the normal."""
+        return np.where(scale > 1, special.ndtr(SIDES * critical), tails(alpha))
+
     def noise_limits(
         self, mean: Array, weights: Array, scale: Array, alpha: float, critical: Array
     ) -> Array:
         from scipy import stats
 
-        noise, ends = scale * self.variance(mean) / weights, tails(alpha)
+        noise, ends = scale * self.variance(mean) / weights, self._tails(scale, alpha, critical)
         limits = np.where(
             mean > 0, mean * np.exp(stats.norm.ppf(ends) * np.sqrt(noise) / mean), 0.0
         )
@@ -70,7 +75,7 @@ class Counts(Family):
             np.minimum(mean / (noise * weights), 1 - 1e-9)[small],
         )
         limits[:, small] = (
-            stats.nbinom.ppf(ends, counts * share / (1 - share), share) / weights[small]
+            stats.nbinom.ppf(ends[:, small], counts * share / (1 - share), share) / weights[small]
         )
         return np.asarray(limits - mean)
 

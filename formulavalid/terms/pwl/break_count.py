@@ -20,9 +20,16 @@ from formulavalid.terms.pwl.term import BrokenLine, Trial
 _PATIENCE = 2
 
 
-def _trial(fit: Fit) -> Trial:
-    loglike = fit.problem.loglike(fit.mean, fit.scale)
-    return Trial(fit.deviance, -2 * loglike + fit.edf * math.log(len(fit.problem.y)))
+def _trial(fit: Fit, line: BrokenLine) -> Trial:
+    """Breaks soak up serial correlation, and so flatter the BIC. The `criterion` therefore allows
+    an
+    autoregression along x, and charges each break 3 log n (Zhang and Siegmund 2007)."""
+    rows, count = len(fit.problem.y), fit.problem.named(line).count
+    bic = -2 * fit.problem.loglike(fit.mean, fit.scale) + fit.edf * math.log(rows)
+    resid = fit.pearson[line.axis.order]
+    lag = np.clip(resid[1:] @ resid[:-1] / (resid @ resid + 1e-290), 0, 0.999)
+    serial = min(rows * math.log1p(-(lag**2)) + math.log(rows), 0.0)
+    return Trial(fit.deviance, bic, bic + serial + count * math.log(rows))
 
 
 def _counted(fit: Fit, line: BrokenLine, count: int) -> Fit | None:
@@ -44,23 +51,24 @@ def choose_breaks(errors: ErrorModel, alpha: float) -> ErrorModel:
 def _choose(errors: ErrorModel, line: BrokenLine, alpha: float) -> ErrorModel:
     """Counts are fitted in turn, and each is accepted if one break fewer is rejected.
 
-    A missing break may hide another, or pass for correlation. So whenever a count has the best BIC
-    so far, the counts still in doubt are tested again, under its errors and against as many breaks.
-    If they fail again, it is tested itself, at a stricter level. Nothing about a count depends on
-    the maximum, so a higher one can only add breaks.
+    A missing break may hide another, or pass for correlation. So whenever a count has the best
+    `criterion` so far, the counts still in doubt are tested again, under its errors and against as
+    many breaks. If they fail again, it is tested itself, at a stricter level. Nothing about a count
+    depends on the maximum, so a higher one can only add breaks.
     """
     assert line.most is not None
     first = errors.fit
     if line.flat:  # With no break there is no outer segment, and the line keeps its slope.
         first = with_breaks(first, line.with_count(1), 0)
-    fits, trials, chosen, accepted, best = [first], [_trial(first)], errors, 0, 0
+    fits, trials, chosen, accepted, best = [first], [_trial(first, line)], errors, 0, 0
     while (count := len(fits)) <= min(line.most, max(best, accepted, 1) + _PATIENCE):
         if fits[-1].is_exact or (fit := _counted(fits[-1], line, count)) is None:
             break
         fits.append(fit)
-        trials.append(_trial(fit))
+        trials.append(_trial(fit, line))
         best = count if trials[count].bic < trials[best].bic else best
-        if count not in (accepted + 1, best):
+        is_record = trials[count].criterion < min(own.criterion for own in trials[:count])
+        if count > accepted + 1 and not is_record:
             continue
         own = errors.anew(fit) if fit.problem.noise.is_plain else errors
         chosen = own if count == 1 else chosen  # The verdict on no break is this first test.
@@ -86,7 +94,7 @@ def selection_table(fit: Fit, line: BrokenLine) -> pd.DataFrame:
     """A row for every count up to the maximum, with its test against more breaks."""
     trials = list(line.trials)
     while len(trials) <= (line.most or 0) and (found := _counted(fit, line, len(trials))):
-        trials.append(_trial(found))
+        trials.append(_trial(found, line))
     columns = {
         "rss": [own.deviance for own in trials],
         "bic": [own.bic for own in trials],

@@ -173,7 +173,7 @@ class FittedLine(FittedTerm[BrokenLine]):
         line = self.term
         if not line.most or self.fit.is_exact:
             return ""
-        best = int(np.argmin([own.bic for own in line.trials]))
+        best = int(np.argmin([own.criterion for own in line.trials]))
         if line.most not in (line.count, best) or capacity(line, line.most + 1) == line.most:
             return ""
         how = "was reached" if line.count == line.most else "was reached with the BIC still falling"

@@ -38,6 +38,7 @@ class Trial:
 
     deviance: float
     bic: float
+    criterion: float
     test: TestResult = field(default_factory=lambda: TestResult(""))
     threshold: float = np.nan
     extra: int = 1
