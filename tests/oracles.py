@@ -58,3 +58,20 @@ def restricted_loglike(y, X, Z, ratios):
     q = (y**2 / variances).sum(axis=1) - explained
     log_dets = np.log(variances).sum(axis=1) + np.linalg.slogdet(information)[1]
     return -(log_dets + dof * (1 + np.log(2 * np.pi * q / dof))) / 2
+
+
+def jump_columns(x, breaks, sloped):
+    after = (x[:, None] >= np.asarray(breaks, float)).astype(float)
+    return np.column_stack([after, x, after * x[:, None]]) if sloped else after
+
+
+def jump_places(x, count, min_size, sloped, within=(-np.inf, np.inf)):
+    """Every allowed set of first x."""
+    for breaks in combinations(
+        [at for at in np.unique(x)[1:] if within[0] <= at <= within[1]], count
+    ):
+        segments = [
+            x[(low <= x) & (x < high)] for low, high in pairwise([-np.inf, *breaks, np.inf])
+        ]
+        if all(len(own) >= min_size and len(set(own)) > sloped for own in segments):
+            yield breaks

@@ -12,13 +12,14 @@ from formulavalid.terms.building import is_special
 
 @dataclass(frozen=True)
 class Shape:
-    """`term` is its code, with {} for x. The lower its `rank`, the simpler it is. `check` names the
-    test that its term must pass before anything is claimed of a break."""
+    """`term` is its code, with {} for x. The lower its `rank`, the simpler it is. Where it is the
+    best, the verdict adds what the `checks` find in the shape that they are run `on`."""
 
     term: str
     words: str
     rank: int
-    check: str = ""
+    on: str = ""
+    checks: tuple[str, ...] = ()
 
 
 SHAPES = {
@@ -26,10 +27,12 @@ SHAPES = {
     "line": Shape("{}", "a straight line", 1),
     "log": Shape("np.log({})", "a logarithm", 2),
     "parabola": Shape("poly({}, 2)", "a parabola", 3),
-    "break": Shape("pwl({})", "a broken line", 5, "abrupt"),
-    "step": Shape("step({})", "a step", 4, "jump"),
-    "curve": Shape("ps({})", "a smooth curve", 6),
+    "break": Shape("pwl({})", "a broken line", 5, "break", ("jump", "abrupt")),
+    "step": Shape("step({})", "a step", 4, "step", ("jump",)),
+    "curve": Shape("ps({})", "a smooth curve", 6, "break", ("jump",)),
 }
+# A line that jumps is fitted only to judge the errors from, in case it is the truth.
+UNLISTED, _UNLISTED_TERM = "jump", "pwl({}, jump=True)"
 
 
 def chosen_term(data: Dataset, x: str | None) -> str:
@@ -63,9 +66,9 @@ def chosen_term(data: Dataset, x: str | None) -> str:
 def formulas(data: Dataset, code: str, x: Number, values: Array) -> dict[str, str]:
     """A logarithm needs positive numbers."""
     rest = [":".join(term) for term in data.syntax.terms if term not in ((), (code,))]
-    found = {}
-    for name, shape in SHAPES.items():
+    found, terms = {}, {name: shape.term for name, shape in SHAPES.items()}
+    for name, own in (terms | {UNLISTED: _UNLISTED_TERM}).items():
         if name != "log" or (x.kind == "number" and values.min() > 0):
-            right = " + ".join(filter(None, [shape.term.format(code), *rest])) or "1"
+            right = " + ".join(filter(None, [own.format(code), *rest])) or "1"
             found[name] = data.formula.restore(f"{' + '.join(data.syntax.left)} ~ {right}")
     return found

@@ -7,7 +7,7 @@ from functools import partial
 import numpy as np
 
 from formulavalid.analyses.pair import Pair
-from formulavalid.analyses.shape_candidates import SHAPES
+from formulavalid.analyses.shape_candidates import SHAPES, UNLISTED
 from formulavalid.dependence.error_model import ErrorModel
 from formulavalid.effects.fitted_model import FittedModel
 from formulavalid.inference.alternatives import free_columns
@@ -18,12 +18,12 @@ from formulavalid.inference.shape_test import Departure, shape_test
 
 
 def _shared_errors(models: dict[str, FittedModel]) -> ErrorModel:
-    """Those of the richest shape, unless a break or a step leaves less of the data unexplained.
+    """Those of the richest shape, unless a break or a jump leaves less of the data unexplained.
 
     Misfit passes for correlation, and correlation for a step, so all are judged under that shape's
     errors, by the BIC. A break that was searched for pays once more (Zhang and Siegmund 2007).
     """
-    richest = max(models, key=lambda name: SHAPES[name].rank)
+    richest = max(models.keys() - {UNLISTED}, key=lambda name: SHAPES[name].rank)
     reference = models[richest].fit
     at, scale = reference.solution, float(np.fmax(reference.scale, reference.floor + 1e-290))
 
@@ -33,14 +33,14 @@ def _shared_errors(models: dict[str, FittedModel]) -> ErrorModel:
         size = fit.edf + sum(term.searched for term in fit.problem.terms)
         return float(np.sum(resid**2)) / scale + size * math.log(len(resid))
 
-    names = [name for name in models if name == richest or SHAPES[name].check]
+    names = [name for name in models if name in (richest, "break", "step", UNLISTED)]
     return models[min(names, key=criterion)].errors
 
 
 def _departures(models: dict[str, FittedModel], key: str) -> list[Departure]:
     """All that any shape adds to a constant."""
     found: list[Departure] = []
-    for model in (own for name, own in models.items() if name != "flat"):
+    for model in (own for name, own in models.items() if name not in ("flat", UNLISTED)):
         pair = Pair(models["flat"], model)
         own = [each for each in pair.additions if [x.key for x in each.term.axes] == [key]]
         found += [each.alternative for each in own if each.alternative]
@@ -67,9 +67,9 @@ class Choice:
 
 def choose(models: dict[str, FittedModel], key: str, settings: Settings) -> Choice:
     errors, departures, tests = _shared_errors(models), _departures(models, key), {}
-    for name, model in models.items():
+    for name in (own for own in models if own != UNLISTED):
         words = f"{SHAPES[name].words} is enough"
-        null = NullModel(errors.of(model.fit), [], [], key)
+        null = NullModel(errors.of(models[name].fit), [], [], key)
         try:
             test = shape_test(null, departures, words, settings.named(name), any_one=True)
         except Inapplicable as reason:

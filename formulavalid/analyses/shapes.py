@@ -12,7 +12,7 @@ import pandas as pd
 from formulavalid.analyses.model import publish, solve
 from formulavalid.analyses.request import FitOptions, read_request, specify
 from formulavalid.analyses.results import Results
-from formulavalid.analyses.shape_candidates import SHAPES, chosen_term, formulas
+from formulavalid.analyses.shape_candidates import SHAPES, UNLISTED, chosen_term, formulas
 from formulavalid.analyses.shape_choice import Choice, choose
 from formulavalid.analyses.shape_report import draw_shapes, shape_analysis, shape_verdict
 from formulavalid.data.formula.columns import name_rows
@@ -58,7 +58,7 @@ class ShapeResults(Mapping[str, Results]):
         settings: Settings,
     ) -> None:
         self._choice, self._failures, self._x, self._settings = choice, failures, x, settings
-        self._fits = fits = {name: publish(model) for name, model in choice.models.items()}
+        self._fits = fits = {name: publish(choice.models[name]) for name in choice.tests}
         columns = {
             "edf": {name: own.edf for name, own in fits.items()},
             "aic": {name: own.aic for name, own in fits.items()},
@@ -95,27 +95,27 @@ class ShapeResults(Mapping[str, Results]):
         """A sentence on the few rows without which the answer is another."""
         models = self._choice.models
         model, line = models[self.best], np.hstack(nuisance_columns(models["line"].fit, []))
-        if not (rows := suspect_rows(model.fit, line)):
-            return ""
-        smaller = {name: found for name, own in models.items() if (found := own.without(rows))}
-        if set(smaller) != set(models):
-            return ""
-        other = (choose(smaller, self._x.key, self._settings).plausible or [self.best])[0]
-        if other == self.best:
-            return ""
-        named = name_rows(model.data.index, np.isin(np.arange(len(model.data.index)), rows))
-        return (
-            f"This hangs on {named}: without {'it' if len(rows) == 1 else 'them'}, the simplest "
-            f"shape that is enough is {SHAPES[other].words}."
-        )
+        suspects = suspect_rows(model.fit, line)
+        for rows in (suspects[: count + 1] for count in range(len(suspects))):
+            smaller = {name: found for name, own in models.items() if (found := own.without(rows))}
+            if set(smaller) != set(models):
+                break
+            other = (choose(smaller, self._x.key, self._settings).plausible or [self.best])[0]
+            if other != self.best:
+                named = name_rows(model.data.index, np.isin(np.arange(len(model.data.index)), rows))
+                return (
+                    f"This hangs on {named}: without {'it' if len(rows) == 1 else 'them'}, the "
+                    f"simplest shape that is enough is {SHAPES[other].words}."
+                )
+        return ""
 
     @cached_property
     def verdict(self) -> str:
         """The simplest shape that is enough, and those that the data cannot tell from it."""
         said = [shape_verdict(self._choice, self.best, self._x.label)]
-        if (check := SHAPES[self.best].check) and self._choice.plausible:
-            own = [term for term in self[self.best]._terms if term.variables == [self._x.label]]
-            said += [test.finding for test in run_tests(own, [check], self._settings)]
+        if (shape := SHAPES[self.best]).on in self:
+            own = [term for term in self[shape.on]._terms if term.variables == [self._x.label]]
+            said += [test.finding for test in run_tests(own, shape.checks, self._settings)]
         with single_threaded_blas():
             return " ".join(filter(None, [*said, self._hanging()]))
 
@@ -204,6 +204,8 @@ def shapes(
             if name in ("flat", "line"):
                 raise
             failures[name] = str(error)
+    del written[UNLISTED]
+    failures.pop(UNLISTED, None)
     if set(models) <= {"flat", "line", "log"}:
         raise FormulaValidError(f"No shape beyond a line can be fitted. {failures['parabola']}")
     with single_threaded_blas():

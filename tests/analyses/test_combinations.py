@@ -60,7 +60,7 @@ def test_flat_is_not_forced_on_the_data(data):
     line = fv.fit("I(2*x + e) ~ pwl(x, breaks='auto', flat='right')", data, alpha=0.001)
     assert_allclose(line.term().segments["slope"], [2], atol=0.05)
     wrong_side = fv.fit("I(np.maximum(x - 5, 0) + e) ~ pwl(x, flat='right')", data)
-    assert "do not support one that is level" in wrong_side.validate().verdict
+    assert "do not support a line that is level" in wrong_side.validate().verdict
 
 
 def test_verdicts_say_no_more_than_was_tested(data):

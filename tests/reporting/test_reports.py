@@ -67,7 +67,7 @@ def test_the_order_of_a_report(demo):
     text = " ".join(str(demo).split())
     parts = [
         "Contents",
-        "Verdict: The data support a break",
+        "Verdict: The relation with vitd is not a straight line",
         "95% interval",
         "Simulated data",
         "Segments",
@@ -197,7 +197,7 @@ def test_a_template_folder_overrides_one_block(toy, tmp_path):
     )
     report = fv.fit("y ~ pwl(x)", toy).summary(template_dir=tmp_path)
     assert (
-        "<aside>The data support" in report.as_html()
+        "<aside>The relation with" in report.as_html()
         and "Segments" in report.as_html()
         and "Verdict" in report.as_text()
     )
@@ -268,7 +268,7 @@ def test_the_demo_in_a_browser(demo, tmp_path, width):
     seen = json.loads(re.search(r"<title>(.*)</title>", dom)[1])
     assert (
         seen["spill"] <= 0
-        and seen["verdicts"] == 5
+        and seen["verdicts"] == 6
         and len(seen["drawn"]) > 10
         and all(seen["drawn"])
     )

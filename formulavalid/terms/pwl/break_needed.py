@@ -52,4 +52,5 @@ def against_fewer(
     if line.count < 2:  # A straight null needs no fit of its own.
         return against_more(errors, line.with_count(0), extra, settings)
     simple = simple or with_breaks(errors.fit, line, line.count - 1)
-    return against_more(errors.of(simple), simple.problem.named(line), extra, settings)
+    # The new break may also send an old one elsewhere, which together are a further bend.
+    return against_more(errors.of(simple), simple.problem.named(line), extra + 1, settings)

@@ -51,7 +51,7 @@ def _window(label: str, within: object, x: Number) -> tuple[float, float]:
     if not isinstance(within, tuple | list | np.ndarray) or len(within) != 2:
         raise FormulaValidError(f"In {label}, within must be a pair, (low, high).")
     low, high = (
-        open_end if at is None else float(x.from_user(at)[0])
+        open_end if at is None or at == open_end else float(x.from_user(at)[0])
         for at, open_end in zip(within, (-np.inf, np.inf), strict=True)
     )
     if low > high:

@@ -95,14 +95,20 @@ class FittedLine(FittedTerm[BrokenLine]):
         if line.count and alpha not in self._supported:
             with single_threaded_blas():
                 found = with_conclusion(self, lambda own: own.own_test(alpha), alpha)
-                count = line.count if found.conclusion == "supported" else 0
-                if not count and line.count > 1:
-                    with suppress(Unidentified):
-                        count = self.refitted(
-                            with_breaks(self.fit, line, line.count - 1)
-                        ).supported(alpha)
+                count = line.count if found.conclusion == "supported" else self._fewer(alpha)
             self._supported[alpha] = count
         return self._supported.get(alpha, 0)
+
+    def _fewer(self, alpha: float) -> int:
+        """The largest smaller count whose last break is needed."""
+        for count in range(self.term.count - 1, 0, -1):
+            with suppress(Unidentified):
+                if (
+                    self.refitted(with_breaks(self.fit, self.term, count)).own_test(alpha).pvalue
+                    <= alpha
+                ):
+                    return count
+        return 0
 
     def profiles(self, alpha: float = 0.05) -> list[BreakProfile]:
         """As `located`, but the least clear breaks beyond those `supported` could lie anywhere."""

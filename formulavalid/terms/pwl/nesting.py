@@ -47,8 +47,8 @@ class BreakNesting(Nesting):
             return
         if term.estimated:
             raise NotNested(
-                f"{term.label} needs a term in {term.x.label} with at least as many free breaks, "
-                "of its own kind or with jump=True"
+                f"{term.label} needs a pwl term in {term.x.label} with at least as many free breaks"
+                f"{', and jump=True' if term.has_jumps else ''}"
             )
         super().check(term, simple, complex_)
 

@@ -71,7 +71,7 @@ def test_the_count_chosen_for_a_cancer_trend(shared):
     term = fv.fit(formula, data, weights=(data["rate"] / data["se"]) ** 2).term()
     assert list(term.breakpoints) == [1985, 1995, 1998]
     steps = term.selection
-    assert list(steps["pvalue"] <= steps["threshold"]) == [True, True, True, False, False]
+    assert list(steps["pvalue"] <= steps["threshold"]) == [True] * 3 + [False] * 3
     assert steps["chosen"].idxmax() == 3 and steps["bic"][3] < steps["bic"][2]
 
 
