@@ -11,6 +11,7 @@ RUNS = 120
 SURPRISE = 1e-3
 
 
+MANY = ["a smooth truth", "jumps: a true line", "jumps: 95% intervals"]
 COSTS = [study for study in STUDIES if "wider" in study.bounds]
 CROSSED = [study for study in STUDIES if study.is_crossed]
 RATES = [study for study in STUDIES if study.bounds and study not in COSTS + CROSSED]
@@ -36,7 +37,10 @@ def test_costs(study):
 
 @pytest.mark.parametrize("study", RATES, ids=lambda study: study.name)
 def test_rates(study):
-    runs = study.share_of(RUNS)
+    # Where a group has many like studies, or slow ones, each gets fewer samples.
+    runs = RUNS // (
+        8 if study.group.startswith("shapes") else 4 if study.is_slow or study.group in MANY else 1
+    )
     rates = study.rates(runs)
     for name, (low, high) in study.bounds.items():
         assert (

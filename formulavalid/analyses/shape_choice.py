@@ -37,11 +37,11 @@ def _shared_errors(models: dict[str, FittedModel]) -> ErrorModel:
     return models[min(names, key=criterion)].errors
 
 
-def _departures(models: dict[str, FittedModel], key: str) -> list[Departure]:
+def _departures(models: dict[str, FittedModel], errors: ErrorModel, key: str) -> list[Departure]:
     """All that any shape adds to a constant."""
     found: list[Departure] = []
     for model in (own for name, own in models.items() if name not in ("flat", UNLISTED)):
-        pair = Pair(models["flat"], model)
+        pair = Pair(models["flat"], replace(model, errors=errors.of(model.fit)))
         own = [each for each in pair.additions if [x.key for x in each.term.axes] == [key]]
         found += [each.alternative for each in own if each.alternative]
         if not own:
@@ -66,7 +66,8 @@ class Choice:
 
 
 def choose(models: dict[str, FittedModel], key: str, settings: Settings) -> Choice:
-    errors, departures, tests = _shared_errors(models), _departures(models, key), {}
+    errors, tests = _shared_errors(models), {}
+    departures = _departures(models, errors, key)
     for name in (own for own in models if own != UNLISTED):
         words = f"{SHAPES[name].words} is enough"
         null = NullModel(errors.of(models[name].fit), [], [], key)

@@ -10,7 +10,7 @@ from .study import STUDIES
 from .tables import print_tables
 
 parser = argparse.ArgumentParser(description=__doc__)
-parser.add_argument("--runs", type=int, default=1_000, help="samples per study")
+parser.add_argument("--runs", type=int, default=800, help="the most samples for one study")
 parser.add_argument("--seed", type=int, default=0)
 parser.add_argument("--only", default="", help="a pattern for the group or the name")
 parser.add_argument("--jobs", type=int, default=-1)

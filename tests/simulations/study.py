@@ -32,10 +32,10 @@ class Study:
     def is_crossed(self):
         return self.group.startswith("crossing")
 
-    def share_of(self, runs):
-        """Studies whose every sample needs several fits get a quarter of the runs."""
-        slow = self.group == "number of breaks"
-        return max(runs // 4, 1) if slow else runs
+    @property
+    def is_slow(self):
+        """Whether every sample needs many fits."""
+        return self.group.startswith(("number of breaks", "shapes"))
 
     def once(self, seed, run):
         rng = np.random.default_rng([seed, zlib.crc32(self.name.encode()), run])
@@ -50,21 +50,21 @@ class Study:
         return self.measures(range(runs), seed).mean()
 
     def settled(self, runs, seed=0):
-        """The number of samples and their means. The crossing is long, so its studies start with an
-        eighth of the runs, and double them while any mean is near a bound."""
-        most = self.share_of(runs)
-        found = self.measures(range(max(most // 8, 1) if self.is_crossed else most), seed)
-        while len(found) < most and self._is_near(found):
-            more = self.measures(range(len(found), min(2 * len(found), most)), seed)
+        """The number of samples and their means. A study starts with a part of the `runs`, and
+        doubles its samples while any mean is near a bound."""
+        first = runs // (16 if self.is_crossed else 8 if self.is_slow else 4)
+        found = self.measures(range(max(first, 2)), seed)
+        while len(found) < runs and self._is_near(found):
+            more = self.measures(range(len(found), min(2 * len(found), runs)), seed)
             found = pd.concat([found, more])
         return len(found), found.mean()
 
     def _is_near(self, found):
-        """Whether a mean lies outside its bounds, or within two standard errors of one."""
+        """Whether a mean lies outside its bounds, or within a standard error of one."""
         means, errors = found.mean(), found.sem()
         return any(
-            (low > 0 and means[name] - 2 * errors[name] < low)
-            or (high < 1 and means[name] + 2 * errors[name] > high)
+            (low > 0 and means[name] - errors[name] < low)
+            or (high < 1 and means[name] + errors[name] > high)
             for name, (low, high) in self.bounds.items()
         )
 

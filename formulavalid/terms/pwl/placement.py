@@ -76,22 +76,23 @@ class _Placement:
                     fit = trial
                     break
                 if span <= 1 or (trial and trial.deviance < fit.deviance * (1 + 1e-11)):
-                    if (trial := self._runner_up(search, fit)) is None:
-                        return fit
-                    fit = trial
-                    break
+                    return fit
                 tried.append(proposal)
                 span /= 6
                 proposal = search.nearby(current, span)
         return fit
 
-    def _runner_up(self, search: BreakSearch | JumpSearch, fit: Fit) -> Fit | None:
-        """A better fit, with a jump at one of the places that the working model ranks next."""
-        if not isinstance(search, JumpSearch):
-            return None
-        trials = filter(None, (self.fit(own, fit) for own in search.runners_up(self.breaks(fit))))
-        best = min(trials, key=lambda trial: trial.deviance, default=fit)
-        return best if best.deviance < fit.deviance * (1 - 1e-11) else None
+    def polish(self, fit: Fit) -> Fit:
+        """Try each jump at the places that the working model ranks next, by true deviance."""
+        while True:
+            search = JumpSearch(self.straight.problem, fit.solution, self.lines[0])
+            trials = filter(
+                None, (self.fit(own, fit) for own in search.runners_up(self.breaks(fit)))
+            )
+            best = min(trials, key=lambda trial: trial.deviance, default=fit)
+            if best.deviance >= fit.deviance * (1 - 1e-11):
+                return fit
+            fit = best
 
     def other_starts(self) -> list[Fit]:
         """The best of some evenly spread sets of breaks, by true deviance."""
@@ -168,4 +169,5 @@ def _place_together(straight: Fit, lines: list[BrokenLine], certifiable: bool) -
         return placement.settle(fits[0])
     if problem.family.is_linear:
         return fits[0]
-    return min(map(placement.descend, fits), key=lambda fit: fit.deviance)
+    best = min(map(placement.descend, fits), key=lambda fit: fit.deviance)
+    return placement.polish(best) if lines[0].has_jumps else best
