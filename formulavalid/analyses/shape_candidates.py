@@ -12,24 +12,24 @@ from formulavalid.terms.building import is_special
 
 @dataclass(frozen=True)
 class Shape:
-    """`term` is its code, with {} for x. The lower its `rank`, the simpler it is. Where it is the
-    best, the verdict adds what the `checks` find in the shape that they are run `on`."""
+    """`term` is its code, with {} for x. Where it is the best, the verdict adds what the `checks`
+    find in the shape that they are run `on`."""
 
     term: str
     words: str
-    rank: int
     on: str = ""
     checks: tuple[str, ...] = ()
 
 
+# Simplest first. A step has fewer parameters than a break, but a jump is the bolder claim.
 SHAPES = {
-    "flat": Shape("", "a constant", 0),
-    "line": Shape("{}", "a straight line", 1),
-    "log": Shape("np.log({})", "a logarithm", 2),
-    "parabola": Shape("poly({}, 2)", "a parabola", 3),
-    "break": Shape("pwl({})", "a broken line", 5, "break", ("jump", "abrupt")),
-    "step": Shape("step({})", "a step", 4, "step", ("jump",)),
-    "curve": Shape("ps({})", "a smooth curve", 6, "break", ("jump",)),
+    "flat": Shape("", "a constant"),
+    "line": Shape("{}", "a straight line"),
+    "log": Shape("np.log({})", "a logarithm"),
+    "parabola": Shape("poly({}, 2)", "a parabola"),
+    "break": Shape("pwl({})", "a broken line", "break", ("jump", "abrupt")),
+    "step": Shape("step({})", "a step", "step", ("jump",)),
+    "curve": Shape("ps({})", "a smooth curve", "break", ("jump",)),
 }
 # A line that jumps is fitted only to judge the errors from, in case it is the truth.
 UNLISTED, _UNLISTED_TERM = "jump", "pwl({}, jump=True)"

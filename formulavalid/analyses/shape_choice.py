@@ -23,7 +23,7 @@ def _shared_errors(models: dict[str, FittedModel]) -> ErrorModel:
     Misfit passes for correlation, and correlation for a step, so all are judged under that shape's
     errors, by the BIC. A break that was searched for pays once more (Zhang and Siegmund 2007).
     """
-    richest = max(models.keys() - {UNLISTED}, key=lambda name: SHAPES[name].rank)
+    richest = [name for name in SHAPES if name in models][-1]
     reference = models[richest].fit
     at, scale = reference.solution, float(np.fmax(reference.scale, reference.floor + 1e-290))
 
@@ -61,8 +61,7 @@ class Choice:
     @property
     def plausible(self) -> list[str]:
         """Simplest first."""
-        found = [name for name, test in self.tests.items() if not test.pvalue <= self.alpha]
-        return sorted(found, key=lambda name: SHAPES[name].rank)
+        return [name for name, test in self.tests.items() if not test.pvalue <= self.alpha]
 
 
 def choose(models: dict[str, FittedModel], key: str, settings: Settings) -> Choice:

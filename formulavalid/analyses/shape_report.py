@@ -38,10 +38,14 @@ def shape_verdict(choice: Choice, best: str, x: str) -> str:
     own, said = tests[best], []
     if not own.pvalue >= 0 and len(plausible) == len(tests):
         return f"The shape along {x} cannot be tested. {own.note}"
+    doubtful = is_doubtful(own, errors, choice.alpha)
     if best == "flat":
-        said.append(
-            f"The data show no relation with {x}: a constant is not rejected ({own.p_text})."
+        shown = (
+            f"The relation with {x} is inconclusive"
+            if doubtful
+            else f"The data show no relation with {x}"
         )
+        said.append(f"{shown}: a constant is not rejected ({own.p_text}).")
     elif "line" not in plausible:
         said.append(f"The relation with {x} is not a straight line ({tests['line'].p_text}).")
     else:
@@ -56,10 +60,11 @@ def shape_verdict(choice: Choice, best: str, x: str) -> str:
         said.append(f"The data cannot tell it from {_either(others)}.")
     elif plausible:
         said.append("Every other shape is rejected.")
-    if is_doubtful(own, errors, choice.alpha):
+    if doubtful:
         said.append(
-            "That is inconclusive: the data depart from it by more than independent, normal errors "
-            f"of equal variance would. {obstacle(errors)}"
+            f"Yet they show a departure from {SHAPES[best].words} that would be clear if "
+            "the errors "
+            f"were independent, normal and of equal variance. {obstacle(errors)}"
         )
     elif words := correlation_words(errors):
         said.append(f"This allows for errors that are {words}.")

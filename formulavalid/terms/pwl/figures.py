@@ -37,7 +37,7 @@ def draw_broken_line(ax: "Axes", fitted: FittedLine, alpha: float) -> None:
     line = fitted.term
     before = np.nextafter(line.breaks, -np.inf) if line.has_jumps else line.breaks
     draw_curve(ax, fitted, alpha, np.unique(np.concatenate([fitted.grid(), before, line.breaks])))
-    if line.has_jumps and (line.known or line.has_slopes):
+    if line.has_jumps and line.known:
         _draw_earlier_courses(ax, fitted)
     for at in line.breaks:
         mark_position(ax, line.x, at, color=RED, lw=1, ls="--", zorder=2)

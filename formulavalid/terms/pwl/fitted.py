@@ -124,22 +124,24 @@ class FittedLine(FittedTerm[BrokenLine]):
             self._bends[alpha] = [bend_at(self.errors, line, j, alpha) for j in range(line.count)]
         return self._bends[alpha]
 
+    def own_jump_test(self, j: int, alpha: float = 0.05) -> TestResult:
+        """Whether an estimated jump is real, as the fit itself decides it."""
+        return jump_is_real(self.errors, self.term, j, own_settings(alpha))
+
     @cached_property
     def jump_pvalues(self) -> list[float]:
         """Of each estimated jump, with the others held: against no change for a step, and against
         a kink for a line with slopes."""
-        line, settings, found = self.term, own_settings(0.05), []
+        line, found = self.term, [np.nan] * self.term.count
         for j in range(line.count):
-            try:
+            with suppress(Inapplicable, Unidentified):
                 if line.has_slopes:
-                    test = jump_is_real(self.errors, line, j, settings)
+                    found[j] = self.own_jump_test(j).pvalue
+                elif line.count == 1:
+                    found[j] = self.own_test(0.05).pvalue
                 else:
-                    fewer = line.without(j)
-                    simple = fit_coefficients(self.fit.problem.replacing(fewer), self.fit)
-                    test = against_fewer(self.errors, line, settings, simple)
-                found.append(test.pvalue)
-            except (Inapplicable, Unidentified):
-                found.append(np.nan)
+                    simple = fit_coefficients(self.fit.problem.replacing(line.without(j)), self.fit)
+                    found[j] = against_fewer(self.errors, line, own_settings(0.05), simple).pvalue
         return found
 
     def leeway(self, points: Points, alpha: float) -> Array | float:
@@ -153,7 +155,9 @@ class FittedLine(FittedTerm[BrokenLine]):
         for own, jump, bend in zip(self.located(alpha), jumps, bends, strict=True):
             side = np.where(x < own.estimate, 1, -1) * ((own.lower <= x) & (x < own.upper))
             total = total + side * (jump + bend * (x - own.estimate))
-        return total
+        # A steep segment would have been fitted less steep, had it been much longer.
+        span = np.ptp(self.fit.block(line).dot(self.fit.solution.coef[self.fit.span(line)]))
+        return np.asarray(np.clip(total, -span, span))
 
     def break_notes(self, alpha: float) -> list[str]:
         """Why a break's interval may not be all that it seems."""

@@ -27,7 +27,7 @@ def _caption(fitted: FittedLine, alpha: float) -> str:
             " Dashed lines mark the "
             f"breaks{', and shading their intervals' if line.estimated else ''}."
         )
-        if line.has_jumps and (line.known or line.has_slopes):
+        if line.has_jumps and line.known:
             caption += " A dotted line shows the course that would have followed without a break."
     return caption
 

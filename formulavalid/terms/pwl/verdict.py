@@ -4,7 +4,9 @@ Rejecting a line shows only that it is not straight. A threshold also needs `abr
 needs `jump`.
 """
 
+from collections.abc import Callable
 from dataclasses import replace
+from functools import partial
 
 import numpy as np
 
@@ -17,7 +19,7 @@ from formulavalid.inference.wald import wald_test
 from formulavalid.numerics.arrays import Array
 from formulavalid.reporting import formats
 from formulavalid.reporting.references import Reference
-from formulavalid.terms.pwl.break_needed import against_fewer
+from formulavalid.terms.pwl.break_needed import against_fewer, own_settings
 from formulavalid.terms.pwl.continuity import jump_in_continuous, jump_is_real
 from formulavalid.terms.pwl.fitted import FittedLine, freed
 from formulavalid.terms.pwl.placement import with_breaks
@@ -149,20 +151,26 @@ def _known_breaks(fitted: FittedLine) -> TestResult:
     )
 
 
-def _last_break(fitted: FittedLine, settings: Settings) -> TestResult:
+def _settled(
+    result: TestResult, own_run: Callable[[], TestResult], alpha: float, always: bool = False
+) -> TestResult:
     """Where the seed would decide it, the fit's own run does, as it does for the tables."""
-    line, alpha = fitted.term, settings.alpha
-    extra = line.deciding_trial.extra if line.deciding_trial else 1
-    result = against_fewer(fitted.errors, line, settings, extra=extra)
-    margin = _SETTLED * np.sqrt(alpha / max(result.n_resamples, 1)) + _SETTLED * np.sqrt(
-        alpha / 2e3
+    counts = np.array([max(result.n_resamples, 1), own_settings(alpha).resamples(0)])
+    is_near = abs(result.pvalue - alpha) < _SETTLED * np.sqrt(alpha / counts).sum()
+    if result.n_resamples < 1 / alpha - 1 or not (always or is_near):
+        return result
+    own = own_run()
+    if not own.pvalue >= 0 or (own.pvalue <= alpha) == (result.pvalue <= alpha):
+        return result
+    return replace(
+        own, note=f"{own.note} The seed would decide it, so this is the fit's own run.".strip()
     )
-    if result.n_resamples >= 1 / alpha - 1 and (line.trials or abs(result.pvalue - alpha) < margin):
-        own = fitted.own_test(alpha)
-        if own.pvalue >= 0 and (own.pvalue <= alpha) != (result.pvalue <= alpha):
-            result = replace(
-                own, note=f"{own.note} The p-value is near alpha, and so is the fit's own.".strip()
-            )
+
+
+def _last_break(fitted: FittedLine, settings: Settings) -> TestResult:
+    line, alpha, trial = fitted.term, settings.alpha, fitted.term.deciding_trial
+    result = against_fewer(fitted.errors, line, settings, extra=trial.extra if trial else 1)
+    result = _settled(result, partial(fitted.own_test, alpha), alpha, always=trial is not None)
     which = f"{line.noun} {line.count}" if line.count > 1 else f"a {line.noun}"
     return replace(result, about_last=line.count > 1, claim=f"{which} in {line.x.label}")
 
@@ -263,7 +271,14 @@ def jump(fitted: FittedLine, settings: Settings) -> TestResult:
     if line.known:
         words = "the level does not jump"
         return wald_test(fitted.fit, fitted.model.covariance, fitted.jump_contrasts, words)
-    tests = [jump_is_real(fitted.errors, line, j, settings) for j in range(line.count)]
+    tests = [
+        _settled(
+            jump_is_real(fitted.errors, line, j, settings),
+            partial(fitted.own_jump_test, j, settings.alpha),
+            settings.alpha,
+        )
+        for j in range(line.count)
+    ]
     result = max(tests, key=lambda own: own.pvalue)
     doubted = [
         line.place(at)
