@@ -17,7 +17,9 @@ nav:
   - tutorial.md
   - Methods:
       - errors.md
+      - shapes.md
       - broken-lines.md
+      - jumps.md
       - polynomials.md
       - splines.md
       - counts.md

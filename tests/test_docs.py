@@ -7,7 +7,7 @@ from pathlib import Path
 
 import pytest
 
-from formulavalid.analyses import model
+from formulavalid.analyses import model, shapes
 from formulavalid.cli.main import main
 from formulavalid.screening import j_scores
 
@@ -60,7 +60,7 @@ def test_links(page):
     assert [target for target in targets if not (page.parent / target).exists()] == []
 
 
-@pytest.mark.parametrize("module", [model, j_scores])
+@pytest.mark.parametrize("module", [model, shapes, j_scores])
 def test_docstrings(module):
     outcome = doctest.testmod(module)
     assert outcome.attempted and not outcome.failed

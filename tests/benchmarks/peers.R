@@ -17,6 +17,9 @@ peers <- list(
   segmented = function() {
     squares(segmented::segmented(lm(y ~ x, d), seg.Z = ~x, npsi = as.integer(arguments[3])))
   },
+  strucchange = function() {
+    strucchange::breakpoints(strucchange::breakpoints(y ~ 1, h = 100, breaks = 3, data = d), 3)$RSS
+  },
   lm = function() anova(lm(y ~ poly(x, 8), d))[1, "Sum Sq"],
   gam = function() squares(gam(smooths(), data = d, method = "REML")),
   bam = function() squares(bam(smooths(), data = d, discrete = TRUE)),

@@ -21,6 +21,8 @@ MODELS = {
     "pwl, series": ("trend ~ pwl(t)", {}),
     "pwl, clusters": ("y ~ pwl(x)", {"cluster": "id"}),
     "pwl, binomial": ("event ~ pwl(x)", {"family": "binomial"}),
+    "pwl, a jump": ("y ~ pwl(x, jump=True)", {}),
+    "step": ("y ~ step(x) + site", {}),
     "poly": ("y ~ poly(x, 6) + site", {}),
     "poly, Poisson": ("count ~ poly(x, 3)", {"family": "poisson"}),
     "ps": ("y ~ ps(x)", {}),
@@ -86,6 +88,7 @@ def other_rows(fv, data, folder):
     return {
         "`read_table`, two columns of 19": partial(fv.read_table, file, ["x", "y"]),
         "`compare`, line and cubic": partial(fv.compare, "y ~ x", "y ~ poly(x, 3)", data),
+        "`shapes` and its verdict": lambda: fv.shapes("y ~ x + site", data).verdict,
         "`indicators`": partial(fv.indicators, "event ~ arm + I(x > 3)", data),
         "`fit_groups` and its table": lambda: fv.fit_groups("y ~ pwl(x)", groups, "group").validate(
             n_resamples=999

@@ -32,6 +32,11 @@ def broken(n, breaks=(4,)):
     return pd.DataFrame({"x": x, "y": y + rng.normal(size=n)})
 
 
+def stepped(n):
+    rng, x = np.random.default_rng(n), np.arange(n) / n
+    return pd.DataFrame({"x": x, "y": (x > 0.2) - 1.5 * (x > 0.5) + (x > 0.8) + rng.normal(size=n)})
+
+
 def wavy(n, subjects=0):
     rng = np.random.default_rng(n)
     x = rng.uniform(0, 10, n)
@@ -99,6 +104,13 @@ WORKLOADS = [
         BREAKS,
         3,
         settings={"breaks": 3},
+    ),
+    Workload(
+        "Three steps, 2,000 rows",
+        partial(stepped, 2_000),
+        fitted("y ~ step(x, breaks=3, min_size=100)"),
+        {"strucchange": "r:strucchange"},
+        100,
     ),
     Workload(
         "One test, 10⁶ permutations, 139 rows",
