@@ -69,7 +69,10 @@ def choose(models: dict[str, FittedModel], key: str, settings: Settings) -> Choi
     departures = _departures(models, errors, key)
     for name in (own for own in models if own != UNLISTED):
         words = f"{SHAPES[name].words} is enough"
-        null = NullModel(errors.of(models[name].fit), [], [], key)
+        # A break is held. On one of few doses, its freedom to move would be a jump for nothing.
+        fit = models[name].fit
+        held = [term for term in fit.problem.terms if term.searched and term.axes[0].key == key]
+        null = NullModel(errors.of(fit), held, [fit.block(term).to_array() for term in held], key)
         try:
             test = shape_test(null, departures, words, settings.named(name), any_one=True)
         except Inapplicable as reason:

@@ -24,6 +24,7 @@ from formulavalid.fitting.influence import suspect_rows
 from formulavalid.fitting.nuisance import nuisance_columns
 from formulavalid.inference.resampling import Settings
 from formulavalid.numerics.scheduling import Seed, single_threaded_blas
+from formulavalid.reporting import formats
 from formulavalid.reporting.canvas import on_axes
 from formulavalid.reporting.document import Report
 from formulavalid.terms.testing import run_tests
@@ -113,6 +114,11 @@ class ShapeResults(Mapping[str, Results]):
     def verdict(self) -> str:
         """The simplest shape that is enough, and those that the data cannot tell from it."""
         said = [shape_verdict(self._choice, self.best, self._x.label)]
+        if self._failures:
+            unfitted = formats.series([SHAPES[name].words for name in self._failures])
+            said.append(
+                f"That leaves out {unfitted}, which could not be fitted; the table says why."
+            )
         if (shape := SHAPES[self.best]).on in self:
             own = [term for term in self[shape.on]._terms if term.variables == [self._x.label]]
             said += [test.finding for test in run_tests(own, shape.checks, self._settings)]
@@ -140,6 +146,10 @@ class ShapeResults(Mapping[str, Results]):
 
     def _repr_html_(self) -> str:
         return self.summary()._repr_html_()
+
+
+def _ordinary(model: FittedModel) -> int:
+    return len(model.fit.problem.ordinary.covariates.names)
 
 
 def shapes(
@@ -204,6 +214,10 @@ def shapes(
             if name in ("flat", "line"):
                 raise
             failures[name] = str(error)
+        if name == "line" and _ordinary(models["line"]) != _ordinary(models["flat"]) + 1:
+            raise FormulaValidError(
+                f"{variable.label} is a factor, and has no shape. Name a number as x."
+            )
     del written[UNLISTED]
     failures.pop(UNLISTED, None)
     if set(models) <= {"flat", "line", "log"}:

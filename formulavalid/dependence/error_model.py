@@ -11,9 +11,7 @@ from formulavalid.dependence.request import ROW_SANDWICHES, ErrorRequest
 from formulavalid.dependence.rows import RowStructure
 from formulavalid.dependence.series import Weighted
 from formulavalid.dependence.whitening import Scenario
-from formulavalid.fitting.coefficients import fit_coefficients
 from formulavalid.fitting.fit import Fit
-from formulavalid.fitting.identifiability import Unidentified
 from formulavalid.fitting.mixed.posterior import subject_posterior
 from formulavalid.fitting.noise import Noise
 from formulavalid.numerics.arrays import Array
@@ -92,31 +90,3 @@ class ErrorModel:
             for first, correlation in (held if many else self.estimates.correlations)
             for second, subject in subjects
         ]
-
-
-def refitted(errors: ErrorModel) -> ErrorModel:
-    """A model with curves, or with series within its subjects, fitted again under its errors."""
-    problem = errors.fit.problem
-    has_curves = any(term.axes and term.penalties for term in problem.terms)
-    if not (has_curves or (problem.is_mixed and errors.estimates.noise.correlation)):
-        return errors
-
-    def under(estimates: Estimates, last: ErrorModel) -> ErrorModel:
-        """Where this fails, the last fit stands: it is less precise, but its covariance holds."""
-        try:
-            fit = fit_coefficients(replace(problem, noise=estimates.noise), last.fit)
-        except Unidentified:
-            return last
-        return (
-            replace(errors, fit=fit, given=estimates)
-            if fit.converged and not fit.is_saturated
-            else last
-        )
-
-    if errors.estimates.noise.is_plain:
-        return errors
-    found = under(errors.estimates, errors)
-    if (variance := errors.estimates.variance) is None or found is errors:
-        return found
-    # The first fit followed the noisy rows too closely, and the quiet ones not closely enough.
-    return under(errors.estimates.with_variance(found.fit, variance.axes), found)

@@ -35,7 +35,7 @@ def departure_sentence(models: Sequence[FittedModel], simple: Array, alpha: floa
         models[0],
         float(np.fmax.reduce([_largest(own, simple, alpha) for own in models])),
     )
-    if model.fit.is_exact or not np.isfinite(largest):
+    if model.fit.is_exact or not np.sqrt(model.fit.floor) < largest < np.inf:
         return ""
     link = model.fit.problem.family.link
     unit = f"in {model.response.label}" if link.name == "identity" else f"on the {link.name} scale"

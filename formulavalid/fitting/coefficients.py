@@ -131,7 +131,9 @@ def _separation(problem: Problem, solution: Solution) -> Separated:
     size, owner = max(sizes)
     mean = problem.family.link.mean(solution.predictor + problem.offset)
     return Separated(
-        owner if size > 1 else "The model", np.asarray(problem.family.variance(mean)) < _VANISHED
+        owner if size > 1 else "The model",
+        np.asarray(problem.family.variance(mean)) < _VANISHED,
+        deviance=problem.family.deviance(problem.y, mean, problem.weights),
     )
 
 

@@ -16,14 +16,19 @@ class Unidentified(FormulaValidError):
 
 
 class Separated(Unidentified):
-    """A `culprit` fits the outcomes of some `rows` (a mask) only with an infinite coefficient."""
+    """A `culprit` fits the outcomes of some `rows` (a mask) only with an infinite coefficient.
 
-    def __init__(self, culprit: str, rows: Array, where: str = "some outcomes") -> None:
+    `deviance` is what the fit was running towards.
+    """
+
+    def __init__(
+        self, culprit: str, rows: Array, where: str = "some outcomes", deviance: float = np.inf
+    ) -> None:
         super().__init__(
             f"Perfect separation: {culprit} predicts {where} without error (all events, or none), "
             "so a coefficient is infinite. Remove the term, merge levels, or leave those rows out."
         )
-        self.culprit, self.rows = culprit, rows
+        self.culprit, self.rows, self.deviance = culprit, rows, deviance
 
     def __reduce__(self) -> tuple[type, tuple[str]]:
         return Unidentified, (str(self),)

@@ -2,7 +2,8 @@
 
 from typing import Any, TypeAlias, cast
 
-from formulavalid.dependence.error_model import ErrorModel, refitted
+from formulavalid.dependence.error_model import ErrorModel
+from formulavalid.dependence.refitting import refitted
 from formulavalid.dependence.request import ErrorRequest
 from formulavalid.dependence.rows import RowStructure
 from formulavalid.design.term import Term

@@ -72,6 +72,11 @@ def test_a_jump_in_a_trend_is_not_passed_off_as_a_curve(rng):
     assert "point to a jump" in found.verdict and "pwl(x, jump=True)" in found.verdict
 
 
+def test_a_break_on_one_of_few_doses_gets_no_free_jump(rng):
+    x = np.repeat(np.arange(5.0), 12)
+    assert fv.shapes("y ~ x", {"x": x, "y": 20 * (x == 1) + rng.normal(size=60)}).best == "curve"
+
+
 def test_where_no_shape_is_enough(data):
     found = fv.shapes("y ~ x + z", data, rng=0, alpha=0.999)
     assert not found.table["plausible"].any() and "None of these shapes is enough" in found.verdict
@@ -112,6 +117,7 @@ def test_odd_names_subjects_and_curves_beside_it(data, rng):
         ("y ~ x * z", {}, "also enters through x:z"),
         ("y ~ 0 + x", {}, "needs the intercept"),
         ("y ~ I(1 * (x > 5))", {}, "fewer than three values"),
+        ("y ~ C(x // 5)", {}, "is a factor"),
         ("y ~ x", {"n_resamples": 5}, "no shape could be rejected"),
         ("y ~ x", {"famly": "poisson"}, "no option 'famly'"),
     ],

@@ -118,6 +118,16 @@ def band_in_a_series(rng, rho):
     return {"mean": covers(result.term().curve(x), sine(x)).mean()}
 
 
+def steep_start(rng, truth):
+    x = np.arange(1.0, 61)
+    data = {"x": x, "y": truth(x) + rng.normal(0, 0.05, 60)}
+    ours, textbook = (
+        np.sum((fv.fit("y ~ ps(x)", data, cov_type=own).fittedvalues - truth(x)) ** 2)
+        for own in ("auto", "nonrobust")
+    )
+    return {"as_close": ours < 4 * textbook}
+
+
 def cycle(rng):
     x = np.arange(48)
     return shapes(rng, x, sine(x / 12) + rng.normal(0, 0.2, 48), ["ps(x)"])
@@ -249,6 +259,8 @@ add(
     pwl=FOUND,
     ps=FOUND,
 )
+add(group, "a logarithm's steep start", partial(steep_start, truth=np.log), as_close=FOUND)
+add(group, "a hyperbola's steep start", partial(steep_start, truth=lambda x: 4 / x), as_close=FOUND)
 add(group, "four cycles of 12 steps", cycle, ps=FOUND)
 add(group, "the last three of 40 years rise", three_years, pwl=FOUND, auto=FOUND)
 add(group, "a V on 8 points", short_v, auto=FOUND)

@@ -48,7 +48,11 @@ def _sizes(label: str, min_size: object, rows: int) -> tuple[int, int]:
 def _window(label: str, within: object, x: Number) -> tuple[float, float]:
     if within is None:
         return -np.inf, np.inf
-    if not isinstance(within, tuple | list | np.ndarray) or len(within) != 2:
+    if (
+        not isinstance(within, tuple | list | np.ndarray)
+        or len(within) != 2
+        or any(map(np.ndim, within))
+    ):
         raise FormulaValidError(f"In {label}, within must be a pair, (low, high).")
     low, high = (
         open_end if at is None or at == open_end else float(x.from_user(at)[0])

@@ -28,6 +28,7 @@ from formulavalid.terms.pwl.more_breaks import (
     hinge_directions,
     jump_directions,
 )
+from formulavalid.terms.pwl.placement import with_breaks
 from formulavalid.terms.pwl.term import BrokenLine, Step, segment_columns
 
 # With fewer distinct x, a curve can pass through all their means.
@@ -114,6 +115,10 @@ def _best_stepped(fit: Fit, line: BrokenLine) -> Problem:
 
 def jump_in_continuous(errors: ErrorModel, line: BrokenLine, settings: Settings) -> TestResult:
     """`details` has the first x after the likeliest jump, as `at`."""
+    if line.known:  # Beside a kink that is held at a jump, one more would imitate it.
+        with suppress(Unidentified):
+            errors = errors.of(with_breaks(errors.fit, line, line.count))
+            line = errors.fit.problem.named(line)
     fit, stepped = errors.fit, _best_stepped(errors.fit, line)
     own, step = stepped.named(line), stepped.terms[-1]
     assert isinstance(step, Step)

@@ -40,7 +40,8 @@ def curvature(fitted: FittedLine, settings: Settings) -> TestResult:
         return result
     better = _smooth_is_better(fit, line, margin)
     finding = (
-        f"The segments are not straight ({result.p_text}), and a smooth curve fits better than a "
+        f"The segments are not quite straight ({result.p_text}), and a smooth curve fits "
+        "better than a "
         f"kink; consider ps({line.x.label})."
         if better
         else f"The segments are not straight ({result.p_text}), though a smooth curve does not "

@@ -140,7 +140,7 @@ class BrokenLineFindings(Findings[FittedLine]):
                 f"{line.label} is continuous. For changes of level, fit it with jump=True, "
                 "or use step."
             )
-        table = fitted.wald(fitted.jump_contrasts, "estimate", alpha)
+        table = fitted.jump_table(alpha)
         if line.estimated:
             table["pvalue"] = fitted.jump_pvalues
         return table.set_axis(pd.RangeIndex(1, len(table) + 1, name="break"))

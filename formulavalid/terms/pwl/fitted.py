@@ -21,12 +21,11 @@ from formulavalid.inference.result import Inapplicable, TestResult
 from formulavalid.inference.wald import wald_table
 from formulavalid.numerics.arrays import Array
 from formulavalid.numerics.scheduling import single_threaded_blas
-from formulavalid.reporting import formats
 from formulavalid.terms.pwl.bend import Bend, bend_at
 from formulavalid.terms.pwl.break_count import selection_table
 from formulavalid.terms.pwl.break_needed import against_fewer, own_settings
-from formulavalid.terms.pwl.build import capacity
-from formulavalid.terms.pwl.continuity import jump_is_real
+from formulavalid.terms.pwl.caveats import break_notes, limit_note
+from formulavalid.terms.pwl.continuity import jump_in_continuous, jump_is_real
 from formulavalid.terms.pwl.contrasts import change_contrasts, jump_contrasts, slope_contrasts
 from formulavalid.terms.pwl.hinge_pool import HingePool
 from formulavalid.terms.pwl.jump_profile import jump_profile
@@ -159,49 +158,37 @@ class FittedLine(FittedTerm[BrokenLine]):
         span = np.ptp(self.fit.block(line).dot(self.fit.solution.coef[self.fit.span(line)]))
         return np.asarray(np.clip(total, -span, span))
 
-    def break_notes(self, alpha: float) -> list[str]:
-        """Why a break's interval may not be all that it seems."""
-        notes, line = [], self.term
-        for number, own in enumerate(self.profiles(alpha), 1):
-            if not own.identified:
-                notes.append(
-                    f"Break {number} is not identified, and could lie anywhere in its interval."
-                )
-            elif own.on_bound:
-                limit = "min_size" if np.isinf(line.axis.within).all() else "within or min_size"
-                notes.append(f"Break {number} lies on the bound that {limit} sets.")
-            if len(own.rivals):
-                places = formats.series([line.place(at) for at in own.rivals])
-                notes.append(
-                    f"Break {number} has a rival minimum at {places}, which fits about as well."
-                )
-        return notes
-
-    @property
-    def limit_note(self) -> str:
-        """Says if "auto" was stopped by its maximum."""
-        line = self.term
-        if not line.most or self.fit.is_exact:
-            return ""
-        best = int(np.argmin([own.criterion for own in line.trials]))
-        if line.most not in (line.count, best) or capacity(line, line.most + 1) == line.most:
-            return ""
-        how = "was reached" if line.count == line.most else "was reached with the BIC still falling"
-        return (
-            f"The maximum of {formats.plural(line.most, line.noun)} {how}, so there may be "
-            "more; raise max_breaks."
-        )
+    def jump_table(self, alpha: float) -> pd.DataFrame:
+        """As `wald`. Two sloped segments may part anywhere after the x before an estimated break,
+        so the interval takes in the gap between them there too."""
+        line, table = self.term, self.wald(self.jump_contrasts, "estimate", alpha)
+        if line.estimated and line.has_slopes:
+            gaps = (
+                line.breaks - line.axis.sorted[np.searchsorted(line.axis.sorted, line.breaks) - 1]
+            )
+            earlier = self.jump_contrasts - gaps[:, None] * np.diff(self.slope_contrasts, axis=0)
+            other = self.wald(earlier, "estimate", alpha)
+            table["lower"] = np.minimum(table["lower"], other["lower"])
+            table["upper"] = np.maximum(table["upper"], other["upper"])
+        return table
 
     def caveats(self, alpha: float) -> list[str]:
-        notes, line = [*self.break_notes(alpha), self.limit_note], self.term
-        if line.estimated and not line.has_jumps:
+        line, profiles = self.term, self.profiles(alpha)
+        notes = [*break_notes(line, profiles), limit_note(self.fit, line)]
+        for j in (j for j, own in enumerate(profiles) if own.identified):
+            pvalue = np.nan
             with suppress(Inapplicable):
-                pairs = enumerate(zip(self.profiles(alpha), self.bends(alpha), strict=True), 1)
-                notes += [
-                    f"At break {number}, the slope may change gradually."
-                    for number, (profile, bend) in pairs
-                    if profile.identified and bend.pvalue > alpha
-                ]
+                pvalue = (
+                    self.own_jump_test(j, alpha) if line.has_jumps else self.bends(alpha)[j]
+                ).pvalue
+            notes += [] if pvalue <= alpha else [f"At break {j + 1}, the change may be gradual."]
+        with suppress(Inapplicable):
+            if not line.has_jumps:
+                test = jump_in_continuous(self.errors, line, own_settings(alpha))
+                if test.pvalue <= alpha / MARKED:
+                    notes.append(
+                        f"The data point to a jump at {line.place(float(test.details['at']))}."
+                    )
         return list(filter(None, notes))
 
     @cached_property

@@ -5,9 +5,10 @@ from scipy import special
 
 from formulavalid.dependence.axes import Axis
 from formulavalid.effects.fitted_model import FittedModel
+from formulavalid.fitting.fit import Fit
 from formulavalid.numerics.arrays import Array
 from formulavalid.terms.pwl.contrasts import change_contrasts
-from formulavalid.terms.pwl.jump_search import JumpSearch
+from formulavalid.terms.pwl.jump_search import JumpSearch, jump_critical
 from formulavalid.terms.pwl.profile import BreakProfile, inflation, rivals
 from formulavalid.terms.pwl.term import BrokenLine
 
@@ -15,8 +16,8 @@ _SHOWN, _NEIGHBOURS = 300, 5
 
 
 def _limit(model: FittedModel, line: BrokenLine, j: int, alpha: float) -> float:
-    """The rise in Q at which the interval ends: −2 log(1 − √(1 − α)) times the errors' variance
-    (Siegmund 1988). That is their long-run variance, or that of the rows beside the jump."""
+    """The rise in Q at which the interval ends. The errors' variance is their long-run one, or that
+    of the rows beside the jump."""
     fit, covariance = model.fit, model.covariance
     if fit.is_exact or not fit.df_resid:
         return 0.0
@@ -29,7 +30,33 @@ def _limit(model: FittedModel, line: BrokenLine, j: int, alpha: float) -> float:
     # The variance is itself uncertain, as far as Student's t exceeds the normal.
     doubt = (covariance.critical(contrast[None], alpha)[0] / special.ndtri(1 - alpha / 2)) ** 2
     size = fit.scale * max(inflation(covariance, contrast), local)
-    return float(-2 * np.log(1 - np.sqrt(1 - alpha)) * size * doubt)
+    return float(jump_critical(alpha) * size * doubt)
+
+
+def _true_over_working(fit: Fit, line: BrokenLine, j: int, places: Array) -> Array | float:
+    """How many times the working model's rise the true rise in deviance is, as rows pass to the
+    other side of a jump with the coefficients held. A large jump is far from quadratic."""
+    problem, at, axis = fit.problem, fit.solution, line.axis
+    if problem.family.is_linear or not problem.noise.is_plain:
+        return 1.0
+    changes, gaps = (
+        (change_contrasts(fit, line) @ at.coef)[j :: line.count],
+        axis.x - line.breaks[j],
+    )
+    shifts = np.where(gaps < 0, 1, -1) * (changes[0] + gaps * changes[1:].sum())
+    rows = np.searchsorted(axis.sorted, np.append(line.breaks[j], places))
+
+    def rises(each: Array) -> Array:
+        totals = np.append(0, np.cumsum(np.nan_to_num(each, posinf=0)[axis.order]))[rows]
+        return np.asarray(np.abs(totals[1:] - totals[0]) + 1e-9)
+
+    with np.errstate(all="ignore"):
+        moved = problem.family.link.mean(at.predictor + problem.offset + shifts)
+        after, before = (
+            problem.family.stock.resid_dev(problem.y, own, problem.weights) ** 2
+            for own in (moved, fit.mean)
+        )
+    return np.asarray(rises(after - before) / rises(at.weights * shifts * (shifts - 2 * at.resid)))
 
 
 def _earliest(distinct: Array, first: float) -> float:
@@ -47,7 +74,7 @@ def jump_profile(model: FittedModel, line: BrokenLine, j: int, alpha: float) -> 
     kept = (room[0] <= places) & (places <= room[1])
     places, gains = places[kept], gains[kept]
     best = int(np.searchsorted(places, line.breaks[j]))
-    excess = np.maximum(gains[best] - gains, 0.0)
+    excess = np.maximum(gains[best] - gains, 0.0) * _true_over_working(fit, line, j, places)
     limit = max(_limit(model, line, j, alpha), 1e-10 * gains[best])
     first, last = np.flatnonzero(excess <= limit)[[0, -1]]
     # Where some places were not tried, the interval takes in all up to the next that was.

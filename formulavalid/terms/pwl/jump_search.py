@@ -23,6 +23,11 @@ _COLUMNS, _POOL = 2_000, 200
 _RUNNERS_UP = 8
 
 
+def jump_critical(alpha: float) -> float:
+    """The rise in χ² at which the interval of a jump's place ends (Siegmund 1988)."""
+    return float(-2 * np.log(1 - np.sqrt(1 - alpha)))
+
+
 def _places(breaks: list[Break]) -> Array:
     return np.array([at for _, at in breaks])
 

@@ -1,8 +1,10 @@
 """A broken line within another model."""
 
+from dataclasses import replace
 from functools import partial
 
 import numpy as np
+from scipy import special
 
 from formulavalid.dependence.error_model import ErrorModel
 from formulavalid.design.term import Term
@@ -27,7 +29,14 @@ def _host(line: BrokenLine, fit: Fit) -> BrokenLine | None:
             fits = fits and other.has_jumps and other.has_slopes >= line.has_slopes
         elif not other.has_slopes:
             fits = False
-        if fits and other.estimated and other.count >= line.count:
+        low, high = other.axis.within
+        places = line.breaks if line.known else line.axis.within
+        if (
+            fits
+            and all(low <= at <= high for at in places)
+            and other.estimated
+            and other.count >= line.count
+        ):
             return other
     return None
 
@@ -40,6 +49,14 @@ def _freed(line: BrokenLine, held: BrokenLine) -> Addition:
     return Addition(line, partial(free_columns, columns=slopes))
 
 
+def _if_better(found: TestResult, simple: Fit, complex_: Fit) -> TestResult:
+    """A further break rejects breaks that are held, though moving them may gain nothing. So the
+    larger fit must also pass the F-test that takes its breaks as given."""
+    gain = max(simple.deviance - complex_.deviance, 0.0) / max(complex_.scale, 1e-290)
+    least = float(special.fdtrc(1, max(complex_.df_resid, 1), gain))
+    return replace(found, pvalue=least, textbook_pvalue=least) if least > found.pvalue else found
+
+
 class BreakNesting(Nesting):
     def check(self, term: Term, simple: Fit, complex_: Fit) -> None:
         assert isinstance(term, BrokenLine)
@@ -47,8 +64,9 @@ class BreakNesting(Nesting):
             return
         if term.estimated:
             raise NotNested(
-                f"{term.label} needs a pwl term in {term.x.label} with at least as many free breaks"
-                f"{', and jump=True' if term.has_jumps else ''}"
+                f"{term.label} needs a "
+                f"{'step or pwl(jump=True)' if term.has_jumps else 'pwl'} term in "
+                f"{term.x.label} with at least as many breaks, as free to move"
             )
         super().check(term, simple, complex_)
 
@@ -62,7 +80,8 @@ class BreakNesting(Nesting):
             return None
         if type(held) is not type(term):
             return _freed(term, held)
-        if held.count >= term.count and not held.known:
+        only_moves = held.count >= term.count
+        if only_moves and not held.known and held.axis.within == term.axis.within:
             return None
         extra = max(term.count - held.count, 1)
         alternative = partial(more_breaks, line=term, held=held.breaks, extra=extra)
@@ -72,7 +91,9 @@ class BreakNesting(Nesting):
         def alone(settings: Settings) -> TestResult:
             if held.estimated and term.count == held.count + 1:
                 return against_fewer(complex_, term, settings)
-            return against_more(simple, held, extra, settings)
+            # The simple line's own limits must not confine the alternative.
+            found = against_more(simple, replace(held, axis=term.axis), extra, settings)
+            return _if_better(found, simple.fit, complex_.fit) if only_moves else found
 
         closest = (
             None

@@ -6,10 +6,10 @@ import numpy as np
 
 from formulavalid.fitting.coefficients import fit_coefficients, solve_linear
 from formulavalid.fitting.fit import Fit
-from formulavalid.fitting.identifiability import Unidentified
+from formulavalid.fitting.identifiability import Separated, Unidentified
 from formulavalid.fitting.problem import Problem
 from formulavalid.terms.pwl.hinge_pool import Break
-from formulavalid.terms.pwl.jump_search import JumpSearch
+from formulavalid.terms.pwl.jump_search import JumpSearch, jump_critical
 from formulavalid.terms.pwl.search import BreakSearch, placed
 from formulavalid.terms.pwl.term import BrokenLine
 
@@ -22,6 +22,7 @@ class _Placement:
     def __init__(self, straight: Fit, lines: list[BrokenLine]) -> None:
         self.straight, self.lines = straight, lines
         self.failure: Unidentified | None = None
+        self.separations: list[Separated] = []
 
     def search(self, fit: Fit) -> BreakSearch | JumpSearch:
         """The search in the working linear model of `fit`."""
@@ -47,6 +48,7 @@ class _Placement:
             return fit
         except Unidentified as error:
             self.failure = error
+            self.separations += [error] if isinstance(error, Separated) else []
             return None
 
     def breaks(self, fit: Fit) -> list[Break]:
@@ -170,4 +172,11 @@ def _place_together(straight: Fit, lines: list[BrokenLine], certifiable: bool) -
     if problem.family.is_linear:
         return fits[0]
     best = min(map(placement.descend, fits), key=lambda fit: fit.deviance)
-    return placement.polish(best) if lines[0].has_jumps else best
+    if not lines[0].has_jumps:
+        return best
+    best = placement.polish(best)
+    # An infinite jump is passed over only for a place that lies within its interval.
+    for error in sorted(placement.separations, key=lambda own: own.deviance)[:1]:
+        if error.deviance < best.deviance - jump_critical(0.05) * best.scale:
+            raise error
+    return best

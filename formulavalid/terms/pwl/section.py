@@ -11,6 +11,7 @@ from formulavalid.reporting.blocks import HALF, Element, Figure, Table, each
 from formulavalid.reporting.references import Method, Reference
 from formulavalid.terms.kind import Section
 from formulavalid.terms.pwl.break_needed import own_settings
+from formulavalid.terms.pwl.caveats import break_notes
 from formulavalid.terms.pwl.figures import draw_broken_line, draw_profile
 from formulavalid.terms.pwl.findings import BrokenLineFindings
 from formulavalid.terms.pwl.fitted import FittedLine
@@ -34,7 +35,7 @@ def _caption(fitted: FittedLine, alpha: float) -> str:
 
 def _breaks(fitted: FittedLine, alpha: float) -> Table:
     table, places = BrokenLineFindings(fitted).breakpoint_table(alpha), each(fitted.places())
-    notes = fitted.break_notes(alpha)
+    notes = break_notes(fitted.term, fitted.profiles(alpha))
     if fitted.term.has_jumps:
         notes.append(f"A break is the first {fitted.term.x.label} after the jump.")
     notes.append(

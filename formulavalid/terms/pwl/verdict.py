@@ -9,6 +9,7 @@ from dataclasses import replace
 from functools import partial
 
 import numpy as np
+import pandas as pd
 
 from formulavalid.dependence.description import test_note
 from formulavalid.fitting.identifiability import Unidentified
@@ -20,6 +21,7 @@ from formulavalid.numerics.arrays import Array
 from formulavalid.reporting import formats
 from formulavalid.reporting.references import Reference
 from formulavalid.terms.pwl.break_needed import against_fewer, own_settings
+from formulavalid.terms.pwl.caveats import break_notes, limit_note
 from formulavalid.terms.pwl.continuity import jump_in_continuous, jump_is_real
 from formulavalid.terms.pwl.fitted import FittedLine, freed
 from formulavalid.terms.pwl.placement import with_breaks
@@ -48,9 +50,15 @@ def _still_allowed(fitted: FittedLine, alpha: float) -> str:
     return f" A change of {change} cannot be ruled out."
 
 
-def _sizes(fitted: FittedLine, contrasts: Array, alpha: float) -> str:
-    table = fitted.wald(contrasts, "change", alpha)[["change", "lower", "upper"]]
-    rows = [[formats.number(value, 3) for value in row] for row in table.to_numpy()]
+def _sizes(fitted: FittedLine, contrasts: Array, table: pd.DataFrame) -> str:
+    if fitted.fit.is_exact:
+        return formats.series(
+            [formats.number(own, 3) for own in fitted.fit.beyond_rounding(contrasts)]
+        )
+    rows = [
+        [formats.number(own, 3) for own in row]
+        for row in table[["estimate", "lower", "upper"]].to_numpy()
+    ]
     return formats.series([f"{change} ({lower} to {upper})" for change, lower, upper in rows])
 
 
@@ -59,9 +67,12 @@ def _changes(fitted: FittedLine, alpha: float) -> str:
     line, link = fitted.term, fitted.fit.problem.family.link.name
     if not line.has_jumps:
         return ""
-    words = f"the level changes by {_sizes(fitted, fitted.jump_contrasts, alpha)}"
+    words = (
+        f"the level changes by {_sizes(fitted, fitted.jump_contrasts, fitted.jump_table(alpha))}"
+    )
     if line.has_slopes:
-        bends = _sizes(fitted, np.diff(fitted.slope_contrasts, axis=0), alpha)
+        contrasts = np.diff(fitted.slope_contrasts, axis=0)
+        bends = _sizes(fitted, contrasts, fitted.wald(contrasts, "estimate", alpha))
         words += f", and the slope by {bends} per {line.x.unit}"
     return f" There{'' if link == 'identity' else f', on the {link} scale,'} {words}."
 
@@ -128,6 +139,7 @@ def _rejected(fitted: FittedLine, result: TestResult, alpha: float) -> str:
         )
     best = f"The best fit has {'its ' + line.noun if line.count == 1 else line.noun + 's'}"
     said += f" {best} at {_where(fitted, alpha)}.{_changes(fitted, alpha)}"
+    said = " ".join([said, *break_notes(line, located)])
     estimates = fitted.errors.estimates
     is_open = all(own.lower <= own.room[0] and own.upper >= own.room[1] for own in located)
     if is_open and estimates.variance is not None and not estimates.correlated:
@@ -180,7 +192,7 @@ def robust_line(fitted: FittedLine, settings: Settings) -> TestResult:
         raise Inapplicable("There is no room for a break.")
     result = _known_breaks(fitted) if fitted.term.known else _last_break(fitted, settings)
     words = _rejected if result.pvalue <= settings.alpha else _not_rejected
-    finding = f"{words(fitted, result, settings.alpha)} {fitted.limit_note}"
+    finding = f"{words(fitted, result, settings.alpha)} {limit_note(fitted.fit, fitted.term)}"
     return replace(result, finding=finding.strip())
 
 
@@ -261,16 +273,8 @@ def _jump_in_continuous(fitted: FittedLine, settings: Settings) -> TestResult:
     return replace(result, finding=finding)
 
 
-def jump(fitted: FittedLine, settings: Settings) -> TestResult:
-    """With several estimated jumps, the null is that any one of them is continuous."""
+def _estimated_jumps(fitted: FittedLine, settings: Settings) -> TestResult:
     line = fitted.term
-    if not line.has_jumps:
-        return _jump_in_continuous(fitted, settings)
-    if not line.count:
-        raise Inapplicable("It needs a break.")
-    if line.known:
-        words = "the level does not jump"
-        return wald_test(fitted.fit, fitted.model.covariance, fitted.jump_contrasts, words)
     tests = [
         _settled(
             jump_is_real(fitted.errors, line, j, settings),
@@ -292,3 +296,19 @@ def jump(fitted: FittedLine, settings: Settings) -> TestResult:
             f"({result.p_text}), so the data do not show a jump there."
         )
     return replace(result, finding=finding)
+
+
+def jump(fitted: FittedLine, settings: Settings) -> TestResult:
+    """With several estimated jumps, the null is that any one of them is continuous."""
+    line = fitted.term
+    if not line.has_jumps:
+        return _jump_in_continuous(fitted, settings)
+    if not line.count:
+        raise Inapplicable("It needs a break.")
+    if line.known:
+        words = "the level does not jump"
+        return wald_test(fitted.fit, fitted.model.covariance, fitted.jump_contrasts, words)
+    try:
+        return _estimated_jumps(fitted, settings)
+    except Inapplicable as reason:
+        return TestResult("not tested", note=str(reason), finding=str(reason))

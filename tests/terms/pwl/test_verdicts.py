@@ -166,7 +166,7 @@ def test_groups_carry_their_caveats(rng):
     table = fv.fit_groups("y ~ pwl(x, min_size=8)", data, "g", rng=0, time=False).table
     assert "not identified" in table.loc["none", "note"] and not table.loc["none", "identified"]
     assert "on the bound" in table.loc["edge", "note"]
-    assert "gradually" in table.loc["curve", "note"]
+    assert "gradual" in table.loc["curve", "note"]
     assert table.loc["kink", "note"] == ""
 
 

@@ -223,3 +223,52 @@ def test_findings_that_a_term_lacks_name_the_term_that_has_them(series):
         _ = fv.fit("y ~ pwl(x)", series).term().jumps
     with pytest.raises(fv.FormulaValidError, match="has no slopes"):
         fv.fit("y ~ step(x)", series).term().slope_changes()
+
+
+def test_a_level_without_events_is_not_moved_elsewhere(rng):
+    x = np.arange(100)
+    with pytest.raises(fv.FormulaValidError, match=r"separation: step\(x\) .* in 50 rows"):
+        fv.fit("y ~ step(x)", {"x": x, "y": rng.poisson(8 * (x >= 50))}, family="poisson")
+
+
+def test_the_profile_of_a_large_jump_in_counts_follows_the_deviance(rng):
+    x = np.arange(100)
+    y = rng.poisson(0.5 + 20 * (x >= 50))
+    profile = fv.fit("y ~ step(x)", {"x": x, "y": y}, family="poisson").term().profile
+    for at in (48, 49):
+        exact = fv.fit("y ~ step(x, at=[at])", {"x": x, "y": y}, family="poisson").deviance
+        assert_allclose(profile.set_index("position").loc[at, "rss"], exact, rtol=0.05)
+
+
+def test_a_kink_between_two_rows_is_no_jump(rng):
+    x = np.arange(60)
+    data = {"x": x, "y": 2 * np.abs(x - 30.5) + rng.normal(0, 0.1, 60)}
+    row = fv.fit("y ~ pwl(x, jump=True)", data).term().jumps.loc[1]
+    assert row["lower"] < 0 < row["upper"] and row["pvalue"] > 0.05
+
+
+def test_freeing_a_break_that_does_not_move_gains_nothing(rng):
+    x = np.arange(60)
+    data = {"x": x, "y": 8 * (x >= 30) + 3 * (x >= 45) + rng.normal(size=60)}
+    right, wrong, confined = (
+        fv.compare(f"y ~ step(x, {own})", "y ~ step(x)", data, rng=0, time=False).pvalue
+        for own in ("at=[30]", "at=[25]", "within=(5, 10)")
+    )
+    assert right == 1 and max(wrong, confined) < 0.05
+    with pytest.raises(fv.FormulaValidError, match="as free to move"):
+        fv.compare("y ~ step(x)", "y ~ step(x, breaks=2, within=(3, 20))", data)
+
+
+def test_the_verdict_gives_the_caveats(series):
+    assert (
+        "on the bound"
+        in fv.fit("y ~ step(x, within=(1970, 1990))", series, time=False).validate(rng=0).verdict
+    )
+    assert "point to a jump" in fv.fit("y ~ pwl(x, at=[1995])", series).validate(rng=0).verdict
+    assert (
+        "too few values" in fv.fit("y ~ step(x // 12)", series, time=False).validate(rng=0).verdict
+    )
+    assert (
+        "point to a jump"
+        in fv.fit_groups("y ~ pwl(x)", series.assign(g=1), "g").table.loc[1, "note"]
+    )

@@ -1,0 +1,62 @@
+"""A model with curves, or with series within its subjects, is fitted again under its errors."""
+
+from dataclasses import replace
+
+import numpy as np
+
+from formulavalid.dependence.error_model import ErrorModel
+from formulavalid.dependence.estimation import Estimates
+from formulavalid.fitting.coefficients import fit_coefficients
+from formulavalid.fitting.fit import Fit
+from formulavalid.fitting.identifiability import Unidentified
+
+# So many neighbours on one side, each so many median residuals (four standard deviations) out.
+_RUN, _FAR_OUT = 3, 6.0
+
+
+def _gives_up_a_feature(first: Fit, second: Fit) -> bool:
+    """Whether `second` leaves rows far out that `first` had followed: a run, or one at an end of x.
+
+    One λ serves the whole curve, so a sharp feature makes the rest too rough, and the likelihood
+    may prefer to call it noise. But noise would not be confined to those rows.
+    """
+    root_w = np.sqrt(second.solution.weights)
+    resid = second.solution.resid * root_w
+    before = (second.solution.y - first.solution.predictor) * root_w
+    is_far = np.abs(resid) > np.maximum(_FAR_OUT * np.median(np.abs(resid)), 2 * np.abs(before))
+    if not is_far.any():
+        return False
+    for term in (own for own in first.problem.terms if len(own.axes) == 1 and own.penalties):
+        order = np.argsort(first.problem.points[term.axes[0].key])
+        runs = np.convolve((np.sign(resid) * is_far)[order], np.ones(_RUN))
+        if np.abs(runs).max() == _RUN or is_far[order[[0, -1]]].any():
+            return True
+    return False
+
+
+def _under(estimates: Estimates, last: ErrorModel) -> ErrorModel:
+    """Where this fails, the last fit stands: it is less precise, but its covariance holds."""
+    try:
+        fit = fit_coefficients(replace(last.fit.problem, noise=estimates.noise), last.fit)
+    except Unidentified:
+        return last
+    usable = fit.converged and not fit.is_saturated
+    return replace(last, fit=fit, given=estimates) if usable else last
+
+
+def refitted(errors: ErrorModel) -> ErrorModel:
+    problem = errors.fit.problem
+    has_curves = any(term.axes and term.penalties for term in problem.terms)
+    estimates = errors.estimates
+    if estimates.noise.is_plain or not (has_curves or estimates.noise.correlation):
+        return errors
+    found = once = _under(estimates, errors)
+    if estimates.variance is not None and once is not errors:
+        # The first fit followed the noisy rows too closely, and the quiet ones not closely enough.
+        found = _under(estimates.with_variance(once.fit, estimates.variance.axes), once)
+    if not _gives_up_a_feature(errors.fit, found.fit):
+        return found
+    if estimates.correlated and errors.rows.units is None:  # The feature was all its evidence.
+        independent = replace(errors, request=replace(errors.request, independent=True))
+        return refitted(replace(errors, given=independent.estimates))
+    return errors if _gives_up_a_feature(errors.fit, once.fit) else once
