@@ -16,6 +16,7 @@ from formulavalid.reporting import formats
 from formulavalid.terms.testing import test_names
 
 _MOST_NAMED = 8
+_BY_CHANCE = " Among so many groups, this shape may be due to chance."
 _TEST_COLUMNS = ["pvalue", "pvalue_adjusted", "supported", "conclusion", "n_resamples", "note"]
 
 
@@ -141,5 +142,7 @@ def assemble(
     table[["nobs", "n_resamples"]] = table[["nobs", "n_resamples"]].fillna(0).astype(int)
     texts = table[["term", "note"]]
     table[["term", "note"]] = texts.astype(object).where(texts.notna(), "")
+    lost = (table["pvalue"] <= settings.alpha) & (table["conclusion"] == "not supported")
+    table["note"] = table["note"].mask(lost, (table["note"] + _BY_CHANCE).str.strip())
     validations = {key: own.validation for key, own in tested.items()}
     return GroupValidation(table, validations, settings.seed, settings.alpha, method, captions)

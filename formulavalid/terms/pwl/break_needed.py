@@ -1,7 +1,10 @@
 """The one test of whether a break is needed: behind the verdict, `identified` and "auto"."""
 
+from collections.abc import Callable
 from dataclasses import replace
 from functools import partial
+
+import numpy as np
 
 from formulavalid.dependence.error_model import ErrorModel
 from formulavalid.fitting.coefficients import fit_coefficients
@@ -16,11 +19,29 @@ from formulavalid.terms.pwl.placement import fit_with_breaks, with_breaks
 from formulavalid.terms.pwl.term import BrokenLine
 
 _RESAMPLES = 1_999
+# A p-value this many Monte Carlo standard errors from alpha is on the same side for any seed.
+_SETTLED = 5
 
 
 def own_settings(alpha: float) -> Settings:
     """For the tests that a fit makes itself. The seed is fixed, so that the fit never varies."""
     return Settings(0, max(_RESAMPLES, round(10 / alpha) - 1), alpha, stream="breaks")
+
+
+def settled(
+    result: TestResult, own_run: Callable[[], TestResult], alpha: float, always: bool = False
+) -> TestResult:
+    """Where the seed would decide it, the fit's own run does, as it does for the tables."""
+    counts = np.array([max(result.n_resamples, 1), own_settings(alpha).resamples(0)])
+    is_near = abs(result.pvalue - alpha) < _SETTLED * np.sqrt(alpha / counts).sum()
+    if result.n_resamples < 1 / alpha - 1 or not (always or is_near):
+        return result
+    own = own_run()
+    if not own.pvalue >= 0 or (own.pvalue <= alpha) == (result.pvalue <= alpha):
+        return result
+    return replace(
+        own, note=f"{own.note} The seed would decide it, so this is the fit's own run.".strip()
+    )
 
 
 def against_more(

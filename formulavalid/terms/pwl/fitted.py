@@ -102,10 +102,8 @@ class FittedLine(FittedTerm[BrokenLine]):
         """The largest smaller count whose last break is needed."""
         for count in range(self.term.count - 1, 0, -1):
             with suppress(Unidentified):
-                if (
-                    self.refitted(with_breaks(self.fit, self.term, count)).own_test(alpha).pvalue
-                    <= alpha
-                ):
+                fewer = self.refitted(with_breaks(self.fit, self.term, count))
+                if fewer.own_test(alpha).pvalue <= alpha:
                     return count
         return 0
 
@@ -163,9 +161,8 @@ class FittedLine(FittedTerm[BrokenLine]):
         so the interval takes in the gap between them there too."""
         line, table = self.term, self.wald(self.jump_contrasts, "estimate", alpha)
         if line.estimated and line.has_slopes:
-            gaps = (
-                line.breaks - line.axis.sorted[np.searchsorted(line.axis.sorted, line.breaks) - 1]
-            )
+            x = line.axis.sorted
+            gaps = line.breaks - x[np.searchsorted(x, line.breaks) - 1]
             earlier = self.jump_contrasts - gaps[:, None] * np.diff(self.slope_contrasts, axis=0)
             other = self.wald(earlier, "estimate", alpha)
             table["lower"] = np.minimum(table["lower"], other["lower"])

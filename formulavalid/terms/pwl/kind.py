@@ -6,6 +6,7 @@ from formulavalid.inference.running import Test
 from formulavalid.terms.kind import FormulaFunction, TermKind
 from formulavalid.terms.pwl.break_count import choose_breaks
 from formulavalid.terms.pwl.build import build_broken_line
+from formulavalid.terms.pwl.claims import abrupt, jump
 from formulavalid.terms.pwl.curvature import curvature
 from formulavalid.terms.pwl.findings import BrokenLineFindings
 from formulavalid.terms.pwl.fitted import FittedLine
@@ -17,7 +18,7 @@ from formulavalid.terms.pwl.plateau import plateau
 from formulavalid.terms.pwl.section import LINE_SECTION
 from formulavalid.terms.pwl.term import BrokenLine, JumpingLine
 from formulavalid.terms.pwl.transform import pwl
-from formulavalid.terms.pwl.verdict import abrupt, jump, robust_line
+from formulavalid.terms.pwl.verdict import robust_line
 
 JUMPING_LINE = TermKind(
     term=JumpingLine,

@@ -1,10 +1,5 @@
-"""The tests that say what a broken line has shown, and in what words.
+"""`robust_line` and its words. Rejecting a line shows only that it is not straight."""
 
-Rejecting a line shows only that it is not straight. A threshold also needs `abrupt`, and a jump
-needs `jump`.
-"""
-
-from collections.abc import Callable
 from dataclasses import replace
 from functools import partial
 
@@ -13,21 +8,16 @@ import pandas as pd
 
 from formulavalid.dependence.description import test_note
 from formulavalid.fitting.identifiability import Unidentified
-from formulavalid.inference.conclusions import MARKED, SEES_MORE
+from formulavalid.inference.conclusions import SEES_MORE
 from formulavalid.inference.resampling import Settings
 from formulavalid.inference.result import Inapplicable, TestResult
 from formulavalid.inference.wald import wald_test
 from formulavalid.numerics.arrays import Array
 from formulavalid.reporting import formats
-from formulavalid.reporting.references import Reference
-from formulavalid.terms.pwl.break_needed import against_fewer, own_settings
+from formulavalid.terms.pwl.break_needed import against_fewer, settled
 from formulavalid.terms.pwl.caveats import break_notes, limit_note
-from formulavalid.terms.pwl.continuity import jump_in_continuous, jump_is_real
 from formulavalid.terms.pwl.fitted import FittedLine, freed
 from formulavalid.terms.pwl.placement import with_breaks
-
-# A p-value this many Monte Carlo standard errors from alpha is on the same side for any seed.
-_SETTLED = 5
 
 
 def _still_allowed(fitted: FittedLine, alpha: float) -> str:
@@ -102,9 +92,8 @@ def _not_rejected(fitted: FittedLine, result: TestResult, alpha: float) -> str:
     else:
         said = (
             f"The data do not support {result.claim} ({p}): {line.shape_words(line.count - 1)} is "
-            f"not rejected. The {'extra ' if line.count > 1 else ''}{noun} is not "
-            "identified, so do "
-            "not report its position."
+            f"not rejected. The {'extra ' if line.count > 1 else ''}{noun} is not identified, so "
+            "do not report its position."
         )
     return said + _still_allowed(fitted, alpha)
 
@@ -133,10 +122,8 @@ def _rejected(fitted: FittedLine, result: TestResult, alpha: float) -> str:
         ends = f"{line.place(line.axis.sorted[0])} and {line.place(line.axis.sorted[-1])}"
         return f"{said} But any break between {ends} fits about as well, so it is not identified."
     if line.known:
-        sides = "" if line.has_jumps else " The slope differs on the two sides of"
-        return (
-            f"{said}{sides or ' It changes at'} {_where(fitted, alpha)}.{_changes(fitted, alpha)}"
-        )
+        lead = "It changes at" if line.has_jumps else "The slope differs on the two sides of"
+        return f"{said} {lead} {_where(fitted, alpha)}.{_changes(fitted, alpha)}"
     best = f"The best fit has {'its ' + line.noun if line.count == 1 else line.noun + 's'}"
     said += f" {best} at {_where(fitted, alpha)}.{_changes(fitted, alpha)}"
     said = " ".join([said, *break_notes(line, located)])
@@ -147,7 +134,7 @@ def _rejected(fitted: FittedLine, result: TestResult, alpha: float) -> str:
     return said
 
 
-def _known_breaks(fitted: FittedLine) -> TestResult:
+def known_breaks(fitted: FittedLine) -> TestResult:
     """The tests that `slope_changes` and `jumps` make of one break, for all of them at once."""
     fitted = freed(fitted)
     line, words = fitted.term, f"{fitted.term.shape_words(0)} is enough"
@@ -163,26 +150,10 @@ def _known_breaks(fitted: FittedLine) -> TestResult:
     )
 
 
-def _settled(
-    result: TestResult, own_run: Callable[[], TestResult], alpha: float, always: bool = False
-) -> TestResult:
-    """Where the seed would decide it, the fit's own run does, as it does for the tables."""
-    counts = np.array([max(result.n_resamples, 1), own_settings(alpha).resamples(0)])
-    is_near = abs(result.pvalue - alpha) < _SETTLED * np.sqrt(alpha / counts).sum()
-    if result.n_resamples < 1 / alpha - 1 or not (always or is_near):
-        return result
-    own = own_run()
-    if not own.pvalue >= 0 or (own.pvalue <= alpha) == (result.pvalue <= alpha):
-        return result
-    return replace(
-        own, note=f"{own.note} The seed would decide it, so this is the fit's own run.".strip()
-    )
-
-
 def _last_break(fitted: FittedLine, settings: Settings) -> TestResult:
     line, alpha, trial = fitted.term, settings.alpha, fitted.term.deciding_trial
     result = against_fewer(fitted.errors, line, settings, extra=trial.extra if trial else 1)
-    result = _settled(result, partial(fitted.own_test, alpha), alpha, always=trial is not None)
+    result = settled(result, partial(fitted.own_test, alpha), alpha, always=trial is not None)
     which = f"{line.noun} {line.count}" if line.count > 1 else f"a {line.noun}"
     return replace(result, about_last=line.count > 1, claim=f"{which} in {line.x.label}")
 
@@ -190,125 +161,7 @@ def _last_break(fitted: FittedLine, settings: Settings) -> TestResult:
 def robust_line(fitted: FittedLine, settings: Settings) -> TestResult:
     if fitted.term.most == 0:
         raise Inapplicable("There is no room for a break.")
-    result = _known_breaks(fitted) if fitted.term.known else _last_break(fitted, settings)
+    result = known_breaks(fitted) if fitted.term.known else _last_break(fitted, settings)
     words = _rejected if result.pvalue <= settings.alpha else _not_rejected
     finding = f"{words(fitted, result, settings.alpha)} {limit_note(fitted.fit, fitted.term)}"
     return replace(result, finding=finding.strip())
-
-
-def _stretch(fitted: FittedLine, j: int, alpha: float) -> tuple[float, float]:
-    bend, located = fitted.bends(alpha)[j], fitted.located(alpha)
-    if not located:
-        return bend.start, bend.end
-    return min(bend.start, located[j].lower), max(bend.end, located[j].upper)
-
-
-def abrupt(fitted: FittedLine, settings: Settings) -> TestResult:
-    """With several breaks, the null is that any one of them is gradual."""
-    line, alpha = fitted.term, settings.alpha
-    if not line.count:
-        raise Inapplicable("It needs a break.")
-    bends = fitted.bends(alpha)
-    weakest = max(bends, key=lambda own: own.pvalue)
-    ends = [_stretch(fitted, j, alpha) for j in range(line.count)]
-    between = [f"between {line.place(start)} and {line.place(end)}" for start, end in ends]
-    result = TestResult(
-        "the slope changes gradually",
-        weakest.statistic,
-        weakest.pvalue,
-        method="A sharp bend was tested against gradual curves by a likelihood ratio, with bends "
-        "rounded as in Chiu et al. (2006).",
-        references=(Reference.CHIU,),
-        details={
-            f"{name}{f'_{j}' if line.count > 1 else ''}": value
-            for j, own in enumerate(ends, 1)
-            for name, value in zip(("start", "end"), own, strict=True)
-        },
-    )
-    is_needed = (
-        fitted.supported(alpha) == line.count
-        if line.estimated
-        else _known_breaks(fitted).pvalue <= alpha
-    )
-    if not is_needed:
-        return result
-    sharp = [j for j, own in enumerate(bends) if own.pvalue <= alpha / line.count]
-    where, x = formats.series(between), line.x.label
-    if result.pvalue <= alpha:
-        said = "bend is abrupt" if line.count == 1 else "bends are abrupt"
-        claim = "a threshold" if line.count == 1 else "thresholds"
-        finding = f"The {said} ({result.p_text}), so the data support {claim} in {x}, {where}."
-    elif sharp:
-        finding = (
-            f"The bend is abrupt {formats.series([between[j] for j in sharp])}, but elsewhere the "
-            f"slope may change gradually ({result.p_text})."
-        )
-    else:
-        finding = (
-            f"A gradual curve is not ruled out ({result.p_text}): the bending may be spread "
-            f"anywhere {where}, so do not read {'the' if line.count == 1 else 'a'} break as a "
-            "point at which something changes."
-        )
-    return replace(result, finding=finding)
-
-
-def _jump_in_continuous(fitted: FittedLine, settings: Settings) -> TestResult:
-    line = fitted.term
-    result = jump_in_continuous(fitted.errors, line, settings)
-    if not result.pvalue <= settings.alpha:
-        return result
-    after, x = float(result.details["at"]), line.x.label
-    before = line.axis.sorted[np.searchsorted(line.axis.sorted, after) - 1]
-    ends = dict.fromkeys(map(line.place, (before, after)))
-    where = (
-        f"between {x} = {' and '.join(ends)}" if len(ends) > 1 else f"at {x} = {line.place(after)}"
-    )
-    terms = f"step({x}) or pwl({x}, jump=True)"
-    finding = (
-        f"But the data point to a jump {where} ({result.p_text}), which a continuous line cannot "
-        f"follow. Fit {terms} instead."
-        if result.pvalue <= settings.alpha / MARKED
-        else f"There are signs of a jump {where} ({result.p_text}); try {terms} too."
-    )
-    return replace(result, finding=finding)
-
-
-def _estimated_jumps(fitted: FittedLine, settings: Settings) -> TestResult:
-    line = fitted.term
-    tests = [
-        _settled(
-            jump_is_real(fitted.errors, line, j, settings),
-            partial(fitted.own_jump_test, j, settings.alpha),
-            settings.alpha,
-        )
-        for j in range(line.count)
-    ]
-    result = max(tests, key=lambda own: own.pvalue)
-    doubted = [
-        line.place(at)
-        for at, own in zip(line.breaks, tests, strict=True)
-        if own.pvalue > settings.alpha
-    ]
-    finding = f"The change is sudden: a continuous one is rejected ({result.p_text})."
-    if doubted:
-        finding = (
-            f"But a continuous change near {formats.series(doubted)} is not ruled out "
-            f"({result.p_text}), so the data do not show a jump there."
-        )
-    return replace(result, finding=finding)
-
-
-def jump(fitted: FittedLine, settings: Settings) -> TestResult:
-    """With several estimated jumps, the null is that any one of them is continuous."""
-    line = fitted.term
-    if not line.has_jumps:
-        return _jump_in_continuous(fitted, settings)
-    if not line.count:
-        raise Inapplicable("It needs a break.")
-    if line.known:
-        words = "the level does not jump"
-        return wald_test(fitted.fit, fitted.model.covariance, fitted.jump_contrasts, words)
-    try:
-        return _estimated_jumps(fitted, settings)
-    except Inapplicable as reason:
-        return TestResult("not tested", note=str(reason), finding=str(reason))
