@@ -42,10 +42,12 @@ def without_unclear_breaks(fit: Fit) -> Fit:
     """A break that was only found by searching has taken the largest swing out of the residuals,
     which then look quieter and less correlated than the errors are.
 
-    A break is clear if it gains 3 log n in χ², as in Zhang and Siegmund's (2007) modified BIC.
+    A break is clear if it gains 2 log n in χ² for its place, and log n for each change there, as in
+    Zhang and Siegmund's (2007) modified BIC.
     """
     for line in [own for own in fit.problem.each(BrokenLine) if own.searched]:
-        if _clarity(fit, line).min() < 3 * np.log(len(line.axis.x)):
+        charge = (2 + line.has_slopes + line.has_jumps) * np.log(len(line.axis.x))
+        if _clarity(fit, line).min() < charge:
             with suppress(Unidentified):
                 fit = with_breaks(fit, line, line.count - 1)
     return fit
