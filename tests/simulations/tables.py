@@ -22,9 +22,10 @@ def each_study(results):
 def each_kind_of_error(results):
     """The crossing, as the range over its terms and over the fifths of x."""
     print(
-        "| errors | false | mean covered | observation covered | obvious | clear | outside "
-        "|\n|---|---|---|---|---|---|---|"
+        "| errors | samples | false | mean covered | observation covered | obvious | clear "
+        "| outside |"
     )
+    print("|---|--:|---|---|---|---|---|---|")
     for kind, own in groupby(results, lambda result: result[0].name.split(": ")[1]):
         own = list(own)
         table = 100 * pd.DataFrame([rates for _, (_, rates) in own])
@@ -37,8 +38,10 @@ def each_kind_of_error(results):
             for study, (_, rates) in own
             for name in outside(study, rates)
         ]
-        ranges = " | ".join(f"{part.min():.1f}–{part.max():.1f}" for part in parts)
-        print(f"| {kind} | {ranges} | {'; '.join(missed)} |")
+        ranges = " | ".join(f"{part.min():.0f}–{part.max():.0f}" for part in parts)
+        print(
+            f"| {kind} | {sum(count for _, (count, _) in own):,} | {ranges} | {'; '.join(missed)} |"
+        )
 
 
 def print_tables(found):
