@@ -62,9 +62,8 @@ def shape_verdict(choice: Choice, best: str, x: str) -> str:
         said.append("Every other shape is rejected.")
     if doubtful:
         said.append(
-            f"Yet they show a departure from {SHAPES[best].words} that would be clear if "
-            "the errors "
-            f"were independent, normal and of equal variance. {obstacle(errors)}"
+            f"Yet they show a departure from {SHAPES[best].words} that would be clear if the "
+            f"errors were independent, normal and of equal variance. {obstacle(errors)}"
         )
     elif words := correlation_words(errors):
         said.append(f"This allows for errors that are {words}.")
@@ -119,8 +118,7 @@ def shape_analysis(
     }
     notes = [
         f"p tests that a shape is enough. It is plausible if p exceeds {choice.alpha:g}, "
-        "which does "
-        "not prove it true.",
+        "which does not prove it true.",
         test_note(choice.errors),
         "" if choice.errors.is_plain else "The AIC makes no such allowance.",
         *(f"{name}: {note}" for name, note in table["note"].items() if note),

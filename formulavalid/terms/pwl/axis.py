@@ -65,6 +65,10 @@ class BreakAxis:
         """Those of `within` that lie inside the data, where a break may be held between two x."""
         return np.array([at for at in self.within if self.sorted[0] < at < self.sorted[-1]])
 
+    def before(self, at: Array | float) -> Array:
+        """The last x below each place."""
+        return np.asarray(self.sorted[np.searchsorted(self.sorted, at) - 1])
+
     def _size(self, is_outer: Array) -> Array:
         return np.where(is_outer, self.end_size, self.min_size)
 

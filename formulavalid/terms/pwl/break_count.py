@@ -22,8 +22,7 @@ _PATIENCE = 2
 
 def _trial(fit: Fit, line: BrokenLine) -> Trial:
     """Breaks soak up serial correlation, and so flatter the BIC. The `criterion` therefore allows
-    an
-    autoregression along x, and charges each break 3 log n (Zhang and Siegmund 2007)."""
+    an autoregression along x, and charges each break 3 log n (Zhang and Siegmund 2007)."""
     rows, count = len(fit.problem.y), fit.problem.named(line).count
     bic = -2 * fit.problem.loglike(fit.mean, fit.scale) + fit.edf * math.log(rows)
     resid = fit.pearson[line.axis.order]

@@ -3,8 +3,6 @@
 from dataclasses import replace
 from functools import partial
 
-import numpy as np
-
 from formulavalid.inference.conclusions import MARKED
 from formulavalid.inference.resampling import Settings
 from formulavalid.inference.result import Inapplicable, TestResult
@@ -79,7 +77,7 @@ def _jump_in_continuous(fitted: FittedLine, settings: Settings) -> TestResult:
     if not result.pvalue <= settings.alpha:
         return result
     after, x = float(result.details["at"]), line.x.label
-    before = line.axis.sorted[np.searchsorted(line.axis.sorted, after) - 1]
+    before = float(line.axis.before(after))
     ends = dict.fromkeys(map(line.place, (before, after)))
     where = (
         f"between {x} = {' and '.join(ends)}" if len(ends) > 1 else f"at {x} = {line.place(after)}"

@@ -102,7 +102,7 @@ class BrokenLineFindings(Findings[FittedLine]):
         starts = np.append(x.min(), line.breaks)
         ends = np.append(line.breaks, x.max())
         if line.has_jumps:
-            ends[:-1] = line.axis.sorted[np.searchsorted(line.axis.sorted, line.breaks) - 1]
+            ends[:-1] = line.axis.before(line.breaks)
         inside = [(low <= x) & (x <= high) for low, high in zip(starts, ends, strict=True)]
         columns = {
             "start": line.x.to_user(starts),

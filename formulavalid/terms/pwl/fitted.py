@@ -161,8 +161,7 @@ class FittedLine(FittedTerm[BrokenLine]):
         so the interval takes in the gap between them there too."""
         line, table = self.term, self.wald(self.jump_contrasts, "estimate", alpha)
         if line.estimated and line.has_slopes:
-            x = line.axis.sorted
-            gaps = line.breaks - x[np.searchsorted(x, line.breaks) - 1]
+            gaps = line.breaks - line.axis.before(line.breaks)
             earlier = self.jump_contrasts - gaps[:, None] * np.diff(self.slope_contrasts, axis=0)
             other = self.wald(earlier, "estimate", alpha)
             table["lower"] = np.minimum(table["lower"], other["lower"])

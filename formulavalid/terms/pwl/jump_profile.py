@@ -7,6 +7,7 @@ from formulavalid.dependence.axes import Axis
 from formulavalid.effects.fitted_model import FittedModel
 from formulavalid.fitting.fit import Fit
 from formulavalid.numerics.arrays import Array
+from formulavalid.terms.pwl.axis import BreakAxis
 from formulavalid.terms.pwl.contrasts import change_contrasts
 from formulavalid.terms.pwl.jump_search import JumpSearch, jump_critical
 from formulavalid.terms.pwl.profile import BreakProfile, inflation, rivals
@@ -59,12 +60,12 @@ def _true_over_working(fit: Fit, line: BrokenLine, j: int, places: Array) -> Arr
     return np.asarray(rises(after - before) / rises(at.weights * shifts * (shifts - 2 * at.resid)))
 
 
-def _earliest(distinct: Array, first: float) -> float:
+def _earliest(axis: BreakAxis, first: float) -> float:
     """On a lattice such as years, a break is one of its places. Otherwise the level may have
     changed anywhere after the x before."""
-    if Axis("", distinct).is_time:
+    if Axis("", axis.distinct).is_time:
         return first
-    return float(np.nextafter(distinct[np.searchsorted(distinct, first) - 1], np.inf))
+    return float(np.nextafter(axis.before(first), np.inf))
 
 
 def jump_profile(model: FittedModel, line: BrokenLine, j: int, alpha: float) -> BreakProfile:
@@ -86,7 +87,7 @@ def jump_profile(model: FittedModel, line: BrokenLine, j: int, alpha: float) -> 
     shown = np.isin(places, np.append(axis.spread(_SHOWN), nearby))
     return BreakProfile(
         float(line.breaks[j]),
-        max(_earliest(axis.distinct, lower), axis.within[0]),
+        max(_earliest(axis, lower), axis.within[0]),
         float(upper),
         best in (0, len(places) - 1),
         _distant_rivals(places[shown], excess[shown], line.breaks[j], limit),
