@@ -21,10 +21,10 @@ from formulavalid.numerics.subject_blocks import per_subject
 _FEWEST_CYCLES = 3
 _CURVE_SIZE = 20
 
-# The prior odds that the fit has missed a curve in time, or a cycle. They are even along any other
-# variable, where a pattern in the residuals is far more often the mean's, and where the formula has
-# a bend that the fit left out.
-_MISFIT_IN_TIME = 0.1
+# The prior odds that the formula is wrong: that the fit has missed a curve in time or a cycle, or
+# that its own curve is none. A missed curve has even odds along any other variable, where a pattern
+# in the residuals is far more often the mean's, and where the fit left out one of its bends.
+_MISFIT = 0.1
 # The step of the grid over a shape's size, and about how many lie between none and an obvious one.
 _STEP, _SIZES = 0.7, 10
 
@@ -117,9 +117,7 @@ def _cycle(axis: Axis, resid: Array) -> Shape | None:
         return None
     frequency = (8 * _FEWEST_CYCLES + np.argmax(power)) / (8 * length * step)
     angles = 2 * np.pi * frequency * times
-    return Shape(
-        np.column_stack([np.cos(angles), np.sin(angles)]), np.log(_MISFIT_IN_TIME / length)
-    )
+    return Shape(np.column_stack([np.cos(angles), np.sin(angles)]), np.log(_MISFIT / length))
 
 
 def means_along(fit: Fit, axis: Axis | None, weights: Array, left_out: Collection[str]) -> Means:
@@ -143,11 +141,11 @@ def means_along(fit: Fit, axis: Axis | None, weights: Array, left_out: Collectio
             ranks = np.interp(axis.values, axis.distinct, axis.ranks)
             curve = Margin.learn(axis.label, ranks, _CURVE_SIZE).penalised_basis(ranks).to_array()
             is_unlikely = axis.is_time and key not in left_out
-            shapes.append(Shape(curve, np.log(_MISFIT_IN_TIME) if is_unlikely else 0.0))
+            shapes.append(Shape(curve, np.log(_MISFIT) if is_unlikely else 0.0))
         if axis.is_time and (cycle := _cycle(axis, (resid * root_w)[:, 0])):
             shapes.append(cycle)
     columns = np.hstack([basis, *(shape.columns * root_w for shape in shapes), resid])
-    priors = np.array([-np.inf if own else 0.0, *(shape.log_prior for shape in shapes)])
+    priors = np.array([np.log(_MISFIT) if own else 0.0, *(shape.log_prior for shape in shapes)])
     places = spans([shape.columns.shape[1] for shape in shapes])
     return Means(
         columns, basis.shape[1], places, priors, len(basis) - basis.shape[1] - taken, subject

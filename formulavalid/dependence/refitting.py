@@ -51,7 +51,10 @@ def refitted(errors: ErrorModel) -> ErrorModel:
     if estimates.noise.is_plain or not (has_curves or estimates.noise.correlation):
         return errors
     found = once = _under(estimates, errors)
-    if estimates.variance is not None and once is not errors:
+    if estimates.correlated and not problem.family.is_linear and once is not errors:
+        # The first fit followed the noise, and so did its working weights.
+        found = _under(replace(once, given=None).estimates, once)
+    elif estimates.variance is not None and once is not errors:
         # The first fit followed the noisy rows too closely, and the quiet ones not closely enough.
         found = _under(estimates.with_variance(once.fit, estimates.variance.axes), once)
     if not _gives_up_a_feature(errors.fit, found.fit):
