@@ -4,7 +4,7 @@ from typing import Protocol
 
 import numpy as np
 
-from formulavalid.dependence.clusters import ClusterFits, cluster_sums
+from formulavalid.dependence.clusters import ClusterFits
 from formulavalid.inference.directions import Directions, joint_gram
 from formulavalid.inference.null_model import NullModel
 from formulavalid.numerics import spectral
@@ -137,21 +137,26 @@ class Multipliers:
     Signs alone would give six clusters only 32 patterns. An effect that a few units carry is in
     their residuals, and would hide itself, so each draws its `_excess` from all the units, with
     chances that follow their bearing on the test.
+
+    A resample's sum of squares counts each unit by its share of the departure that the data show.
+    Units that agree on it are then the most extreme outcome, however much other noise they hold.
     """
 
     def __init__(self, null: NullModel, parts: list[Directions], units: Array) -> None:
         resid = ClusterFits(units, null.basis).restored(null.resid)
         scores = np.hstack([own.by_cluster(units, resid) for own in parts])
-        fitted, squares = cluster_sums(units, null.basis, resid), np.bincount(units, resid**2)
+        departure = sum(own.dot(own.against(null.resid[:, None])[:, 0]) for own in parts)
+        sizes = np.bincount(units, departure**2) + 1e-290
+        squares = np.bincount(units, resid**2)
         kept = _weightiest(row_squares(scores))
         # Units are drawn as they come in the canonical order.
         ranked = np.argsort(np.unique(units, return_index=True)[1])
         own = ranked[kept[ranked]]
-        self._scores, self._fitted, self._squares = scores[own], fitted[own], squares[own]
-        bearing = row_squares(self._scores) / np.maximum(self._squares, 1e-290) + 1e-290
+        self._scores, self._squares = scores[own], null.rss * sizes[own] / sizes.sum()
+        bearing = row_squares(self._scores) / np.maximum(squares[own], 1e-290) + 1e-290
         self._excess, self._bearing = _excess(null, parts, units)[own], bearing / bearing.sum()
         self._rest = _thin_root(scores[~kept].T @ scores[~kept], len(scores))
-        self._rest_squares = squares[~kept].sum() - np.sum(fitted[~kept] ** 2)
+        self._rest_squares = null.rss * sizes[~kept].sum() / sizes.sum()
 
     def shares(self, key: int, start: int, count: int) -> Array:
         generator = np.random.default_rng([key, start])
@@ -160,5 +165,5 @@ class Multipliers:
         scores = (
             draws @ self._scores + generator.standard_normal((count, len(self._rest))) @ self._rest
         )
-        total = draws**2 @ self._squares - row_squares(draws @ self._fitted) + self._rest_squares
+        total = draws**2 @ self._squares + self._rest_squares
         return np.asarray(scores**2 / np.maximum(total, 1e-290)[:, None])

@@ -90,13 +90,15 @@ def test_robust_line_against_a_wild_cluster_bootstrap_by_hand(rng):
     scores = (hinges * restored[:, None]).reshape(10, 3, -1).sum(axis=1)
     bearing = np.sum(scores**2, axis=1) / np.sum(restored.reshape(10, 3) ** 2, axis=1)
     dealt = rng.choice(excess, (2 * MANY, 10), p=bearing / bearing.sum())
-    every = ratio((rng.normal(size=dealt.shape) * dealt / excess)[:, units] * restored)
+    draws = rng.normal(size=dealt.shape) * dealt / excess
+    sizes = np.sum((hinges @ (resid @ hinges)).reshape(10, 3) ** 2, axis=1)
+    every = np.max((draws @ scores) ** 2, axis=1) / (draws**2 @ sizes / sizes.sum())
     result = fv.fit(
         "y ~ pwl(x, min_size=3) + z", {"x": x, "y": y, "z": z}, weights=w, cluster=units
     )
     test = result.validate(["robust_line"], MANY // 10, rng=0)["robust_line"]
     assert_allclose(test.statistic, ratio(resid))
-    assert_estimates(test, np.mean(every >= ratio(resid)))
+    assert_estimates(test, np.mean(every >= np.max((resid @ hinges) ** 2)))
 
 
 def test_compare_against_all_permutations():
