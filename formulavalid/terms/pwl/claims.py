@@ -10,7 +10,7 @@ from formulavalid.inference.wald import wald_test
 from formulavalid.reporting import formats
 from formulavalid.reporting.references import Reference
 from formulavalid.terms.pwl.break_needed import settled
-from formulavalid.terms.pwl.continuity import jump_in_continuous, jump_is_real
+from formulavalid.terms.pwl.continuity import jump_in_continuous
 from formulavalid.terms.pwl.fitted import FittedLine
 from formulavalid.terms.pwl.verdict import known_breaks
 
@@ -96,7 +96,7 @@ def _estimated_jumps(fitted: FittedLine, settings: Settings) -> TestResult:
     line = fitted.term
     tests = [
         settled(
-            jump_is_real(fitted.errors, line, j, settings),
+            fitted.jump_test(j, settings),
             partial(fitted.own_jump_test, j, settings.alpha),
             settings.alpha,
         )

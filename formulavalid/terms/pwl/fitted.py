@@ -17,6 +17,7 @@ from formulavalid.fitting.fit import Fit
 from formulavalid.fitting.identifiability import Unidentified
 from formulavalid.inference.conclusions import MARKED
 from formulavalid.inference.permutation import Refit
+from formulavalid.inference.resampling import Settings
 from formulavalid.inference.result import Inapplicable, TestResult
 from formulavalid.inference.wald import wald_table
 from formulavalid.numerics.arrays import Array
@@ -121,9 +122,16 @@ class FittedLine(FittedTerm[BrokenLine]):
             self._bends[alpha] = [bend_at(self.errors, line, j, alpha) for j in range(line.count)]
         return self._bends[alpha]
 
+    def jump_test(self, j: int, settings: Settings) -> TestResult:
+        """Whether an estimated jump is real: it must beat a continuous change, and its own
+        interval must leave out zero."""
+        found = jump_is_real(self.errors, self.term, j, settings)
+        size = float(self.jump_table(settings.alpha)["pvalue"].iloc[j])
+        return replace(found, pvalue=size) if size > found.pvalue else found
+
     def own_jump_test(self, j: int, alpha: float = 0.05) -> TestResult:
-        """Whether an estimated jump is real, as the fit itself decides it."""
-        return jump_is_real(self.errors, self.term, j, own_settings(alpha))
+        """As the fit itself decides it."""
+        return self.jump_test(j, own_settings(alpha))
 
     @cached_property
     def jump_pvalues(self) -> list[float]:
@@ -166,6 +174,8 @@ class FittedLine(FittedTerm[BrokenLine]):
             other = self.wald(earlier, "estimate", alpha)
             table["lower"] = np.minimum(table["lower"], other["lower"])
             table["upper"] = np.maximum(table["upper"], other["upper"])
+            lines_cross = table["estimate"] * other["estimate"] <= 0
+            table["pvalue"] = np.maximum(table["pvalue"], other["pvalue"]).mask(lines_cross, 1.0)
         return table
 
     def caveats(self, alpha: float) -> list[str]:
