@@ -67,6 +67,17 @@ def _changes(fitted: FittedLine, alpha: float) -> str:
     return f" There{'' if link == 'identity' else f', on the {link} scale,'} {words}."
 
 
+def _open_steps(fitted: FittedLine, alpha: float) -> list[str]:
+    """A trend rejects a constant too, and leaves a step such errors that its size is unknown."""
+    line = fitted.term
+    places = [] if line.has_slopes else line.breaks[fitted.jump_table(alpha)["pvalue"] > alpha]
+    return [
+        f"The interval at {line.place(at)} holds zero: the test shows that the level varies, but "
+        "not that it changes there."
+        for at in places
+    ]
+
+
 def _where(fitted: FittedLine, alpha: float) -> str:
     line, level = fitted.term, formats.percent(1 - alpha)
     places = [
@@ -126,7 +137,7 @@ def _rejected(fitted: FittedLine, result: TestResult, alpha: float) -> str:
         return f"{said} {lead} {_where(fitted, alpha)}.{_changes(fitted, alpha)}"
     best = f"The best fit has {'its ' + line.noun if line.count == 1 else line.noun + 's'}"
     said += f" {best} at {_where(fitted, alpha)}.{_changes(fitted, alpha)}"
-    said = " ".join([said, *break_notes(line, located)])
+    said = " ".join([said, *_open_steps(fitted, alpha), *break_notes(line, located)])
     estimates = fitted.errors.estimates
     is_open = all(own.lower <= own.room[0] and own.upper >= own.room[1] for own in located)
     if is_open and estimates.variance is not None and not estimates.correlated:
