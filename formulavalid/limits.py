@@ -13,3 +13,5 @@ RESAMPLES = 100_000_000
 # Columns solved together: all but those of the largest random factor.
 COEFFICIENTS = 5_000
 DENSE_CELLS = 500_000_000
+# Rows, once each is repeated by its frequency.
+REPEATED_ROWS = 20_000_000

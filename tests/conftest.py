@@ -1,3 +1,4 @@
+import json
 from importlib.resources import files
 from pathlib import Path
 
@@ -37,3 +38,9 @@ def toy():
 @pytest.fixture
 def rng():
     return np.random.default_rng(0)
+
+
+@pytest.fixture(scope="session")
+def from_r():
+    """Stored answers of survey, survival, mgcv, lme4 and MASS."""
+    return json.loads((Path(__file__).parent / "reference" / "samples.json").read_text())

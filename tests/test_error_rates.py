@@ -4,7 +4,6 @@ import pandas as pd
 import pytest
 from scipy import stats
 
-from .simulations import choice, crossing, dependence, jumps, mixed, polynomials, shapes, thresholds  # noqa: F401
 from .simulations.study import STUDIES
 
 RUNS = 120

@@ -7,17 +7,24 @@ import pandas as pd
 
 from formulavalid.analyses.residual_figures import draw_quantiles, draw_residuals
 from formulavalid.dependence.axes import axes_of
-from formulavalid.dependence.description import assumption, correlation_words, variance_words
+from formulavalid.dependence.description import (
+    assumption,
+    correlation_words,
+    design_words,
+    variance_words,
+)
 from formulavalid.dependence.error_model import ErrorModel
 from formulavalid.dependence.variance import FEWEST_RESIDUALS
 from formulavalid.effects.fitted_model import FittedModel
 from formulavalid.effects.observations import own_quantiles, shape_of, standardised_resid
 from formulavalid.fitting.fit import Fit
+from formulavalid.inference.proportional_hazards import proportional_hazards
 from formulavalid.reporting import formats
 from formulavalid.reporting.blocks import HALF, Element, Figure, Heading, Note, Table
 
 # A normal score, at the 0.1% level.
 _PLAINLY = 3.1
+_CHANGING = 0.05
 Check = tuple[str, str, str]
 
 
@@ -46,6 +53,8 @@ def _normality(model: FittedModel) -> Check:
 
 def _independence(errors: ErrorModel) -> Check:
     request = errors.request
+    if (survey := errors.fit.problem.survey) is not None:
+        return "independence", design_words(survey), "Rows may be dependent within a PSU."
     if errors.rows.units is not None and request.cov_type in ("auto", "cluster"):
         meaning = "Rows may be dependent within a cluster; clusters must be independent."
         fit = errors.fit
@@ -58,6 +67,8 @@ def _independence(errors: ErrorModel) -> Check:
         return "independence", f"{errors.rows.count:,} clusters", meaning
     if words := correlation_words(errors):
         return "independence", f"The errors are {words}.", "Intervals and tests allow for that."
+    if errors.fit.baseline is not None:
+        return "independence", "assumed", "If one subject can have several events, use cluster=."
     if request.independent or request.cov_type != "auto":
         return "independence", "assumed", "The options say so."
     return (
@@ -68,8 +79,12 @@ def _independence(errors: ErrorModel) -> Check:
 
 
 def _dispersion(fit: Fit) -> Check:
-    pearson = float(fit.pearson @ fit.pearson) / fit.df_resid
-    if not fit.problem.scale_is_known:
+    if fit.problem.scale_bounds == (1, 1) and fit.problem.family.is_binary(fit.problem.y):
+        return "dispersion", "fixed at 1", "A single yes or no cannot be overdispersed."
+    pearson = float(np.sum(fit.problem.sampling * fit.pearson**2)) / fit.df_resid
+    if fit.problem.family.estimates_theta:
+        meaning = fit.problem.family.parameters
+    elif not fit.problem.scale_is_known:
         meaning = f"The dispersion is estimated as {formats.number(fit.scale, 3)}"
         meaning += (
             " (never below 1)" if fit.problem.family.is_discrete else ""
@@ -79,10 +94,27 @@ def _dispersion(fit: Fit) -> Check:
         meaning += (
             " The data vary more than that, so the intervals are too narrow."
             if pearson > 1.2 * fit.scale
-            and np.any(fit.problem.y % 1 != 0) | (fit.problem.y.max() > 1)
             else ""
         )
     return "dispersion", f"Pearson χ²/df = {formats.number(pearson, 3)}", meaning
+
+
+def _hazard_blocks(errors: ErrorModel) -> list[Element]:
+    table, independence = proportional_hazards(errors), _independence(errors)
+    changing = table.index[table["pvalue"] <= _CHANGING].drop("all terms", errors="ignore")
+    meaning = (
+        f"The hazard ratio of {formats.series(list(changing))} seems to change with time, so its "
+        "estimate is an average over the follow-up. A factor can go in strata() instead."
+        if len(changing)
+        else "No term's hazard ratio clearly changes with time."
+    )
+    labels = {"statistic": "χ²", "df": "df", "pvalue": "p"}
+    tests = (
+        [Table.of("Tests of proportional hazards", table, labels, {}, [meaning])]
+        if len(table)
+        else []
+    )
+    return [*tests, Note(f"Independence: {independence[1]}. {independence[2]}")]
 
 
 def assumption_blocks(model: FittedModel) -> list[Element]:
@@ -92,6 +124,8 @@ def assumption_blocks(model: FittedModel) -> list[Element]:
             heading,
             Note("The fit leaves too little residual variation to check its assumptions."),
         ]
+    if fit.baseline is not None:
+        return [heading, *_hazard_blocks(model.errors)]
     linear = fit.problem.family.is_normal
     checks = [
         *([_variance(model.errors), _normality(model)] if linear else [_dispersion(fit)]),

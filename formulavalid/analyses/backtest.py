@@ -29,7 +29,7 @@ def backtest(
     future = x >= distinct[-whole_number("periods", periods, 1, max(len(distinct) - 5, 1))]
     past, held = model.specification.on_rows(~future), model.data.take(future)
     options = {name: held.numbers(name) for name in ("exposure", "offset")}
-    y, weights = problem.y[future], problem.weights[future]
+    y, weights = problem.y[future], problem.own_weights[future]
     exposure = 1.0 if options["exposure"] is None else options["exposure"]
     rows = []
     for order in orders:

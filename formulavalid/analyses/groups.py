@@ -17,6 +17,7 @@ from formulavalid.analyses.results import Results
 from formulavalid.data.formula.columns import clean
 from formulavalid.data.formula.dataset import Dataset
 from formulavalid.data.formula.source import Data, Source
+from formulavalid.data.formula.subset import selected_rows
 from formulavalid.errors import FormulaValidError, suggestion
 from formulavalid.inference.multiplicity import method_name
 from formulavalid.inference.resampling import Settings
@@ -54,7 +55,8 @@ class GroupResults(Mapping[Hashable, Results]):
         n_jobs: int | None,
     ) -> None:
         self.formula, self.by, self.seed, self._attrs = data.text, by, seed, data.attrs
-        self._total, self._unassigned = data.total, data.total - len(data.index)
+        self._total = data.total
+        self._unassigned = data.total - sum(data.dropped.values()) - len(data.index)
         self._fits, self._n_jobs = fits, n_jobs
         self.failures = {key: fit for key, fit in fits.items() if isinstance(fit, str)}
 
@@ -134,7 +136,7 @@ class GroupResults(Mapping[Hashable, Results]):
         **options: Any,
     ) -> Report:
         """A report with the table and a small figure per group. It takes `validate`'s arguments."""
-        used, by = sum(fit.nobs for fit in self.values()), formats.series(self.by)
+        used, by = sum(len(fit.resid) for fit in self.values()), formats.series(self.by)
         rows = f"{used:,} of {self._total:,} rows used, in {formats.plural(len(self), 'group')}"
         rows += f"; {self._unassigned:,} lack a value of {by}." if self._unassigned else "."
         terms = {key: fit._terms for key, fit in self.items()}
@@ -189,6 +191,8 @@ def fit_groups(
         raise FormulaValidError("by must be a column name, or a list of them.")
     dataset, settings = read_request(formula, source, {**options, "alpha": alpha})
     labels = pd.DataFrame({name: clean(source.column(name), name).labels() for name in names})
+    if (subset := options.get("subset")) is not None:
+        labels = labels[selected_rows(source, subset)]
     members = labels.groupby(
         list(labels) if len(labels.columns) > 1 else names[0], observed=True
     ).indices
@@ -201,7 +205,7 @@ def fit_groups(
         raise FormulaValidError(
             f"No row has a value of {' and '.join(names)}, so there are no groups."
         )
-    jobs = [replace(dataset.take(rows), total=len(rows)) for rows in members.values()]
+    jobs = [replace(dataset.take(rows), total=len(rows), dropped={}) for rows in members.values()]
     # Small fits are mostly Python, which threads would only slow down.
     prefer = "threads" if len(labels) > 20_000 * len(jobs) else None
     fits = run_jobs(partial(_fit_group, settings), jobs, check_jobs(n_jobs), "groups", prefer)

@@ -81,12 +81,16 @@ def fit(
     formula: str,
     data: Data,
     *,
-    family: FamilyOption = "gaussian",
+    family: FamilyOption = None,
     weights: RowValues | None = None,
     cluster: RowValues | None = None,
     exposure: RowValues | None = None,
     offset: RowValues | None = None,
     trials: RowValues | None = None,
+    sampling_weights: RowValues | None = None,
+    strata: RowValues | None = None,
+    freq_weights: RowValues | None = None,
+    subset: RowValues | None = None,
     cov_type: str = "auto",
     time: RowValues | Literal[False] | None = None,
     scale: float | None = None,
@@ -105,10 +109,17 @@ def fit(
         evaluated as Python, so it must come from someone you trust.
     data : DataFrame or dict
         pandas, polars, or a dict of arrays. It is never changed.
-    family : {"gaussian", "poisson", "binomial", "gamma"} or statsmodels family
-        "gamma" has the log link.
+    family : {"gaussian", "poisson", "negativebinomial", "binomial", "gamma"} or statsmodels family
+        Gaussian by default. "gamma" has the log link, and "negativebinomial" estimates `theta`.
+        A left side of ``Surv(time, event)`` or ``Surv(start, stop, event)`` makes a Cox model.
     weights, cluster, exposure, offset, trials : str or array_like, optional
         A column name, or one value per row. Weights are inverse variances.
+    sampling_weights, strata : str or array_like, optional
+        A survey's design, whose primary sampling units are given as `cluster`.
+    freq_weights : str or array_like, optional
+        How many times each row occurs.
+    subset : str or array_like, optional
+        A pandas query or a mask. In a survey it selects a domain, and the design stays whole.
     cov_type : {"auto", "nonrobust", "HC0", "HC1", "HC2", "HC3", "cluster"}
         "auto" follows the model of the errors that the data call for. "nonrobust" is the
         textbook's model of independent errors with equal variance. The rest are statsmodels'.
@@ -150,6 +161,10 @@ def fit(
         "exposure": exposure,
         "offset": offset,
         "trials": trials,
+        "sampling_weights": sampling_weights,
+        "strata": strata,
+        "freq_weights": freq_weights,
+        "subset": subset,
         "cov_type": cov_type,
         "time": time,
         "scale": scale,

@@ -4,24 +4,30 @@ from collections.abc import Sequence
 from functools import partial
 from typing import NamedTuple
 
+import numpy as np
 import pandas as pd
 
 from formulavalid.analyses.assumptions import assumption_blocks
 from formulavalid.dependence.description import cov_type_words, error_method
+from formulavalid.design.random import absorbed_term
 from formulavalid.design.term import Term
 from formulavalid.effects.figure import is_sparse
 from formulavalid.effects.fitted_model import FittedModel
 from formulavalid.effects.fitted_term import FittedTerm
+from formulavalid.families.response import event_words
+from formulavalid.fitting.criteria import incomparable
+from formulavalid.fitting.problem import Problem
 from formulavalid.inference.section import resampling_note, test_blocks, test_methods
 from formulavalid.inference.validation import Validation
 from formulavalid.reporting import formats
 from formulavalid.reporting.analysis import analysis
 from formulavalid.reporting.blocks import Element, Figure, Heading, Note, Table, Verdict, each
 from formulavalid.reporting.document import Analysis
-from formulavalid.reporting.references import Method
+from formulavalid.reporting.references import Method, Reference
 from formulavalid.terms.registry import kind_of
 
 _MOST_PARAMETERS = 200
+_NOT_IN_COX = ("df_resid", "scale", "rsquared")
 
 
 class Tables(NamedTuple):
@@ -97,8 +103,14 @@ def _model_blocks(model: FittedModel, tables: Tables, alpha: float) -> list[Elem
         "deviance": words.deviance,
         "rsquared": words.explained,
     }
-    labels |= {} if fit.is_exact else {"aic": "AIC", "bic": "BIC"}
+    reason = incomparable(fit)
+    if not reason and (model.errors.estimates.correlated or fit.problem.clusters is not None):
+        reason = "An AIC would take the rows for independent, so none is shown."
+    labels |= {} if fit.is_exact or reason else {"aic": "AIC", "bic": "BIC"}
+    if fit.baseline is not None:
+        labels = {"events": "events"} | {k: v for k, v in labels.items() if k not in _NOT_IN_COX}
     glance = tables.glance.set_index("nobs").rename_axis("rows")
+    glance["events"] = np.count_nonzero(fit.problem.y)
     glance[["deviance", "scale"]] *= not fit.is_exact  # Rounding error is not a result.
     return [
         *blocks,
@@ -107,28 +119,36 @@ def _model_blocks(model: FittedModel, tables: Tables, alpha: float) -> list[Elem
             glance,
             labels,
             {"rows": formats.column, "deviance": each(partial(formats.number, digits=6))},
+            [fit.problem.family.parameters, reason],
         ),
     ]
 
 
+def _criterion(problem: Problem) -> str:
+    """What the fit optimised."""
+    if problem.is_integrated:
+        subjects = absorbed_term(problem.terms)
+        method = "Laplace's approximation" if subjects and subjects.x else "adaptive quadrature"
+        return f"maximum likelihood, with the subjects' effects integrated out by {method}"
+    variances = "REML" if problem.reml else "maximum likelihood"
+    if problem.family.is_linear:
+        return variances if problem.is_mixed else "least squares"
+    if problem.is_mixed:
+        return f"penalised likelihood, with variances by {variances} in its working linear model"
+    return "maximum likelihood"
+
+
 def _estimation(model: FittedModel) -> Method:
     problem, data = model.fit.problem, model.data
-    family, criterion = problem.family, "REML" if problem.reml else "maximum likelihood"
-    if family.is_linear:
-        how = f"by {criterion}" if problem.is_mixed else "by least squares"
-    else:
-        how = f"with the {family.title} family and {family.link.name} link, by "
-        how += (
-            f"iterating a working linear mixed model under {criterion}"
-            if problem.is_mixed
-            else "maximum likelihood"
-        )
-    names = {option: data.column_name(option) for option in data.options}
+    how = problem.family.estimation(_criterion(problem))
+    names = {option.replace("_", " "): data.column_name(option) for option in data.options}
     given = [f"the {k} in column {name}" if name else f"given {k}" for k, name in names.items()]
     how += f", with {formats.series(given)}" if given else ""
-    return Method(
-        f"The model {model.specification.formula} was fitted to {len(problem.y):,} rows {how}."
-    )
+    text = f"The model {model.specification.formula} was fitted to {len(problem.y):,} rows {how}."
+    if problem.family.has_baseline:
+        text += " Proportional hazards were tested as by Grambsch and Therneau (1994)."
+        return Method(text, (Reference.EFRON, Reference.GRAMBSCH))
+    return Method(f"{text} {problem.family.parameters}".strip())
 
 
 def term_methods(terms: Sequence[FittedTerm[Term]]) -> list[Method]:
@@ -143,11 +163,11 @@ def model_analysis(
     warnings: Sequence[str],
 ) -> Analysis:
     """Without a `validation`, the fit alone."""
-    alpha, response = validation.alpha if validation else 0.05, model.response
+    alpha = validation.alpha if validation else 0.05
     untested = Note("The shape is not yet tested: call .summary() for the verdict.")
     body: list[Element] = [Verdict(validation.findings) if validation else untested]
-    if response.event is not None:
-        body.append(Note(f"The event is {response.label} = {response.event}."))
+    if event := event_words(model.data, model.response):
+        body.append(Note(event))
     for fitted in terms:
         if len(terms) > 1:
             body.append(Heading(fitted.term.label))

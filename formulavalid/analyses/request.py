@@ -1,7 +1,7 @@
 """From a formula, data and options to a specification."""
 
 from collections.abc import Hashable, Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import partial
 from numbers import Real
 from typing import Any, Literal, TypedDict
@@ -12,15 +12,17 @@ import pandas as pd
 from formulavalid.data.formula.columns import clean
 from formulavalid.data.formula.dataset import COLUMN_OPTIONS, Dataset
 from formulavalid.data.formula.source import RowValues, Source
+from formulavalid.data.formula.subset import selected_rows
+from formulavalid.data.formula.survival import SURVIVAL_FUNCTIONS, survival_codes
 from formulavalid.dependence.axes import Axis
 from formulavalid.dependence.request import COV_TYPES, ROW_SANDWICHES, ErrorRequest
 from formulavalid.design.context import Context
-from formulavalid.design.random import absorbed_term, is_nested
+from formulavalid.design.random import absorbed_term, is_nested, random_terms
 from formulavalid.design.term import Term
 from formulavalid.effects.fitted_model import Specification
 from formulavalid.errors import FormulaValidError, one_of, probability, suggestion, warn
 from formulavalid.families.base import Family
-from formulavalid.families.registry import FamilyOption, family_of
+from formulavalid.families.registry import FamilyOption, cox, family_of
 from formulavalid.families.response import informative_rows, read_response
 from formulavalid.fitting.problem import Problem
 from formulavalid.numerics.arrays import Array
@@ -38,6 +40,10 @@ class FitOptions(TypedDict, total=False):
     exposure: RowValues | None
     offset: RowValues | None
     trials: RowValues | None
+    sampling_weights: RowValues | None
+    strata: RowValues | None
+    freq_weights: RowValues | None
+    subset: RowValues | None
     scale: float | None
     missing: str
     reml: bool
@@ -60,6 +66,14 @@ class Options:
     independent: bool = False
 
 
+def _check_cox(options: Mapping[str, Any]) -> None:
+    for name in ("family", "scale"):
+        if options.get(name) is not None:
+            raise FormulaValidError(f"Surv() makes a Cox model, which takes no {name}=.")
+    if options.get("cov_type") in ROW_SANDWICHES[1:]:
+        raise FormulaValidError("A Cox model has one sandwich for single rows: cov_type='HC0'.")
+
+
 def read_request(
     formula: str, source: Source, options: Mapping[str, Any]
 ) -> tuple[Dataset, Options]:
@@ -71,7 +85,7 @@ def read_request(
     if isinstance(formula, str) and formula.replace(" ", "").endswith("~."):
         raise FormulaValidError("'~ .' is for indicators(). Here, name the terms.")
     given = {name: value for name, value in options.items() if name not in COLUMN_OPTIONS}
-    independent = options.get("time") is False
+    independent, subset = options.get("time") is False, given.pop("subset", None)
     settings = Options(family_of(given.pop("family", None)), independent=independent, **given)
     one_of("cov_type", settings.cov_type, COV_TYPES)
     one_of("missing", settings.missing, ("drop", "raise"))
@@ -86,12 +100,27 @@ def read_request(
     if independent:
         columns["time"] = None
     transforms = {name: function.transform for name, function in FUNCTIONS.items()}
-    data = Dataset.read(formula, source, columns, transforms)
+    data = Dataset.read(formula, source, columns, transforms | SURVIVAL_FUNCTIONS)
+    if survival_codes(data.syntax):
+        _check_cox(options)
+        settings = replace(settings, family=cox())
+    if subset is not None:
+        data = data.without(~selected_rows(source, subset), "outside the subset")
     _check_errors(data, settings)
     return data, settings
 
 
-def _clusters(data: Dataset, terms: list[Term], context: Context) -> Array | None:
+def _clusters(data: Dataset, options: Options, terms: list[Term], context: Context) -> Array | None:
+    if data.survey is not None:
+        if random := random_terms(terms):
+            raise FormulaValidError(
+                f"{random[0].label} cannot go with a survey's design, as its effects would need "
+                "weights of their own. Leave it out: the design's errors already allow for rows "
+                "that are alike within a PSU (cluster=)."
+            )
+        if options.cov_type == "auto" or "cluster" in data.options:
+            data.survey.check()
+            return data.survey.units
     if "cluster" not in data.options:
         return None
     name, subjects = data.options["cluster"], absorbed_term(terms)
@@ -131,7 +160,7 @@ def _check_errors(data: Dataset, options: Options) -> None:
     cov_type, level = options.cov_type, _date_level(data.index)
     overruled = [
         name
-        for name in ("time", "cluster")[: 1 + (cov_type == "nonrobust")]
+        for name in ("time", "strata", "cluster")[: 2 + (cov_type == "nonrobust")]
         if name in data.options
     ]
     if cov_type != "auto" and overruled:
@@ -139,7 +168,9 @@ def _check_errors(data: Dataset, options: Options) -> None:
             f"With cov_type={cov_type!r}, {' and '.join(f'{name}=' for name in overruled)} "
             "has no effect."
         )
-    if "time" in data.options:
+    if "time" in data.options and data.survey is not None:
+        warn("A survey's errors follow from its design, so time= has no effect.")
+    elif "time" in data.options:
         column = data.columns[data.options["time"]]
         if column.kind == "label" and not column.written_numbers:
             raise FormulaValidError(
@@ -173,18 +204,27 @@ def specify(data: Dataset, options: Options) -> Specification:
     with single_threaded_blas():
         terms, context = build_terms(data, response.weights)
     check_size(terms, len(context.covariates.names))
-    scale = options.scale
+    if options.family.has_baseline and (random := random_terms(terms)):
+        raise FormulaValidError(
+            f"A Cox model cannot have {random[0].label}. Name its subjects as cluster=, or give "
+            "each a baseline hazard with strata()."
+        )
+    scale, survey = options.scale, data.survey if options.cov_type == "auto" else None
     problem = Problem(
         response.y,
         response.weights,
         tuple(terms),
         context.points,
-        options.family,
+        response.family,
         response.offset,
         response.scale_bounds if scale is None else (float(scale), float(scale)),
-        _clusters(data, terms, context),
+        _clusters(data, options, terms, context),
         bool(options.reml),
         response.trials,
+        sampling=response.sampling,
+        survey=survey,
+        # Kish's, until a fit shows the design's own.
+        design_effect=1.0 if survey is None else float(np.mean(np.square(response.sampling))),
     )
     errors, on_rows = _error_request(data, options, terms), partial(_on_rows, data, options)
     return Specification(

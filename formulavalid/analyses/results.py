@@ -13,16 +13,18 @@ from scipy import sparse
 from formulavalid.analyses.backtest import backtest
 from formulavalid.analyses.model_report import Tables, model_analysis
 from formulavalid.data.formula.source import Data, RowValues
-from formulavalid.dependence.description import cov_type_words
+from formulavalid.dependence.description import cov_type_words, lonely_warning
 from formulavalid.design.term import Term
 from formulavalid.effects.fitted_model import FittedModel
 from formulavalid.effects.fitted_term import FittedTerm
 from formulavalid.effects.prediction import Prediction, predict
 from formulavalid.errors import FormulaValidError, listing
 from formulavalid.fitting.coefficients import null_deviance
+from formulavalid.fitting.criteria import incomparable, log_likelihood, parameter_count
 from formulavalid.fitting.fit import Fit
 from formulavalid.fitting.mixed.components import Components
 from formulavalid.fitting.parameters import ParameterMap
+from formulavalid.inference.proportional_hazards import proportional_hazards
 from formulavalid.inference.resampling import Settings
 from formulavalid.inference.validation import Validation, same_text
 from formulavalid.inference.wald import wald_table
@@ -54,6 +56,7 @@ def _warnings(fit: Fit, terms: list[FittedTerm[Term]]) -> list[str]:
             f"The fit passes through the data ({fit.df_resid:.2f} residual degrees of freedom), so "
             "the errors' size is unknown, and there are no standard errors or intervals."
         )
+    found += lonely_warning(fit.problem.survey)
     return found + [message for term in terms for message in term.warnings]
 
 
@@ -81,7 +84,7 @@ class Results:
     ----------
     model : Model
     nobs : int
-        The rows used.
+        The rows used, each counted as often as `freq_weights` says.
     converged : bool
     warnings : list of str
         What the fit warned of; reports show these at the top.
@@ -95,7 +98,9 @@ class Results:
 
     @cached_property
     def _map(self) -> ParameterMap:
-        return ParameterMap.of(self._fit)
+        found = ParameterMap.of(self._fit)
+        first = int(self._fit.problem.family.has_baseline)  # A Cox model has no intercept.
+        return ParameterMap(found.names[first:], found.matrix[first:], found.scale[first:])
 
     def _by_parameter(self, values: Array) -> pd.Series:
         return pd.Series(values, self._map.names)
@@ -104,7 +109,8 @@ class Results:
         return self._by_parameter(self.tidy()[name].to_numpy())
 
     def _by_row(self, values: Array) -> pd.Series:
-        return pd.Series(values, self._fitted.data.index, copy=True)
+        data = self._fitted.data
+        return pd.Series(values[data.originals], data.index[data.originals], copy=True)
 
     @property
     def params(self) -> pd.Series:
@@ -150,7 +156,10 @@ class Results:
     @property
     def df_model(self) -> float:
         """`edf`, less the constant."""
-        return self.edf - (self._fit.problem.ordinary.constant is not None)
+        problem = self._fit.problem
+        return self.edf - (
+            problem.ordinary.constant is not None and not problem.family.has_baseline
+        )
 
     @property
     def df_resid(self) -> float:
@@ -163,6 +172,12 @@ class Results:
         return self._fit.scale
 
     @property
+    def theta(self) -> float:
+        """The negative binomial's θ, in its variance μ + μ²/θ. It is infinite where the counts show
+        no overdispersion, and NaN under any other family."""
+        return self._fit.problem.family.theta
+
+    @property
     def deviance(self) -> float:
         """The deviance, which for the Gaussian family is `ssr`."""
         return self._fit.deviance
@@ -170,12 +185,14 @@ class Results:
     @cached_property
     def ssr(self) -> float:
         """The weighted sum of squared `resid`."""
-        return float(self._fit.problem.weights @ (self._fit.problem.y - self._fit.mean) ** 2)
+        return float(self._fit.problem.weights @ (self._fit.problem.y - self._fit.expected) ** 2)
 
     @cached_property
     def rsquared(self) -> float:
         """The share of the null model's deviance that is explained."""
         problem = self._fit.problem
+        if problem.family.has_baseline:
+            return math.nan
         if problem.family.is_linear:
             y = self._fit.solution.y
             centre = (
@@ -188,37 +205,62 @@ class Results:
 
     @cached_property
     def llf(self) -> float:
-        """The log likelihood given the fitted curves and effects. `mixedlm.llf` is the REML one."""
+        """The log likelihood given the fitted curves; in a Cox model, the partial one.
+
+        Subjects' effects are integrated out, except under the Gaussian family, where they are taken
+        as fitted and `mixedlm.llf` is the marginal one.
+        """
         unbounded = self._fit.is_exact or self._fit.is_saturated
         if unbounded and not (
             self._fit.problem.family.is_discrete or self._fit.problem.scale_is_known
         ):
             return math.nan
-        return self._fit.problem.loglike(self._fit.mean, self.scale)
+        return log_likelihood(self._fit)
+
+    def _criterion(self, charge: float) -> float:
+        return (
+            math.nan
+            if incomparable(self._fit)
+            else charge * parameter_count(self._fit) - 2 * self.llf
+        )
 
     @property
     def aic(self) -> float:
-        """−2 `llf` + 2 `edf`."""
-        return -2 * self.llf + 2 * self.edf
+        """−2 `llf` + 2 `edf`, with θ counted too, and variances in place of the effects that `llf`
+        integrates out. NaN where it cannot compare models: in a survey, and for overdispersed
+        counts."""
+        return self._criterion(2)
 
     @property
     def bic(self) -> float:
-        """−2 `llf` + log(`nobs`) `edf`."""
-        return -2 * self.llf + math.log(self.nobs) * self.edf
+        """As `aic`, with the log of `nobs`, or of a Cox model's events, in place of 2."""
+        problem = self._fit.problem
+        return self._criterion(math.log(problem.family.effective_rows(problem.y)))
+
+    @cached_property
+    def proportional_hazards(self) -> pd.DataFrame:
+        """A Cox model's test, for each term, that its hazard ratio does not change with time:
+        `statistic`, `df` and `pvalue`, as from R's ``cox.zph``."""
+        if self._fit.baseline is None:
+            raise FormulaValidError("Only a Cox model, with Surv() on the left, has hazards.")
+        with single_threaded_blas():
+            return proportional_hazards(self._fitted.errors)
 
     @property
     def fittedvalues(self) -> pd.Series:
-        """The fitted mean of each row used, random effects included."""
+        """The fitted mean of each row used, random effects included. In a Cox model it is the
+        hazard ratio against the average row."""
         return self._by_row(self._fit.mean)
 
     @property
     def resid(self) -> pd.Series:
-        """The response less `fittedvalues`."""
-        return self._by_row(self._fit.problem.y - self._fit.mean)
+        """The response less `fittedvalues`; in a Cox model, the martingale residuals."""
+        return self._by_row(self._fit.problem.y - self._fit.expected)
 
     @property
     def resid_pearson(self) -> pd.Series:
-        """`resid` over the root of its variance function, weighted."""
+        """`resid` over the root of its variance function, weighted; in a Cox model, the deviance
+        residuals."""
         return self._by_row(self._fit.pearson)
 
     def get_prediction(self, new: Data | None = None, **options: RowValues | None) -> Prediction:
@@ -314,12 +356,13 @@ class Results:
 
     @property
     def mixedlm(self) -> "MixedLMResultsWrapper | None":
-        """statsmodels' MixedLM results; for other families, those of the last working model."""
+        """statsmodels' MixedLM results; for other families, those of the last working model.
+        A Cox model has none."""
         return self._fit.solution.mixedlm
 
     def mixed_form(self) -> tuple[Array, Array | sparse.csr_array]:
         """X and Z of y = Xβ + Zα + ε. Z is a SciPy sparse array if it would be very large."""
-        if self.mixedlm is None:
+        if self._fit.solution.mixed is None:
             terms = listing(own.term.label for own in self._terms) or "ordinary terms"
             raise FormulaValidError(f"Only ps and ranef make a mixed model; this one has {terms}.")
         solution = self._fit.solution
@@ -341,8 +384,8 @@ class Results:
 
     def augment(self) -> pd.DataFrame:
         """The rows and columns used, with `fitted`, `fitted_se` and `resid`."""
-        frame = self._fitted.data.to_frame()
-        added = {"fitted": self._fit.mean, "fitted_se": self.get_prediction().se_mean}
+        frame = self._fitted.data.to_frame().iloc[self._fitted.data.originals].copy()
+        added = {"fitted": self.fittedvalues.to_numpy(), "fitted_se": self.get_prediction().se_mean}
         for name, values in (added | {"resid": self.resid.to_numpy()}).items():
             frame[f".{name}" if name in frame else name] = values
         return frame

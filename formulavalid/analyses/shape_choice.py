@@ -1,6 +1,7 @@
 """Each shape tested against all the others, under one model of the errors."""
 
 import math
+from collections.abc import Iterable
 from dataclasses import dataclass, replace
 from functools import partial
 
@@ -17,14 +18,15 @@ from formulavalid.inference.result import Inapplicable, TestResult
 from formulavalid.inference.shape_test import Departure, shape_test
 
 
-def _shared_errors(models: dict[str, FittedModel]) -> ErrorModel:
-    """Those of the richest shape, unless a break or a jump leaves less of the data unexplained.
+def _richest(models: dict[str, FittedModel]) -> str:
+    return [name for name in SHAPES if name in models][-1]
 
-    Misfit passes for correlation, and correlation for a step, so all are judged under that shape's
-    errors, by the BIC. A break that was searched for pays once more (Zhang and Siegmund 2007).
-    """
-    richest = [name for name in SHAPES if name in models][-1]
-    reference = models[richest].fit
+
+def nearest(models: dict[str, FittedModel], names: Iterable[str]) -> str:
+    """By the BIC. Misfit passes for correlation, and correlation for a step, so all are judged
+    under the richest shape's errors. A break that was searched for pays once more (Zhang and
+    Siegmund 2007)."""
+    reference = models[_richest(models)].fit
     at, scale = reference.solution, float(np.fmax(reference.scale, reference.floor + 1e-290))
 
     def criterion(name: str) -> float:
@@ -33,8 +35,13 @@ def _shared_errors(models: dict[str, FittedModel]) -> ErrorModel:
         size = fit.edf + sum(term.searched for term in fit.problem.terms)
         return float(np.sum(resid**2)) / scale + size * math.log(len(resid))
 
-    names = [name for name in models if name in (richest, "break", "step", UNLISTED)]
-    return models[min(names, key=criterion)].errors
+    return min(names, key=criterion)
+
+
+def _shared_errors(models: dict[str, FittedModel]) -> ErrorModel:
+    """Those of the richest shape, unless a break or a jump leaves less of the data unexplained."""
+    names = [name for name in models if name in (_richest(models), "break", "step", UNLISTED)]
+    return models[nearest(models, names)].errors
 
 
 def _departures(models: dict[str, FittedModel], errors: ErrorModel, key: str) -> list[Departure]:

@@ -14,6 +14,7 @@ from formulavalid.dependence.description import correlation_words, error_method,
 from formulavalid.design.term import Term
 from formulavalid.effects.figure import draw_data, response_label
 from formulavalid.effects.fitted_term import FittedTerm
+from formulavalid.families.response import event_words
 from formulavalid.inference.conclusions import is_doubtful, obstacle
 from formulavalid.inference.section import pvalue_cells, resampling_note
 from formulavalid.numerics.arrays import Array
@@ -51,9 +52,7 @@ def shape_verdict(choice: Choice, best: str, x: str) -> str:
     else:
         said.append(f"The response depends on {x} ({tests['flat'].p_text}).")
     if not plausible:
-        said.append(
-            f"None of these shapes is enough. The nearest, by AIC, is {SHAPES[best].words}."
-        )
+        said.append(f"None of these shapes is enough. The nearest is {SHAPES[best].words}.")
     elif best != "flat":
         said.append(f"The simplest shape that is enough is {SHAPES[best].words}.")
     if others := plausible[1:]:
@@ -79,10 +78,11 @@ def _curve(fits: Mapping[str, Results], name: str, x: Number, values: Array, gri
     results = fits[name]
     if (fitted := _term_in(results, x)) is not None:
         return fitted.estimate(fitted.contrasts({x.key: grid}))
-    solution = results._fit.solution
+    solution, weights = results._fit.solution, results._fit.problem.sampling
     slope = results.params.drop(fits["flat"].params.index).sum()
     at, own = (np.log(grid), np.log(values)) if name == "log" else (grid, values)
-    return np.asarray(solution.design.dot(solution.coef).mean() + slope * (at - own.mean()))
+    level = np.mean(weights * (solution.design.dot(solution.coef) - slope * own))
+    return np.asarray(level + slope * at)
 
 
 def draw_shapes(
@@ -116,11 +116,15 @@ def shape_analysis(
         "pvalue": "p",
         "plausible": "plausible",
     }
+    # Unequal variance alone leaves the AIC a fair guide.
+    is_dependent = choice.errors.estimates.correlated or model.fit.problem.clusters is not None
+    if is_dependent or table["aic"].isna().all():
+        del labels["aic"]
     notes = [
         f"p tests that a shape is enough. It is plausible if p exceeds {choice.alpha:g}, "
         "which does not prove it true.",
         test_note(choice.errors),
-        "" if choice.errors.is_plain else "The AIC makes no such allowance.",
+        "" if choice.errors.is_plain or "aic" not in labels else "The AIC makes no such allowance.",
         *(f"{name}: {note}" for name, note in table["note"].items() if note),
     ]
     cells = {
@@ -135,8 +139,8 @@ def shape_analysis(
     if len(model.data.syntax.terms) > 2:
         caption += " The other terms are held at their means, and the points adjusted to match."
     body: list[Element] = [Verdict([verdict])]
-    if model.response.event is not None:
-        body.append(Note(f"The event is {model.response.label} = {model.response.event}."))
+    if event := event_words(model.data, model.response):
+        body.append(Note(event))
     body += [
         Figure(caption, f"{model.response.label} against {x}. {caption}", draw, (6.8, 3.6)),
         Table.of("Shapes", table, labels, cells, notes, [table.index.get_loc(best)]),

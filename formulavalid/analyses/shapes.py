@@ -13,13 +13,14 @@ from formulavalid.analyses.model import publish, solve
 from formulavalid.analyses.request import FitOptions, read_request, specify
 from formulavalid.analyses.results import Results
 from formulavalid.analyses.shape_candidates import SHAPES, UNLISTED, chosen_term, formulas
-from formulavalid.analyses.shape_choice import Choice, choose
+from formulavalid.analyses.shape_choice import Choice, choose, nearest
 from formulavalid.analyses.shape_report import draw_shapes, shape_analysis, shape_verdict
 from formulavalid.data.formula.columns import name_rows
 from formulavalid.data.formula.source import Data, Source
 from formulavalid.data.formula.variables import Number
 from formulavalid.effects.fitted_model import FittedModel
 from formulavalid.errors import FormulaValidError, suggestion, warn
+from formulavalid.fitting.criteria import incomparable, parameter_count
 from formulavalid.fitting.influence import suspect_rows
 from formulavalid.fitting.nuisance import nuisance_columns
 from formulavalid.inference.resampling import Settings
@@ -35,6 +36,13 @@ if TYPE_CHECKING:
 _RESAMPLES = 1_999
 
 
+def _aics(fits: dict[str, Results]) -> dict[str, float]:
+    """A shape's misfit passes for overdispersion, so they stand or fall by the best of them."""
+    if all(incomparable(own._fit) for own in fits.values()):
+        return dict.fromkeys(fits, np.nan)
+    return {name: 2 * (parameter_count(own._fit) - own.llf) for name, own in fits.items()}
+
+
 class ShapeResults(Mapping[str, Results]):
     """The answer of `shapes`, and a mapping from each fitted shape's name to its `Results`.
 
@@ -45,7 +53,7 @@ class ShapeResults(Mapping[str, Results]):
         `plausible`, its `formula`, and in `note` why it could not be fitted or tested.
     best : str
         The simplest plausible shape. If none is plausible, the verdict says so, and this is the
-        one with the lowest AIC.
+        nearest.
     seed : int
         Pass it as `rng` to get the same p-values again.
     """
@@ -62,7 +70,7 @@ class ShapeResults(Mapping[str, Results]):
         self._fits = fits = {name: publish(choice.models[name]) for name in choice.tests}
         columns = {
             "edf": {name: own.edf for name, own in fits.items()},
-            "aic": {name: own.aic for name, own in fits.items()},
+            "aic": _aics(fits),
             "pvalue": {name: test.pvalue for name, test in choice.tests.items()},
             "plausible": {name: name in choice.plausible for name in written},
             "formula": written,
@@ -71,7 +79,7 @@ class ShapeResults(Mapping[str, Results]):
             | failures,
         }
         self.table = pd.DataFrame(columns, pd.Index(written, name="shape"))
-        self.best: str = (choice.plausible or [self.table["aic"].fillna(np.inf).idxmin()])[0]
+        self.best: str = (choice.plausible or [nearest(choice.models, fits)])[0]
         self.seed = settings.seed
 
     def __getitem__(self, name: str) -> Results:

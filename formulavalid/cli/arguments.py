@@ -52,6 +52,17 @@ def _file_options() -> argparse.ArgumentParser:
     group.add_argument(
         "--alpha", type=float, default=0.05, help="the level of tests (default 0.05)"
     )
+    group = parser.add_argument_group("sample")
+    for name, meaning in (
+        ("sampling-weights", "a survey's weights"),
+        ("strata", "a survey's strata"),
+        ("cluster", "a survey's PSUs, or the subject of repeated measures"),
+        ("freq-weights", "how many times each row occurs"),
+    ):
+        group.add_argument(f"--{name}", metavar="COL", help=meaning)
+    group.add_argument(
+        "--subset", metavar="EXPR", help="as --query, but a survey's design stays whole"
+    )
     return parser
 
 
@@ -59,11 +70,10 @@ def _model_options(tests: bool) -> argparse.ArgumentParser:
     parser = argparse.ArgumentParser(add_help=False)
     group = parser.add_argument_group("model")
     group.add_argument(
-        "--family", default="gaussian", help="gaussian (default), poisson, binomial or gamma"
+        "--family", help="gaussian (default), poisson, negativebinomial, binomial or gamma"
     )
     for name, meaning in (
         ("weights", "inverse variances"),
-        ("cluster", "the subject of repeated measures"),
         ("exposure", "the exposure behind each count"),
         ("offset", "an offset"),
         ("trials", "the trials behind each count of successes"),

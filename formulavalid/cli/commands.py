@@ -1,6 +1,5 @@
 """What each command does."""
 
-import re
 from argparse import Namespace
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -14,55 +13,33 @@ from formulavalid.analyses.groups import fit_groups
 from formulavalid.analyses.model import fit
 from formulavalid.analyses.shapes import shapes
 from formulavalid.cli.demo import demo_report
-from formulavalid.data.formula.columns import clean
 from formulavalid.data.formula.dataset import COLUMN_OPTIONS
 from formulavalid.data.formula.names import mentioned
-from formulavalid.data.formula.syntax import compared_with_text
+from formulavalid.data.formula.source import Source
+from formulavalid.data.formula.subset import selected_rows
 from formulavalid.data.readers.header import fold
 from formulavalid.data.readers.sheet import ReadOptions
 from formulavalid.data.readers.table import read_columns
-from formulavalid.errors import FormulaValidError, suggestion
+from formulavalid.errors import FormulaValidError
 from formulavalid.inference.resampling import Settings
 from formulavalid.reporting.document import Report
 from formulavalid.reporting.files import check_destination
 from formulavalid.screening.indicators import indicators
 
 
-def _for_query(data: pd.DataFrame, query: str) -> pd.DataFrame:
-    """With numbers that were kept as text made numbers, unless the query compares them to text."""
-    texts = compared_with_text(re.sub(r"`[^`]*`", lambda match: _plain_name(match[0]), query))
-    numbers = {}
-    for name in mentioned(query):
-        if name in data and _plain_name(name) not in texts:
-            column = clean(data[name], name)
-            if column.is_numerals:
-                numbers[name] = column.numbers(name, data.index)
-    return data.assign(**numbers)
-
-
-def _plain_name(name: str) -> str:
-    return re.sub(r"\W|^(?=\d)", "_", name.strip("`"))
-
-
 def _select(data: pd.DataFrame, query: str) -> pd.DataFrame:
-    try:
-        kept = _for_query(data, query).eval(query, engine="python", local_dict={}, global_dict={})
-    except Exception as error:
-        unknown = [name for name in mentioned(query) if name not in data]
-        advice = f" {suggestion(unknown[0], data)}" if unknown else ""
-        raise FormulaValidError(f"--query cannot be computed: {error}.{advice}") from None
-    if not isinstance(kept, pd.Series) or kept.dtype.kind != "b":
-        raise FormulaValidError("--query must be a condition on columns, such as \"sex == 'F'\".")
-    if not kept.any():
-        raise FormulaValidError(f"--query {query!r} keeps no rows.")
-    selected = data[kept]
+    selected = data[selected_rows(Source(data), query, "--query")]
     selected.attrs["source"] = f"the {len(selected):,} of {len(data):,} rows where {query}."
     return selected
 
 
 def _read(arguments: Namespace, *formulas: str) -> pd.DataFrame:
     given = vars(arguments)
-    names = [name for text in (*formulas, arguments.query or "") for name in mentioned(text)]
+    names = [
+        name
+        for text in (*formulas, arguments.query or "", arguments.subset or "")
+        for name in mentioned(text)
+    ]
     names += [*filter(None, map(given.get, COLUMN_OPTIONS)), *(given.get("by") or [])]
     options = ReadOptions(
         wanted=names,
@@ -83,6 +60,10 @@ def _read(arguments: Namespace, *formulas: str) -> pd.DataFrame:
             data[name] = data[spelled[fold(name)]]
     if isinstance(data.index, pd.RangeIndex):
         data.index += 1  # People count rows from 1.
+    if arguments.query and (arguments.sampling_weights or arguments.strata):
+        raise FormulaValidError(
+            "--query would cut the survey's design, and so misstate its errors. Use --subset."
+        )
     return _select(data, arguments.query) if arguments.query else data
 
 
@@ -108,8 +89,8 @@ def _cluster(address: str | None) -> Iterator[None]:
 
 
 def _model_options(arguments: Namespace) -> dict[str, Any]:
-    names = (*COLUMN_OPTIONS, "family", "cov_type", "scale", "missing", "reml", "positive", "alpha")
-    return {name: getattr(arguments, name) for name in names}
+    names = ("subset", "family", "cov_type", "scale", "missing", "reml", "positive", "alpha")
+    return {name: getattr(arguments, name) for name in (*COLUMN_OPTIONS, *names)}
 
 
 def _test_options(arguments: Namespace) -> dict[str, Any]:
@@ -159,8 +140,10 @@ def _shapes(arguments: Namespace, look: dict[str, Any]) -> Report:
 
 def _indicators(arguments: Namespace, look: dict[str, Any]) -> Report:
     data = _read(arguments, arguments.formula)
+    rows = ("sampling_weights", "strata", "cluster", "freq_weights", "subset")
+    options = {name: getattr(arguments, name) for name in rows}
     return indicators(
-        arguments.formula, data, arguments.positive, arguments.alpha, arguments.method
+        arguments.formula, data, arguments.positive, arguments.alpha, arguments.method, **options
     ).summary(**look)
 
 

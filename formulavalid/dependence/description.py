@@ -2,9 +2,11 @@
 
 import numpy as np
 
+from formulavalid.data.formula.survey import Survey
 from formulavalid.dependence.error_model import ErrorModel
 from formulavalid.dependence.request import ROW_SANDWICHES
 from formulavalid.design.random import random_terms
+from formulavalid.errors import listing
 from formulavalid.fitting.noise import Series
 from formulavalid.reporting import formats
 from formulavalid.reporting.references import Method, Reference
@@ -48,6 +50,23 @@ def variance_words(errors: ErrorModel) -> str:
     )
 
 
+def design_words(survey: Survey) -> str:
+    """Such as "60 PSUs in 30 strata (30 degrees of freedom)"."""
+    strata = f" in {survey.strata:,} strata" if survey.strata > 1 else ""
+    dof = f"{formats.plural(survey.dof, 'degree')} of freedom"
+    return f"{survey.dof + survey.strata:,} PSUs{strata} ({dof})"
+
+
+def lonely_warning(survey: Survey | None) -> list[str]:
+    if survey is None or not len(survey.lonely):
+        return []
+    which = "stratum" if len(survey.lonely) == 1 else "each of the strata"
+    return [
+        f"Only one PSU was drawn in {which} {listing(survey.lonely)}. Its variance is taken about "
+        "the overall mean, which errs on the side of caution."
+    ]
+
+
 def _groups(errors: ErrorModel) -> str:
     return (
         f"{errors.rows.count:,} {'groups' if errors.fit.problem.clusters is None else 'clusters'}"
@@ -59,12 +78,16 @@ def assumption(errors: ErrorModel) -> str:
     cov_type, problem = errors.request.cov_type, errors.fit.problem
     if cov_type in ROW_SANDWICHES:
         return "independent, with any variance"
+    if problem.survey is not None:
+        return f"those of a survey with {design_words(problem.survey)}"
     correlation, variance = correlation_words(errors), variance_words(errors)
     if errors.sandwich_units is not None:
         words = f"independent between the {_groups(errors)}, with any covariance within each"
         working = [correlation, variance and f"of a variance that {variance}"]
         fitted = not problem.noise.is_plain
         return words + f"; the fit took them to be {' and '.join(filter(None, working))}" * fitted
+    if problem.family.has_baseline:
+        return "independent between rows"
     spread = (
         "equal variance"
         if problem.family.is_normal
@@ -76,13 +99,20 @@ def assumption(errors: ErrorModel) -> str:
     return f"{correlation or 'independent'}{given}, with {spread}"
 
 
+def _is_corrected(errors: ErrorModel) -> bool:
+    """Whether a sandwich has Bell and McCaffrey's correction, which is for linear models."""
+    return errors.request.cov_type == "auto" and not errors.fit.problem.family.has_baseline
+
+
 def cov_type_words(errors: ErrorModel) -> str:
     """How the standard errors were computed."""
     cov_type = errors.request.cov_type
     if cov_type in ROW_SANDWICHES:
         return cov_type
+    if errors.fit.problem.survey is not None:
+        return "design-based"
     if errors.sandwich_units is not None:
-        return "cluster-robust" + " (CR2)" * (cov_type == "auto")
+        return "cluster-robust" + " (CR2)" * _is_corrected(errors)
     allowed = {
         "correlation": errors.estimates.correlated > 0,
         "unequal variance": errors.estimates.variance is not None,
@@ -98,13 +128,23 @@ def test_note(errors: ErrorModel) -> str:
     return "" if errors.is_plain else f"Takes the errors to be {assumption(errors)}."
 
 
+def design_method(survey: Survey) -> Method:
+    text = (
+        "Standard errors and tests were design-based, by Taylor linearisation (Binder 1983), for "
+        f"{design_words(survey)}, taken as drawn with replacement."
+    )
+    return Method(" ".join([text, *lonely_warning(survey)]), (Reference.BINDER,))
+
+
 def error_method(errors: ErrorModel) -> Method:
+    if (survey := errors.fit.problem.survey) is not None:
+        return design_method(survey)
     text, references = f"The errors were taken to be {assumption(errors)}.", []
     cov_type = errors.request.cov_type
     if cov_type in ROW_SANDWICHES:
         text += f" Standard errors were {cov_type} (MacKinnon and White 1985)."
         references.append(Reference.MACKINNON)
-    elif errors.sandwich_units is not None and cov_type == "auto":
+    elif errors.sandwich_units is not None and _is_corrected(errors):
         text += (
             " Standard errors were cluster-robust, with the correction of Bell and McCaffrey "
             "(2002)."

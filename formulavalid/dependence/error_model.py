@@ -38,7 +38,13 @@ class ErrorModel:
     def estimates(self) -> Estimates:
         if self.given is not None:
             return self.given
-        if self.request.cov_type != "auto" or self.fit.is_exact or self.fit.is_saturated:
+        fit = self.fit
+        if (
+            self.request.cov_type != "auto"
+            or fit.is_exact
+            or fit.is_saturated
+            or fit.problem.is_survival
+        ):
             return Estimates()
         with single_threaded_blas():
             pilot = self.pilot(self.fit) if self.pilot else self.fit
@@ -60,6 +66,22 @@ class ErrorModel:
             return np.arange(len(self.fit.problem.y))
         by_unit = cov_type == "cluster" or (cov_type == "auto" and self.rows.has_many_units)
         return self.rows.units if by_unit else None
+
+    @property
+    def sandwich_dof(self) -> float:
+        """One fewer than the clusters, a survey's own, or no limit for single rows."""
+        if (survey := self.fit.problem.survey) is not None:
+            return survey.dof
+        return np.inf if self.rows.units is None else self.rows.count - 1
+
+    def spread(self, totals: Array) -> Array:
+        """From the `sandwich_units`' totals of a score, rows R such that R′R is the variance of
+        their sum. By default, G clusters get the factor G/(G − 1)."""
+        if (survey := self.fit.problem.survey) is not None:
+            return survey.spread(totals)
+        return np.asarray(
+            totals * np.sqrt(1 + (self.request.cov_type == "auto") / self.sandwich_dof)
+        )
 
     @property
     def has_few_groups(self) -> bool:

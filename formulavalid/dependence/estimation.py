@@ -3,7 +3,6 @@
 from dataclasses import dataclass, field, replace
 
 import numpy as np
-from scipy import special
 
 from formulavalid.data.formula.variables import Factor
 from formulavalid.dependence.axes import Axis, axes_of, level_axes
@@ -35,7 +34,7 @@ _EVIDENCE, _LESS_EVIDENCE, _FEW_RESIDUALS = 0.05, 0.2, 25
 # Expected counts within this share of each other can hardly differ in dispersion.
 _ALIKE = 0.1
 # What makes counts overdispersed tends to last, which makes independence this much less probable.
-_EXTRA_VARIATION, _PLAINLY = 0.6, 0.01
+_EXTRA_VARIATION = 0.6
 # A mean leverage below this leaves the residuals as large as the errors.
 _SLIGHT = 0.1
 
@@ -116,12 +115,14 @@ class Estimation:
         }
         self.shaped, ordinary = axes_of(fit.problem)
         self.ordinary = ordinary if len(ordinary) <= _MOST_COVARIATES else []
-        self.resid = fit.solution.resid * np.sqrt(fit.solution.weights)
+        self.weights = fit.solution.weights / fit.problem.sampling
+        self.resid = fit.solution.resid * np.sqrt(self.weights)
 
     def run(self) -> Estimates:
         fit, problem = self.fit, self.fit.problem
         found, ordering = self._likeliest()
-        if problem.scale_is_known or fit.scale <= problem.scale_bounds[0]:
+        is_at_floor = problem.scale_is_known or fit.scale <= problem.scale_bounds[0]
+        if self.request.known_scale or (is_at_floor and not fit.has_theta):
             return found
         drivers = self.shaped + self.ordinary + level_axes(problem)
         if len(problem.ordinary.covariates.names) + len(self.shaped) > 2:
@@ -129,13 +130,15 @@ class Estimation:
         is_slight = fit.edf <= _SLIGHT * len(self.resid) and not _curves_levels(problem)
         resid = found.innovations(self.resid if is_slight else _shown_errors(fit)[0])
         level = (
-            _LESS_EVIDENCE if self._is_overdispersed or fit.df_resid < _FEW_RESIDUALS else _EVIDENCE
+            _LESS_EVIDENCE
+            if self.fit.is_overdispersed or fit.df_resid < _FEW_RESIDUALS
+            else _EVIDENCE
         )
         power = problem.family.size_power(fit.solution.weights)
         unequal = unequal_along(resid, drivers, power, fit.df_resid, level)
-        if self._is_overdispersed and fit.df_resid >= FEWEST_RESIDUALS:
+        if self.fit.is_overdispersed and fit.df_resid >= FEWEST_RESIDUALS:
             # Extra variation grows with the count, as a rule, so no evidence is asked for that.
-            size = _fitted_axis("the expected count", fit.solution.weights, SIZE)
+            size = _fitted_axis("the expected count", self.weights, SIZE)
             unequal = (
                 [size, *unequal] if np.ptp(size.values) > _ALIKE * size.values.max() else unequal
             )
@@ -147,7 +150,7 @@ class Estimation:
     def _likeliest(self) -> tuple[Estimates, Ordering | None]:
         """The best supported correlation, if there is any, and the ordering that it follows."""
         fit, rows = self.fit, self.rows
-        if rows.has_many_units and not fit.problem.is_mixed:
+        if rows.has_many_units and (fit.problem.survey or not fit.problem.is_mixed):
             return Estimates(), None  # Neither the fit nor its sandwich would use it.
         tried = orderings(fit, self.request, rows, self.shaped, self.ordinary)
         if self._is_by_cluster and not tried:
@@ -168,7 +171,7 @@ class Estimation:
         if means.dof < _FEWEST_LEFT:
             return plain, 0.0
         prior = _IN_TIME if axis and axis.is_time else _ELSEWHERE
-        if self._is_overdispersed:
+        if self.fit.is_overdispersed or self.fit.has_theta:
             prior = replace(prior, independence=prior.independence * _EXTRA_VARIATION)
         series = series_of(None if axis is None else axis.values, ordering.units, self.rows.order())
         weighted, log_odds = posterior(
@@ -182,10 +185,3 @@ class Estimation:
     def _is_by_cluster(self) -> bool:
         """Whether the rows are in clusters that no random term describes."""
         return self.fit.problem.clusters is not None and not self.rows.inner_terms
-
-    @property
-    def _is_overdispersed(self) -> bool:
-        """Whether counts plainly vary more than their family's own noise."""
-        fit = self.fit
-        free = fit.problem.family.is_discrete and not fit.problem.scale_is_known
-        return free and bool(special.chdtrc(fit.df_resid, fit.scale * fit.df_resid) < _PLAINLY)

@@ -9,6 +9,8 @@ from formulavalid.dependence.estimation import Estimates
 from formulavalid.fitting.coefficients import fit_coefficients
 from formulavalid.fitting.fit import Fit
 from formulavalid.fitting.identifiability import Unidentified
+from formulavalid.fitting.nuisance import effective_columns, nuisance_columns
+from formulavalid.numerics.linalg import orthonormalise
 
 # So many neighbours on one side, each so many median residuals (four standard deviations) out.
 _RUN, _FAR_OUT = 3, 6.0
@@ -44,12 +46,37 @@ def _under(estimates: Estimates, last: ErrorModel) -> ErrorModel:
     return replace(last, fit=fit, given=estimates) if usable else last
 
 
+def _under_design(errors: ErrorModel) -> ErrorModel:
+    """With λ chosen for the survey's effective size. The design effect is the mean, over the
+    directions that the curves use, of the design's variance over the model's
+    (Rao and Scott 1984)."""
+    fit, units = errors.fit, errors.rows.units
+    if fit.is_exact or fit.is_saturated or units is None:
+        return errors
+    curves = [term for term in fit.problem.terms if term.penalties]
+    rest, root_w = np.hstack(nuisance_columns(fit, curves)), np.sqrt(fit.solution.weights)
+    columns = np.hstack([rest, *(effective_columns(fit, term) for term in curves)])
+    basis, kept = orthonormalise(columns * root_w[:, None], 1e-8)
+    own = basis[:, kept[: rest.shape[1]].sum() :] / root_w[:, None]
+    scores = errors.spread(fit.score_totals(units, own))
+    effect = max(float(np.sum(scores**2)) / max(own.shape[1], 1) / fit.scale, 1.0)
+    return errors.anew(fit_coefficients(replace(fit.problem, design_effect=effect), fit))
+
+
 def refitted(errors: ErrorModel) -> ErrorModel:
     problem = errors.fit.problem
+    if problem.survey is not None:
+        return _under_design(errors)
     has_curves = any(term.axes and term.penalties for term in problem.terms)
     estimates = errors.estimates
     if estimates.noise.is_plain or not (has_curves or estimates.noise.correlation):
         return errors
+    if (
+        estimates.noise.correlation
+        and problem.is_integrated
+        and problem.family.is_sparse(errors.fit.solution.weights)
+    ):
+        return errors  # The working model alone would understate the subjects' spread.
     found = once = _under(estimates, errors)
     if estimates.correlated and not problem.family.is_linear and once is not errors:
         # The first fit followed the noise, and so did its working weights.

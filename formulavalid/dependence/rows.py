@@ -42,7 +42,11 @@ class RowStructure:
 
     @property
     def has_many_units(self) -> bool:
-        return self.count >= _FEWEST_FOR_SANDWICH
+        """Whether their own scores are to show their variance. A survey and survival times have no
+        model of it to fall back on."""
+        problem = self._problem
+        only_way = problem.survey is not None or problem.is_survival
+        return self.count >= (2 if only_way else _FEWEST_FOR_SANDWICH)
 
     def order(self, key: str = "") -> Array:
         """An order of the rows that does not depend on the one they came in; first by `key`."""

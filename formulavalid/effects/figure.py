@@ -38,7 +38,7 @@ def response_label(fitted: FittedTerm[Term]) -> str:
     name = model.response.label
     if "exposure" in model.data.options:
         name = f"{name} / {model.data.column_name('exposure') or 'exposure'}"
-    return fitted.fit.problem.family.link.applied_to(name)
+    return fitted.fit.problem.family.predictor_label(name)
 
 
 def is_sparse(fit: Fit) -> bool:
@@ -57,8 +57,10 @@ def draw_data(
     if is_sparse(fitted.fit):
         edges = np.quantile(x, np.linspace(0, 1, min(_BINS, len(x) // 8 + 2))[1:-1])
         bins = np.unique(np.searchsorted(edges, x), return_inverse=True)[1]
-        x = np.bincount(bins, x) / np.bincount(bins)
-        y = np.bincount(bins, weights * y) / np.bincount(bins, weights)
+        # Only the residuals are weighted, or subjects with even odds would count the most.
+        resid, counts = solution.resid[rows], np.bincount(bins)
+        x, y = np.bincount(bins, x) / counts, np.bincount(bins, y - resid) / counts
+        y += np.bincount(bins, weights * resid) / np.bincount(bins, weights)
     elif (subject := solution.design.subject) is not None and subject.levels <= _MOST_SUBJECTS:
         codes = subject.codes[rows]
         order = np.lexsort((x, codes))

@@ -37,12 +37,16 @@ class MarginalMeans:
     def _columns(self, codes: list[str]) -> list[str]:
         return [name for code in codes for name in self.data.scope.columns_in(code)]
 
-    def _means(self, design: Design, points: Points, count: int) -> Array:
-        """The mean row of each of `count` equal runs of rows, without this term or random ones."""
+    def _means(
+        self, design: Design, points: Points, count: int, rows: Array | slice = slice(None)
+    ) -> Array:
+        """The mean row of each of `count` copies of some `rows`, without this term or random
+        ones. In a survey, it is the population's."""
         design = with_tangents(design, self.fit.problem.terms, points)
         size = design.nobs // count
+        weights = np.broadcast_to(self.fit.problem.sampling, len(self.fit.problem.y))[rows]
         runs = Block(Rows.indicators(np.arange(design.nobs) // size, count))
-        means = design.cross(runs, np.full(design.nobs, 1 / size)).T
+        means = design.cross(runs, np.tile(weights / weights.sum(), count)).T
         for term in self.fit.problem.terms:
             means[:, self.fit.span(term)] *= not (term.is_random or term is self.term)
         return means
@@ -74,7 +78,7 @@ class MarginalMeans:
             data = replace(data, columns=data.columns | self._raw_columns(variable, values))
         points[problem.ordinary.covariates.key] = problem.ordinary.covariates.read(data.scope)
         return self._means(
-            Design.at(problem.terms, points, self.fit.solution.lam), points, len(settings)
+            Design.at(problem.terms, points, self.fit.solution.lam), points, len(settings), sample
         )
 
     def _at(self, columns: list[Array]) -> tuple[Array, Array]:

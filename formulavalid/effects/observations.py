@@ -53,7 +53,9 @@ def noise_variance(
     family = model.fit.problem.family
     sizes = family.working(family.link.mean(predictor), weights, predictor)[1]
     relative, doubt = function.at(points | {MEAN: predictor - offset, SIZE: sizes})
-    scale = np.clip(meat.scale * relative, *model.fit.problem.scale_bounds)
+    scale = meat.scale * relative
+    if not model.fit.has_theta:
+        scale = np.clip(scale, *model.fit.problem.scale_bounds)
     return scale, 1 / np.minimum(1 / meat.scale_dof + doubt / 2 + 1e-12, 1.0)
 
 

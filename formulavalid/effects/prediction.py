@@ -55,12 +55,12 @@ class Prediction:
                 )
             if name == "exposure" and value is not None and not problem.family.link.is_log:
                 raise FormulaValidError("exposure needs a log link, as with family='poisson'.")
-        if new is None and not options:
+        if new is None and not options and model.data.origins is None:
             self.index, self._kept = model.data.index, np.ones(len(problem.y), bool)
             self._points, self._design = problem.points, fit.solution.design
-            self._offset, self._weights = problem.offset, problem.weights
+            self._offset, self._weights = problem.offset, problem.own_weights
             return
-        source = Source(model.data.to_frame() if new is None else new)
+        source = Source(model.data.to_frame().iloc[model.data.originals] if new is None else new)
         self.index, extras = source.index, self._read_options(source, options)
         self._points = self._read_points(
             source, {k: v for k, v in extras.items() if k in ("offset", "exposure")}
@@ -75,7 +75,7 @@ class Prediction:
         with np.errstate(divide="ignore"):
             self._offset = values.get("offset", 0.0) + np.log(values.get("exposure", 1.0))
         given = [values[name] for name in ("weights", "trials") if name in values]
-        typical = 1 / np.mean(1 / problem.weights)
+        typical = 1 / np.mean(1 / problem.own_weights)
         self._weights = np.prod(given, axis=0) if given else np.full(self._kept.sum(), typical)
         self._design = Design.at(problem.terms, self._points, fit.solution.lam)
 
@@ -210,7 +210,7 @@ class Prediction:
         if (
             obs
             and (unknown := {"weights", "trials"} & set(self._lacking))
-            and np.ptp(fit.problem.weights)
+            and np.ptp(fit.problem.own_weights) > 1e-9
         ):
             warn(
                 f"The new rows have no {min(unknown)}, so their intervals for observations "

@@ -8,8 +8,9 @@ import numpy as np
 from formulavalid.data.formula.dataset import Dataset
 from formulavalid.errors import FormulaValidError
 from formulavalid.families.link import Link
-from formulavalid.families.outcome import Outcome, first_response
+from formulavalid.families.outcome import Outcome, read_outcome
 from formulavalid.numerics.arrays import Array
+from formulavalid.numerics.risk_sets import Baseline
 
 if TYPE_CHECKING:
     from statsmodels.genmod.families import Family as StockFamily
@@ -45,11 +46,34 @@ class Family:
     is_normal: ClassVar[bool] = False
     # y is a number of events: the deviance has no units, and a mean can run to zero at no cost.
     is_discrete: ClassVar[bool] = False
+    # A baseline hazard takes the place of the intercept, and ties the rows' likelihoods together.
+    has_baseline: ClassVar[bool] = False
+    estimates_theta: ClassVar[bool] = False
     mean_range: ClassVar[tuple[float, float]] = (0.0, np.inf)
 
     @property
     def title(self) -> str:
         return self.name
+
+    @property
+    def parameters(self) -> str:
+        """A sentence on the family's own parameters, if it has any."""
+        return ""
+
+    @property
+    def theta(self) -> float:
+        """The negative binomial's."""
+        return np.nan
+
+    def with_theta(self, theta: float) -> "Family":
+        raise NotImplementedError
+
+    def estimation(self, how: str) -> str:
+        """What follows "The model was fitted", where it was fitted by `how`."""
+        return f"with the {self.title} family and {self.link.name} link, by {how}"
+
+    def predictor_label(self, response: str) -> str:
+        return self.link.applied_to(response)
 
     def check_request(self, data: Dataset) -> None:
         """Refuse a left side or an option that the family has no use for."""
@@ -65,7 +89,14 @@ class Family:
         return data
 
     def read(self, data: Dataset, positive: object) -> Outcome:
-        return first_response(data, positive)
+        return read_outcome(data, data.syntax.left[0], positive)
+
+    def on_rows(self, data: Dataset, outcome: Outcome) -> "Family":
+        """With whatever else its likelihood must know of the rows."""
+        return self
+
+    def baseline(self, weights: Array, predictor: Array) -> Baseline | None:
+        return None
 
     def scale_bounds(self, outcome: Outcome) -> tuple[float, float]:
         """Between which values the dispersion is estimated."""
@@ -92,6 +123,23 @@ class Family:
     def _linearised(self, predictor: Array) -> tuple[Array, Array | float]:
         """The mean, and d predictor / d mean."""
         return self.link.mean(predictor), 1 / self.link.slope(predictor)
+
+    def expected(self, mean: Array, weights: Array) -> Array:
+        """What each y is expected to be."""
+        return mean
+
+    def standardised(self, y: Array, expected: Array, weights: Array) -> Array:
+        """Pearson's residuals."""
+        return np.asarray(
+            (y - expected) * np.sqrt(weights / np.maximum(self.variance(expected), 1e-300))
+        )
+
+    def row_deviances(self, y: Array, expected: Array, weights: Array) -> Array:
+        return np.asarray(self.stock.resid_dev(y, expected, weights) ** 2)
+
+    def effective_rows(self, y: Array) -> float:
+        """The size of the sample, for the BIC."""
+        return len(y)
 
     def deviance(self, y: Array, mean: Array, weights: Array) -> float:
         """Infinite where a mean is not one that the family can have."""

@@ -7,7 +7,7 @@ import numpy as np
 from formulavalid.data.formula.dataset import Dataset
 from formulavalid.errors import FormulaValidError
 from formulavalid.families.counts import Counts
-from formulavalid.families.outcome import Outcome, first_response, numbers_of, refuse_rows
+from formulavalid.families.outcome import Outcome, numbers_of, read_outcome
 from formulavalid.numerics.arrays import Array
 
 # Below this dispersion, the binomial's own quantiles are used for a new observation.
@@ -32,24 +32,26 @@ class Binomial(Counts):
         return data.without((successes == 0) & (failures == 0), "zero trials")
 
     def read(self, data: Dataset, positive: object) -> Outcome:
-        y, event, _ = first_response(data, positive, two_valued=True)
+        y, event, _ = read_outcome(data, data.syntax.left[0], positive, two_valued=True)
         label, left, trials = data.response_label, data.syntax.left, data.numbers("trials")
         if len(left) == 2:
             failures = numbers_of(data, left[1])
-            refuse_rows(data, failures < 0, data.scope.label(left[1]), "negative")
+            data.refuse(failures < 0, data.scope.label(left[1]), "negative")
             trials = y + failures
         if trials is None:
             remedy = "For counts, give trials=. For two other codes, name the event with positive=."
-            refuse_rows(data, y > 1, label, "above 1", remedy)
+            data.refuse(y > 1, label, "above 1", remedy)
+            weights = data.numbers("weights")
+            if weights is not None and np.any(weights != 1) and self.is_binary(y):
+                raise FormulaValidError(
+                    f"Each row of {label!r} is a single yes or no, whose variance weights= cannot "
+                    "change. For a survey's weights, use sampling_weights=. If they count how "
+                    "often each row occurs, use freq_weights=."
+                )
             return self._checked(data, Outcome(y, event))
-        refuse_rows(data, y < 0, label, "negative", "Counts must be zero or more.")
-        refuse_rows(data, y > trials, label, "more than the number of trials")
+        data.refuse(y < 0, label, "negative", "Counts must be zero or more.")
+        data.refuse(y > trials, label, "more than the number of trials")
         return self._checked(data, Outcome(y / trials, event, trials))
-
-    def scale_bounds(self, outcome: Outcome) -> tuple[float, float]:
-        if self.is_binary(outcome.y) and np.max(outcome.trials) <= 1:
-            return 1.0, 1.0  # Single trials cannot be overdispersed.
-        return super().scale_bounds(outcome)
 
     def start(self, y: Array, weights: Array) -> Array:
         return self.link.predictor((weights * y + 0.5) / (weights + 1))
@@ -74,6 +76,3 @@ class Binomial(Counts):
         return np.asarray(
             np.where((scale < _NEARLY_BINOMIAL) | ~(size > 0), counted, dispersed) - mean
         )
-
-    def is_binary(self, y: Array) -> bool:
-        return bool(np.all(y % 1 == 0))

@@ -6,7 +6,7 @@ from scipy import special
 from formulavalid.data.formula.dataset import Dataset
 from formulavalid.errors import FormulaValidError
 from formulavalid.families.base import SIDES, Family, tails
-from formulavalid.families.outcome import Outcome, refuse_rows
+from formulavalid.families.outcome import Outcome
 from formulavalid.numerics.arrays import Array
 
 # From this expected count on, a Poisson count is as good as log-normal.
@@ -33,7 +33,7 @@ class Counts(Family):
 
     def _checked(self, data: Dataset, outcome: Outcome) -> Outcome:
         label, y = data.response_label, outcome.y
-        refuse_rows(data, y < 0, label, "negative", "Counts must be zero or more.")
+        data.refuse(y < 0, label, "negative", "Counts must be zero or more.")
         if y.max() == self.mean_range[0] or y.min() == self.mean_range[1]:
             raise FormulaValidError(
                 f"{label!r} has the same outcome in every row, so nothing can be fitted."
@@ -41,7 +41,11 @@ class Counts(Family):
         return outcome
 
     def scale_bounds(self, outcome: Outcome) -> tuple[float, float]:
-        return 1.0, np.inf
+        # A single event cannot be overdispersed, however its Pearson residuals may look.
+        return 1.0, 1.0 if self.is_binary(outcome.y) and np.max(outcome.trials) <= 1 else np.inf
+
+    def is_binary(self, y: Array) -> bool:
+        return bool(np.all((y == 0) | (y == 1)))
 
     def start(self, y: Array, weights: Array) -> Array:
         return self.link.predictor(y + 0.1 * min(float(y.mean()), 1.0))

@@ -38,6 +38,9 @@ class LeastSquares(Gaussian):
     )
     is_linear = True
 
+    def estimation(self, how: str) -> str:
+        return f"by {how}"
+
     def variance(self, mean: Array) -> float:
         return 1.0
 

@@ -2,7 +2,6 @@
 
 from typing import NamedTuple
 
-from formulavalid.data.formula.columns import name_rows
 from formulavalid.data.formula.dataset import Dataset
 from formulavalid.data.formula.outcomes import positive_level
 from formulavalid.data.formula.scope import Expression
@@ -18,20 +17,12 @@ class Outcome(NamedTuple):
     trials: Array | float = 1.0
 
 
-def refuse_rows(data: Dataset, rows: Array, name: str, fault: str, remedy: str = "") -> None:
-    if rows.any():
-        raise FormulaValidError(
-            f"{name!r} is {fault} in {name_rows(data.index, rows)}. {remedy}".strip()
-        )
-
-
 def numbers_of(data: Dataset, code: str) -> Array:
     return data.scope.column(Expression(code)).numbers(data.scope.label(code), data.index)
 
 
-def first_response(data: Dataset, positive: object, two_valued: bool = False) -> Outcome:
+def read_outcome(data: Dataset, code: str, positive: object, two_valued: bool = False) -> Outcome:
     """Labels become 0 and 1. More than two are stray text, unless it must be `two_valued`."""
-    code = data.syntax.left[0]
     column, label = data.scope.column(Expression(code)), data.scope.label(code)
     if column.kind in ("date", "duration"):
         raise FormulaValidError(

@@ -7,8 +7,10 @@ from formulavalid.errors import one_of
 from formulavalid.families.base import Family
 from formulavalid.families.binomial import Binomial
 from formulavalid.families.counts import Counts
+from formulavalid.families.cox import Cox
 from formulavalid.families.gaussian import LEAST_SQUARES, Gaussian
 from formulavalid.families.link import Link, stock_name
+from formulavalid.families.negative_binomial import EstimatedNegativeBinomial, NegativeBinomial
 from formulavalid.families.positive import Positive, Tweedie
 
 if TYPE_CHECKING:
@@ -20,7 +22,7 @@ FamilyOption: TypeAlias = "str | StockFamily | type[StockFamily] | None"
 _CLASSES: dict[str, type[Family]] = {
     "gaussian": Gaussian,
     "poisson": Counts,
-    "negativebinomial": Counts,
+    "negativebinomial": NegativeBinomial,
     "binomial": Binomial,
     "gamma": Positive,
     "inversegaussian": Positive,
@@ -30,6 +32,7 @@ _CLASSES: dict[str, type[Family]] = {
 _NAMED = {
     "gaussian": ("Gaussian", "Identity"),
     "poisson": ("Poisson", "Log"),
+    "negativebinomial": ("Poisson", "Log"),  # θ starts from infinity.
     "binomial": ("Binomial", "Logit"),
     "gamma": ("Gamma", "Log"),
 }
@@ -49,7 +52,15 @@ def family_of(option: FamilyOption) -> Family:
     else:
         name = one_of("family", option.lower() if isinstance(option, str) else option, _NAMED)
         stock = getattr(families, _NAMED[name][0])(getattr(families.links, _NAMED[name][1])())
+        if name == "negativebinomial":
+            return EstimatedNegativeBinomial(name, Link.of(stock.link), stock)
     name, link = stock_name(stock), Link.of(stock.link)
     if name == "gaussian" and link.is_identity and stock.variance is families.varfuncs.constant:
         return LEAST_SQUARES
     return _CLASSES.get(name, Family)(name, link, stock)
+
+
+def cox() -> Family:
+    """The family that `Surv` on the left calls for."""
+    poisson = family_of("poisson")
+    return Cox("cox", poisson.link, poisson.stock)

@@ -8,9 +8,10 @@ import numpy as np
 
 from formulavalid.data.formula.dataset import Dataset
 from formulavalid.data.formula.scope import complete_rows
+from formulavalid.data.formula.survival import survival_codes
 from formulavalid.errors import FormulaValidError
 from formulavalid.families.base import Family
-from formulavalid.families.outcome import numbers_of, refuse_rows
+from formulavalid.families.outcome import numbers_of
 from formulavalid.numerics.arrays import Array
 
 _LOGARITHM = re.compile(r"(?:np\.|numpy\.)?log(2|10)?\((.*)\)")
@@ -19,7 +20,8 @@ _LOGARITHM = re.compile(r"(?:np\.|numpy\.)?log(2|10)?\((.*)\)")
 @dataclass(frozen=True)
 class Response:
     """`event` is the level that counts as 1. `log_unit` is the natural log of the factor that one
-    unit of the predictor stands for, or None if it is not on a log scale."""
+    unit of the predictor stands for, or None if it is not on a log scale. The `trials` and the
+    `sampling` weights, whose mean is 1, are factors of the `weights`."""
 
     label: str
     y: Array
@@ -29,6 +31,14 @@ class Response:
     log_unit: float | None
     trials: Array | float
     scale_bounds: tuple[float, float]
+    sampling: Array | float
+    family: Family
+
+
+def event_words(data: Dataset, response: Response) -> str:
+    """A sentence on which label counts as the event, if there are labels."""
+    name = data.scope.label((survival_codes(data.syntax) or data.syntax.left[:1])[-1])
+    return "" if response.event is None else f"The event is {name} = {response.event}."
 
 
 def informative_rows(data: Dataset, family: Family, missing: str) -> Dataset:
@@ -41,16 +51,15 @@ def informative_rows(data: Dataset, family: Family, missing: str) -> Dataset:
     family.check_request(data)
     if "exposure" in data.options and not family.link.is_log:
         raise FormulaValidError("exposure needs a log link, as with family='poisson'.")
-    for option in ("weights", "exposure", "trials"):
-        if (values := data.numbers(option)) is not None:
-            name = data.options[option]
-            refuse_rows(data, values < 0, name, "negative", f"The {option} must be zero or more.")
-            if option != "weights" and not values.all():
+    for option in ("sampling_weights", "freq_weights", "weights", "exposure", "trials"):
+        if option in data.options:
+            name, values = data.options[option], data.counts(option)
+            if option in ("exposure", "trials") and not values.all():
                 events = numbers_of(data, data.syntax.left[0]) > 0
                 remedy = f"Those rows have events but no {option}: correct them or leave them out."
-                refuse_rows(data, (values == 0) & events, name, "zero", remedy)
+                data.refuse((values == 0) & events, name, "zero", remedy)
             data = data.without(values == 0, f"zero {option}")
-    return family.without_empty(data)
+    return family.without_empty(data).repeated()
 
 
 def _log_unit(code: str, family: Family) -> float | None:
@@ -70,6 +79,10 @@ def read_response(data: Dataset, family: Family, positive: object) -> Response:
         raise FormulaValidError(
             f"{label!r} is of size {size:.0e}, past the limit of 1e±100. Rescale it."
         )
+    sampling: Array | float = 1.0
+    if (given := data.numbers("sampling_weights")) is not None:
+        sampling = given / given.mean()
+        weights = weights * sampling
     total = (0.0 if offset is None else offset) + (0.0 if exposure is None else np.log(exposure))
     return Response(
         label,
@@ -80,4 +93,6 @@ def read_response(data: Dataset, family: Family, positive: object) -> Response:
         _log_unit(data.syntax.left[0], family),
         outcome.trials,
         family.scale_bounds(outcome),
+        sampling,
+        family.on_rows(data, outcome),
     )

@@ -8,15 +8,21 @@ import numpy as np
 from formulavalid.design.blocks import Block
 from formulavalid.design.matrix import Design
 from formulavalid.fitting.fit import Fit
+from formulavalid.fitting.hazards import centred
 from formulavalid.fitting.identifiability import Separated, Unidentified
 from formulavalid.fitting.least_squares import least_squares
+from formulavalid.fitting.marginal import maximise
 from formulavalid.fitting.mixed.likelihood import Variances
+from formulavalid.fitting.mixed.sums import Sums
+from formulavalid.fitting.mixed.variance_search import VarianceSearch
 from formulavalid.fitting.noise import Noise
 from formulavalid.fitting.problem import Problem
 from formulavalid.fitting.solution import Solution
 from formulavalid.numerics.arrays import Array
+from formulavalid.numerics.risk_sets import Baseline
 
 _ITERATIONS = 100
+_PENALTY_SLACK = 25.0
 # A row's variance once its mean has run to 0, or its probability to 1.
 _VANISHED = 1e-6
 
@@ -39,15 +45,14 @@ def solve_linear(
     design: Design,
     y: Array,
     weights: Array,
-    like: Solution | None = None,
+    previous: Variances | None = None,
     search: bool = True,
 ) -> Solution:
-    """One weighted linear model. Variances start from those of `like`, or stay there."""
+    """One weighted linear model. Variances start from the `previous` ones, or stay there."""
     if not problem.is_mixed:
         return least_squares(problem, design, y, weights)
     from formulavalid.fitting.mixed.model import PenalizedMixedLM
 
-    previous: Variances | None = like.mixed.variances if like and like.mixed else None
     model = PenalizedMixedLM(problem, *_whitened(problem.noise, design, y, weights))
     results = model.fit(start_params=previous, do_cg=search)
     at, coef = model.optimum, model.optimum.coef + model.sums.shift
@@ -60,7 +65,32 @@ def solve_linear(
 def solve_working(problem: Problem, at: Solution) -> Solution:
     """Other columns in the working linear model of `at`, with its weights and variances held."""
     design = Design.at(problem.terms, problem.points)
-    return solve_linear(problem, design, at.y, at.weights, at, search=False)
+    return solve_linear(problem, design, at.y, at.weights, at.variances, search=False)
+
+
+def _partial_step(
+    problem: Problem,
+    design: Design,
+    y: Array,
+    weights: Array,
+    baseline: Baseline,
+    previous: Variances | None,
+) -> Solution:
+    """Newton's step on Cox's partial likelihood, with the λ that are best for its quadratic."""
+    sums = Sums.of(problem, design, y, weights, baseline)
+    at, converged = VarianceSearch(sums.products, problem.terms).run(previous)
+    if np.isinf(at.objective):
+        raise Unidentified("The Cox model's information is singular to working precision.")
+    coef = centred(problem, design, at.coef)
+    return Solution(
+        design,
+        y,
+        weights,
+        coef,
+        at.coef_root,
+        at if problem.is_mixed else None,
+        converged=converged,
+    )
 
 
 def _deviance(problem: Problem, predictor: Array) -> float:
@@ -72,24 +102,26 @@ def _deviance(problem: Problem, predictor: Array) -> float:
 
 def iterate(
     problem: Problem,
-    solve: Callable[[Array, Array], Array],
+    solve: Callable[[Array, Array, Array], Array],
     predictor: Array | None = None,
     penalised: bool = False,
 ) -> tuple[Array, str]:
-    """Solve working linear models until the predictor (offset included) stands still.
+    """Solve working linear models until the predictor (offset included) stands still. `solve` gets
+    the working response and weights, and the predictor at which they were taken.
 
     Returns it with "converged", "separated" (it runs to infinity at no cost) or "failed".
     """
     family, y, weights = problem.family, problem.y, problem.weights
     has_units = family.link.has_units
-    # The start is no fit of the model, so its deviance is no bar for the first step.
-    deviance = np.inf
+    # As a rule the start is no fit of the model, so its deviance is no bar for the first step.
+    is_fit = predictor is None and family.has_baseline and not np.ndim(problem.offset)
     predictor = family.start(y, weights) if predictor is None else predictor
+    deviance = _deviance(problem, predictor) if is_fit else np.inf
     for turn in range(_ITERATIONS):
         working, working_weights = family.working(y, weights, predictor)
         if not (np.all(np.isfinite(working)) and np.all(np.isfinite(working_weights))):
             break
-        proposal = solve(working - problem.offset, working_weights) + problem.offset
+        proposal = solve(working - problem.offset, working_weights, predictor) + problem.offset
         if not turn and not np.isfinite(_deviance(problem, proposal)):
             # A constant is a valid fit, from which steps can be shortened.
             predictor = family.link.predictor(np.full(len(y), np.average(y, weights=weights)))
@@ -98,7 +130,9 @@ def iterate(
         moved = float(np.abs(step).max() / (np.abs(predictor).max() if has_units else 1.0))
         # A penalised fit may rightly give up some deviance as λ changes.
         allowed = deviance * (2 if penalised else 1 + 1e-9)
-        if family.is_discrete:
+        if family.has_baseline:  # A partial likelihood is far from zero at any fit.
+            allowed = deviance * (1 + 1e-12) + (_PENALTY_SLACK if penalised else 1e-9)
+        elif family.is_discrete:
             allowed += len(y) if penalised else 1e-9
         else:  # Rounding error, in the deviance's own units.
             allowed += 1e-14 * float(working_weights @ (working**2 + (not has_units)))
@@ -148,16 +182,22 @@ def _at_edge(problem: Problem) -> Unidentified:
 def fit_coefficients(problem: Problem, like: Fit | None = None) -> Fit:
     """Fit the model, starting from `like`, a fit to the same rows with the same penalties."""
     design = Design.at(problem.terms, problem.points)
-    solution = like.solution if like else None
+    previous = like.solution.variances if like else None
     if problem.family.is_linear:
         y = problem.y - problem.offset if np.ndim(problem.offset) else problem.y
-        solution = solve_linear(problem, design, y, problem.weights, solution)
+        solution = solve_linear(problem, design, y, problem.weights, previous)
         return Fit(problem, solution, solution.converged)
     solutions: list[Solution] = []
 
-    def solve(y: Array, weights: Array) -> Array:
+    def solve(y: Array, weights: Array, predictor: Array) -> Array:
+        last = solutions[0].variances if solutions else previous
+        baseline = problem.family.baseline(problem.weights, predictor)
         try:
-            solutions[:] = [solve_linear(problem, design, y, weights, [solution, *solutions][-1])]
+            solutions[:] = [
+                solve_linear(problem, design, y, weights, last)
+                if baseline is None
+                else _partial_step(problem, design, y, weights, baseline, last)
+            ]
         except Unidentified:
             if not solutions:
                 raise
@@ -172,15 +212,30 @@ def fit_coefficients(problem: Problem, like: Fit | None = None) -> Fit:
         raise Unidentified(f"The {problem.family.link.name} link does not suit these responses.")
     if outcome == "separated":
         raise _separation(problem, solutions[0])
-    fit = Fit(problem, solutions[0])
+    fit = Fit(problem, solutions[0], outcome == "converged" and solutions[0].converged)
     if not np.isfinite(fit.deviance):
         raise _at_edge(problem)
-    return replace(fit, converged=outcome == "converged" and solutions[0].converged)
+    return _completed(fit)
+
+
+def _completed(fit: Fit) -> Fit:
+    """From the last step of the iteration."""
+    problem, last = fit.problem, fit.solution
+    if problem.is_integrated and not (fit.is_exact or fit.is_saturated):
+        y, weights, variances, converged = maximise(problem, last)
+        return Fit(
+            problem, solve_linear(problem, last.design, y, weights, variances, False), converged
+        )
+    if problem.family.has_baseline:
+        # Searches use the working model as it stands, with the baseline hazard held.
+        root = solve_working(problem, last).root
+        return replace(fit, solution=replace(last, root=root))
+    return fit
 
 
 def null_deviance(problem: Problem) -> float:
     """The deviance of a constant, with the offset."""
     predictor, _ = iterate(
-        problem, lambda y, weights: np.full(len(y), np.average(y, weights=weights))
+        problem, lambda y, weights, _: np.full(len(y), np.average(y, weights=weights))
     )
     return problem.family.deviance(problem.y, problem.family.link.mean(predictor), problem.weights)

@@ -4,14 +4,20 @@ from dataclasses import dataclass
 from functools import cached_property
 
 import numpy as np
+from scipy import special
 
 from formulavalid.design.blocks import Block
 from formulavalid.design.matrix import penalty_spans
 from formulavalid.design.term import Term
 from formulavalid.fitting.problem import Problem
 from formulavalid.fitting.solution import Solution
+from formulavalid.fitting.subject_posterior import SubjectPosterior
 from formulavalid.numerics.arrays import Array
 from formulavalid.numerics.linalg import rounding_floor
+from formulavalid.numerics.risk_sets import Baseline
+from formulavalid.numerics.rows import Rows
+
+_PLAINLY = 0.01
 
 
 @dataclass(frozen=True, eq=False)
@@ -35,13 +41,49 @@ class Fit:
     @property
     def pearson(self) -> Array:
         problem = self.problem
-        variance = np.maximum(problem.family.variance(self.mean), 1e-300)
-        return np.asarray((problem.y - self.mean) * np.sqrt(problem.weights / variance))
+        return problem.family.standardised(problem.y, self.expected, problem.own_weights)
+
+    @property
+    def expected(self) -> Array:
+        return self.problem.family.expected(self.mean, self.problem.weights)
+
+    @cached_property
+    def baseline(self) -> Baseline | None:
+        problem = self.problem
+        return problem.family.baseline(problem.weights, self.solution.predictor + problem.offset)
+
+    def score_totals(self, units: Array, columns: Array) -> Array:
+        """(units, columns): the scores of each unit's rows."""
+        indicators, solution = Rows.indicators(units, int(units.max()) + 1), self.solution
+        if self.baseline is None:
+            return indicators.cross(Rows.dense(columns), solution.weights * solution.resid)
+        return indicators.cross(Rows.dense(self.baseline.scores(columns)), np.ones(len(units)))
+
+    def subject_posterior(
+        self, shift: Array | float = 0.0, change: Array | float = 0.0, scale: float | None = None
+    ) -> SubjectPosterior:
+        """With the predictor moved by `shift`, and the effects' covariance by `change`.
+        `scale` replaces the dispersion."""
+        solution, at = self.solution, self.solution.mixed
+        assert (
+            at is not None and solution.design.subject is not None and solution.effects is not None
+        )
+        predictor = solution.design.dot(solution.coef) + self.problem.offset + shift
+        covariance = self.scale * at.variances.subject + change
+        return SubjectPosterior(
+            self.problem,
+            solution.design.subject,
+            predictor,
+            covariance,
+            scale or self.scale,
+            solution.effects,
+        )
 
     @property
     def edf(self) -> float:
         """Degrees of freedom used, an estimated break among them."""
-        return self.solution.edf + sum(term.searched for term in self.problem.terms)
+        searched = sum(term.searched for term in self.problem.terms)
+        return self.solution.edf + searched - self.problem.family.has_baseline
 
     @property
     def df_resid(self) -> float:
@@ -67,11 +109,22 @@ class Fit:
         if self.is_saturated:
             return np.nan
         if self.solution.mixed is not None and not given:
-            return self.solution.mixed.scale
+            return self.solution.mixed.scale / self.problem.design_effect
         solution = self.solution
         resid = solution.noise.whiten(solution.resid[:, None], solution.weights) if given else None
         rss = solution.rss if resid is None else float(np.sum(resid**2))
         return max(rss / self.df_resid, low)
+
+    @property
+    def has_theta(self) -> bool:
+        """Whether an estimated θ has taken up some overdispersion."""
+        return self.problem.family.estimates_theta and bool(np.isfinite(self.problem.family.theta))
+
+    @property
+    def is_overdispersed(self) -> bool:
+        """Whether counts plainly vary more than their family's own noise."""
+        free = self.problem.family.is_discrete and not self.problem.scale_is_known
+        return free and bool(special.chdtrc(self.df_resid, self.scale * self.df_resid) < _PLAINLY)
 
     @cached_property
     def floor(self) -> float:

@@ -33,6 +33,9 @@ def suspect_rows(fit: Fit, simple: Array) -> list[int]:
     designs = [simple] if fit.problem.is_mixed else [simple, solution.design.to_array()]
     if solution.design.subject is not None:
         y = solution.resid + solution.design.dot(solution.coef)
+    elif (problem := fit.problem).is_survival:
+        sizes = np.sqrt(problem.family.row_deviances(problem.y, fit.expected, problem.weights))
+        y = solution.predictor + np.sign(solution.resid) * sizes / root_w
     found: list[int] = []
     kept = np.arange(len(y))
     while len(found) < MOST_ROWS and len(kept) > max(own.shape[1] for own in designs) + 4:

@@ -49,4 +49,5 @@ def enlarged_resid(fit: Fit) -> tuple[Array, Array]:
     1 − its leverage."""
     linear, loadings = linearised(fit)
     room = np.clip(1 - linear.leverage(loadings), 0.0, 1.0)
-    return fit.solution.resid * np.sqrt(linear.weights / np.maximum(room, 0.05)), room
+    weights = linear.weights / fit.problem.sampling
+    return fit.solution.resid * np.sqrt(weights / np.maximum(room, 0.05)), room

@@ -8,7 +8,7 @@ import numpy as np
 
 from formulavalid.design.blocks import Block
 from formulavalid.design.matrix import Design
-from formulavalid.fitting.mixed.likelihood import Evaluation
+from formulavalid.fitting.mixed.likelihood import Evaluation, Variances
 from formulavalid.fitting.noise import PLAIN, Noise
 from formulavalid.numerics.arrays import Array
 from formulavalid.numerics.linalg import chunks, row_squares
@@ -56,6 +56,18 @@ class Solution:
     def rss(self) -> float:
         resid = self.resid
         return float(np.einsum("i,i,i->", self.weights, resid, resid))
+
+    @property
+    def variances(self) -> Variances | None:
+        return None if self.mixed is None else self.mixed.variances
+
+    @property
+    def penalty_share(self) -> Array:
+        """The penalties' part of the information, in coordinates where the whole is I."""
+        if (at := self.mixed) is None:
+            return np.zeros((self.root.shape[1], self.root.shape[1]))
+        root = (self.root[: len(at.scaled_coef)] / at.stretch[:-1, None])[at.products.penalised]
+        return np.asarray(root.T @ root)
 
     @property
     def lam(self) -> Array:

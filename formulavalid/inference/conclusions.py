@@ -31,13 +31,17 @@ def _is_independent(errors: ErrorModel) -> bool:
 def is_doubtful(result: TestResult, errors: ErrorModel, alpha: float) -> bool:
     """Whether the fit shows a large effect that the test does not accept."""
     # Unequal variance alone misleads the textbook, and hides nothing but a very large effect.
-    large = result.explained >= _LARGE or errors.is_plain or not _is_independent(errors)
+    # So do a survey's weights.
+    is_grouped = not _is_independent(errors) and errors.fit.problem.survey is None
+    large = result.explained >= _LARGE or errors.is_plain or is_grouped
     return result.pvalue > alpha and result.textbook_pvalue <= alpha / MARKED and large
 
 
 def obstacle(errors: ErrorModel) -> str:
     """Why a large effect is not enough here, and what would settle it."""
     estimates, rows = errors.estimates, errors.rows
+    if errors.fit.problem.survey is not None:
+        return "It could come from the survey's clusters or weights; more PSUs would settle it."
     if rows.units is not None and errors.request.cov_type != "nonrobust":
         return (
             f"It could come from chance differences among the {rows.count:,} groups; more "

@@ -7,6 +7,8 @@ from scipy import special
 
 from formulavalid.dependence.error_model import ErrorModel
 from formulavalid.fitting.fit import Fit
+from formulavalid.fitting.hazards import centred
+from formulavalid.fitting.information import true_information
 from formulavalid.fitting.linearised import linearised
 from formulavalid.fitting.mixed.posterior import lam_posterior
 from formulavalid.inference.doubts import Variances
@@ -23,13 +25,15 @@ _STRAIGHT = 10.0
 class Covariance:
     """The covariance is root @ root.T, over the coefficients and then one tangent per break.
 
-    `model_root` is the same under the assumptions of the fit itself, and `loadings` says how the
-    subjects' effects respond to those coefficients. `bias_root` is the penalties' share, whose size
-    is known to `bias_dof` degrees of freedom.
+    `model_root` is the same under the assumptions of the fit itself, and `working_root` under those
+    of its working linear model. `loadings` says how the subjects' effects respond to the
+    coefficients. `bias_root` is the penalties' share, whose size is known to `bias_dof` degrees of
+    freedom.
     """
 
     root: Array
     model_root: Array
+    working_root: Array
     meat: Meat
     loadings: Between | None
     bias_root: Array
@@ -94,19 +98,29 @@ def _smoothing_root(fit: Fit) -> Array:
 def covariance_of(errors: ErrorModel) -> Covariance:
     fit = errors.fit
     linear, loadings = linearised(fit)
-    scores, plain = Scores(errors, linear, loadings), linear.root * np.sqrt(fit.scale)
-    meat, none = scores.meat(), np.empty((len(plain), 0))
+    scores, working = Scores(errors, linear, loadings), linear.root * np.sqrt(fit.scale)
+    meat, none = scores.meat(), np.empty((len(working), 0))
     if fit.is_exact or fit.is_saturated:
-        return Covariance(plain, plain, meat, loadings, none)
-    root = plain if errors.is_plain else linear.root @ square_root(meat.matrix)
-    at = linear.mixed
+        return Covariance(working, working, working, meat, loadings, none)
+    half, bread, drift = linear.root, linear.root, none
+    if (true := true_information(fit, linear)) is not None:
+        half, drift = linear.root @ true.inverse_root, working @ true.drift
+        # A sandwich's meat is the scores' own, and a model's is relative to their information.
+        bread = half if errors.sandwich_units is None else half @ true.inverse_root
+    model = np.hstack([half * np.sqrt(fit.scale), drift])
+    root = model if errors.is_plain else np.hstack([bread @ square_root(meat.matrix), drift])
+    at, bias, dof = linear.mixed, none, np.inf
     if (
-        errors.request.cov_type != "auto"
-        or at is None
-        or not (extra := _smoothing_root(fit)).shape[1]
+        errors.request.cov_type == "auto"
+        and at is not None
+        and (extra := _smoothing_root(fit)).size
     ):
-        return Covariance(root, plain, meat, loadings, none)
-    root = np.hstack([root, np.pad(extra, ((0, len(root) - len(extra)), (0, 0)))])
-    # Each λ is estimated from about as many squares as its curve has degrees of freedom.
-    dof = max(float(at.column_edf[at.products.penalised].sum()) / len(linear.lam), 1.0)
-    return Covariance(root, plain, meat, loadings, linear.root @ square_root(scores.prior), dof)
+        root = np.hstack([root, np.pad(extra, ((0, len(root) - len(extra)), (0, 0)))])
+        bias = half @ square_root(scores.prior)
+        # Each λ is estimated from about as many squares as its curve has degrees of freedom.
+        dof = max(float(at.column_edf[at.products.penalised].sum()) / len(linear.lam), 1.0)
+    if fit.baseline is not None:
+        root, model, bias = (
+            centred(fit.problem, linear.design, own) for own in (root, model, bias)
+        )
+    return Covariance(root, model, working, meat, loadings, bias, dof)

@@ -25,13 +25,15 @@ class Directions:
     def __init__(self, null: NullModel, block: Block) -> None:
         self.null, self._weights = null, np.ones(null.nobs)
         self._overlap = np.zeros((null.basis.shape[1], block.width))
+        self._taken = np.empty((0, block.width))
         small = block.rows.is_dense or null.nobs * block.width <= _HELD_CELLS
-        if small or not null.whitening.is_by_row:
+        if small or not null.is_by_row:
             values = null.whitened(block.to_array())
             self.raw_squares, self._block = (
                 column_squares(values),
                 Block.dense(null.project(values)),
             )
+            self._taken = null.taken(self._block.to_array())
             return
         rows = block.rows.take(null.order)
         self._block = Block(
@@ -44,7 +46,7 @@ class Directions:
     def width(self) -> int:
         return self._block.width
 
-    def rows(self, rows: Array) -> Array:
+    def rows(self, rows: Array | slice = slice(None)) -> Array:
         return np.asarray(self._block.take(rows).to_array() - self.null.basis[rows] @ self._overlap)
 
     def dot(self, coefs: Array) -> Array:
@@ -52,9 +54,8 @@ class Directions:
 
     def gram(self, other: "Directions | None" = None) -> Array:
         other = other or self
-        return np.asarray(
-            self._block.cross(other._block, self._weights) - self._overlap.T @ other._overlap
-        )
+        gram = self._block.cross(other._block, self._weights) - self._overlap.T @ other._overlap
+        return np.asarray(gram - self._taken.T @ other._taken)
 
     def against(self, values: Array) -> Array:
         """Products with whitened columns."""
@@ -74,6 +75,7 @@ class Directions:
     def combine(self, mixture: Array) -> None:
         """Replace the columns by these combinations of them."""
         self._block, self._overlap = self._block.combined(mixture), self._overlap @ mixture
+        self._taken = self._taken @ mixture
 
     def diagonalise(self, most: int) -> Array:
         """Turn the columns into at `most` so many orthonormal eigenvectors; give the

@@ -48,21 +48,19 @@ class Scores:
         self.size = linear.root.shape[1]
         self.dof = self.fit.dof
         # The penalty's share of the Bayesian covariance, which stands for the smoothing bias.
-        self.prior = np.zeros((self.size, self.size))
-        if (at := linear.mixed) is not None:
-            root = (linear.root[: len(at.scaled_coef)] / at.stretch[:-1, None])[
-                at.products.penalised
-            ]
-            self.prior = self.fit.scale * root.T @ root
+        self.prior = self.fit.scale * self.fit.problem.design_effect * linear.penalty_share
 
     def meat(self) -> Meat:
         errors, fit = self.errors, self.fit
         if fit.is_exact or fit.is_saturated or errors.is_plain:
             return Meat(fit.scale * np.eye(self.size), self.dof, fit.scale, self.dof)
+        if (units := errors.sandwich_units) is None:
+            return self._modelled()
+        if fit.problem.survey is not None or fit.baseline is not None:
+            return self._by_scores(units)
         if errors.request.cov_type in ROW_SANDWICHES:
             return self._by_row(errors.request.cov_type)
-        units = errors.sandwich_units
-        return self._modelled() if units is None else self._by_cluster(units)
+        return self._by_cluster(units)
 
     def _root(self, matrix: Array) -> Array:
         return np.asarray(self.linear.root @ square_root(matrix))
@@ -85,6 +83,12 @@ class Scores:
         if kind == "HC1":
             squares *= len(squares) / fit.df_resid
         return Meat(self._weighted_gram(squares) + self.prior, np.inf, fit.scale, self.dof)
+
+    def _by_scores(self, units: Array) -> Meat:
+        """Taylor linearisation (Binder 1983), which for a Cox model is Lin and Wei's sandwich."""
+        fit, dof = self.fit, self.errors.sandwich_dof
+        scores = self.errors.spread(fit.score_totals(units, self._columns()))
+        return Meat(scores.T @ scores + self.prior, dof, fit.scale, dof, [], bool(np.isfinite(dof)))
 
     def _marginal_resid(self) -> Array:
         solution = self.fit.solution

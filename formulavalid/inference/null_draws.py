@@ -4,12 +4,12 @@ from typing import Protocol
 
 import numpy as np
 
-from formulavalid.dependence.clusters import ClusterFits
+from formulavalid.dependence.clusters import ClusterFits, cluster_sums
 from formulavalid.inference.directions import Directions, joint_gram
 from formulavalid.inference.null_model import NullModel
 from formulavalid.numerics import spectral
 from formulavalid.numerics.arrays import Array
-from formulavalid.numerics.linalg import row_squares
+from formulavalid.numerics.linalg import column_squares, row_squares
 
 # How many rows, of those that weigh most in the scores, get errors of the residuals' own shape.
 # The sum over all the others is as good as normal.
@@ -131,6 +131,15 @@ def _excess(null: NullModel, parts: list[Directions], units: Array) -> Array:
     return np.asarray(np.maximum(np.sqrt(ratios) / _BY_CHANCE, 1.0))
 
 
+def _unit_scores(null: NullModel, parts: list[Directions], units: Array) -> tuple[Array, Array]:
+    """(units, directions), and the residuals behind them, restored for their leverage."""
+    if null.baseline is not None:
+        scores = null.row_scores(np.hstack([own.rows() for own in parts]))
+        return cluster_sums(units, scores, np.ones(len(units))), null.resid
+    resid = ClusterFits(units, null.basis).restored(null.resid)
+    return np.hstack([own.by_cluster(units, resid) for own in parts]), resid
+
+
 class Multipliers:
     """The wild bootstrap: each unit's residuals, restored for their leverage, times a normal draw.
 
@@ -143,8 +152,7 @@ class Multipliers:
     """
 
     def __init__(self, null: NullModel, parts: list[Directions], units: Array) -> None:
-        resid = ClusterFits(units, null.basis).restored(null.resid)
-        scores = np.hstack([own.by_cluster(units, resid) for own in parts])
+        scores, resid = _unit_scores(null, parts, units)
         departure = sum(own.dot(own.against(null.resid[:, None])[:, 0]) for own in parts)
         sizes = np.bincount(units, departure**2) + 1e-290
         squares = np.bincount(units, resid**2)
@@ -167,3 +175,43 @@ class Multipliers:
         )
         total = draws**2 @ self._squares + self._rest_squares
         return np.asarray(scores**2 / np.maximum(total, 1e-290)[:, None])
+
+
+class DesignDraws:
+    """Scores with the covariance that a survey's design gives them, as Student's t on its degrees
+    of freedom. They are centred in each stratum, so an effect that all share is not in them.
+
+    `total` is the residual sum of squares times the design effect, or noise would pass for a curve.
+    """
+
+    def __init__(self, null: NullModel, parts: list[Directions], units: Array) -> None:
+        scores = null.errors.spread(_unit_scores(null, parts, units)[0])
+        self.total = max(null.dof * float(np.median(column_squares(scores))), null.rss)
+        is_small = len(scores) <= RESAMPLED_ROWS
+        self._root = (scores if is_small else _thin_root(scores.T @ scores, len(scores))) / np.sqrt(
+            self.total
+        )
+        self._dof = null.errors.sandwich_dof
+
+    def shares(self, key: int, start: int, count: int) -> Array:
+        generator = np.random.default_rng([key, start])
+        scores = generator.standard_normal((count, len(self._root))) @ self._root
+        return np.asarray(scores**2 * self._dof / generator.chisquare(self._dof, (count, 1)))
+
+
+class Events:
+    """The scores of survival times, with the weightiest rows' events drawn afresh at their expected
+    rates. A normal law would miss how skewed a score is where few events carry it."""
+
+    def __init__(self, null: NullModel, parts: list[Directions]) -> None:
+        columns = null.informed(np.hstack([own.rows() for own in parts]))
+        kept = _weightiest(row_squares(columns))
+        self._columns, self._root_w = columns[kept], null.root_w[kept]
+        self._rest = _thin_root(joint_gram(parts) - self._columns.T @ self._columns, null.nobs)
+        self._rss = null.rss
+
+    def shares(self, key: int, start: int, count: int) -> Array:
+        generator, root_w = np.random.default_rng([key, start]), self._root_w
+        resid = generator.poisson(root_w**2, (count, len(root_w))) / root_w - root_w
+        rest = generator.standard_normal((count, len(self._rest))) @ self._rest
+        return np.asarray((resid @ self._columns + rest) ** 2 / self._rss)

@@ -10,24 +10,31 @@ from formulavalid.design.random import random_terms
 from formulavalid.design.term import Term
 from formulavalid.fitting.coefficients import iterate
 from formulavalid.fitting.fit import Fit
+from formulavalid.fitting.hazards import LOST
 from formulavalid.fitting.nuisance import population_columns
+from formulavalid.numerics import spectral
 from formulavalid.numerics.arrays import Array
 from formulavalid.numerics.linalg import orthonormalise
+from formulavalid.numerics.risk_sets import Baseline
+from formulavalid.numerics.rows import Rows
 
 
-def _refit(fit: Fit, columns: Array) -> tuple[Array, Array]:
-    """The working response and weights of the generalised model with these columns."""
+def _refit(fit: Fit, columns: Array) -> Array:
+    """The predictor, with its offset, of the generalised model with these columns."""
     problem, basis = fit.problem, orthonormalise(columns, 1e-7)[0]
 
-    def solve(y: Array, weights: Array) -> Array:
-        gram = basis.T @ (basis * weights[:, None])
+    def solve(y: Array, weights: Array, predictor: Array) -> Array:
+        gram, products = basis.T @ (basis * weights[:, None]), (weights * y) @ basis
+        if (baseline := problem.family.baseline(problem.weights, predictor)) is not None:
+            taken = baseline.taken(Rows.dense(np.column_stack([basis, predictor - problem.offset])))
+            lost = taken[:, :-1].T @ taken
+            inverse = np.linalg.pinv(gram - lost[:, :-1], LOST, hermitian=True)
+            return np.asarray(basis @ (inverse @ (products - lost[:, -1])))
         # A trace of ridge keeps a region without events solvable.
         gram += 1e-12 * np.trace(gram) * np.eye(len(gram))
-        return np.asarray(basis @ np.linalg.solve(gram, (weights * y) @ basis))
+        return np.asarray(basis @ np.linalg.solve(gram, products))
 
-    predictor = iterate(problem, solve)[0]
-    y, weights = problem.family.working(problem.y, problem.weights, predictor)
-    return y - problem.offset, weights
+    return iterate(problem, solve)[0]
 
 
 class NullModel:
@@ -35,7 +42,7 @@ class NullModel:
 
     Rows are whitened as the textbook would, or `under` another scenario, and put in canonical
     `order`. `basis` is orthonormal, and `resid` is what it leaves of y. A generalised model is
-    fitted again, unless the rows are grouped or `refit` is False.
+    fitted again, unless `refit` is False, or the rows are grouped outside a Cox model.
 
     Subjects are whitened away. Each effect of another random term gets a column, and a further row
     that says it is near zero (Henderson's equations), since fixed effects would hide whatever
@@ -62,8 +69,12 @@ class NullModel:
         ]
         self.design = np.hstack([*population_columns(self.fit, tested), *columns])
         self._y, self._weights = solution.y, solution.weights
-        if refit and not self.fit.problem.family.is_linear and rows.units is None:
-            self._y, self._weights = _refit(self.fit, self.design)
+        problem, self.baseline = self.fit.problem, self.fit.baseline
+        if refit and not problem.family.is_linear and (rows.units is None or self.baseline):
+            predictor = _refit(self.fit, self.design)
+            y, self._weights = problem.family.working(problem.y, problem.weights, predictor)
+            self._y = y - problem.offset
+            self.baseline = problem.family.baseline(problem.weights, predictor)
         self.order, self._further = rows.order(key), sum(own.shape[1] for own in self._effects)
         self.nobs = len(self._y) + self._further
         self._whiten(Scenario())
@@ -75,9 +86,53 @@ class NullModel:
         )
         design[len(self._y) :, : self._further] = np.eye(self._further)
         self.basis = orthonormalise(design, 1e-8)[0]
-        self.resid = self.project(self.project(self.whitened(self._y[:, None])[:, 0]))
-        self.rss = float(self.resid @ self.resid)
         self.dof = self.nobs - self.basis.shape[1]
+        if self.baseline is not None:
+            self._allow_for(self.baseline)
+        else:
+            self.resid = self.project(self.project(self.whitened(self._y[:, None])[:, 0]))
+        # The scale of survival times is known, and their squared residuals are no guide to it.
+        self.rss = float(self.dof if self.fit.problem.is_survival else self.resid @ self.resid)
+
+    def _allow_for(self, baseline: Baseline) -> None:
+        """The basis becomes orthonormal in Cox's information. `resid` gives the scores by its plain
+        products with columns."""
+        taken = self.taken(self.basis)
+        values, vectors = spectral.directions(np.eye(taken.shape[1]) - taken.T @ taken)
+        self.basis = self.basis @ (vectors / np.sqrt(values))[:, values > LOST]
+        own = self.whitened((baseline.predictor - self.fit.problem.offset)[:, None])
+        scores = self.whitened((baseline.resid / self._weights)[:, None])
+        gap = self.project(own) - self.basis @ (self.basis.T @ scores)
+        self._misfit = self.informed(gap)
+        self.resid = (scores + self._misfit)[:, 0]
+
+    def _raw(self, values: Array) -> Array:
+        """Whitened columns as they were, where whitening only weights the rows."""
+        raw = np.empty(values.shape)
+        raw[self.order] = values / self.root_w[:, None]
+        return raw
+
+    def taken(self, values: Array) -> Array:
+        """Rows whose cross-products a baseline hazard takes from those of whitened columns."""
+        return (
+            values[:0]
+            if self.baseline is None
+            else self.baseline.taken(Rows.dense(self._raw(values)))
+        )
+
+    def informed(self, values: Array) -> Array:
+        """The information times whitened columns, which is I but for a baseline hazard."""
+        if self.baseline is None:
+            return values
+        shared = self.baseline.shared(self._raw(values))
+        return np.asarray(values - self.ordered(shared) / self.root_w[:, None])
+
+    def row_scores(self, values: Array) -> Array:
+        """Each row's part in a Cox model's scores of whitened columns."""
+        assert self.baseline is not None
+        return np.asarray(
+            self.ordered(self.baseline.scores(self._raw(values))) + values * self._misfit
+        )
 
     def ordered(self, values: Array) -> Array:
         """The data's rows in canonical order, and then zeros for the further rows."""
@@ -104,6 +159,11 @@ class NullModel:
         return np.asarray(self.whitening.root_w[self.order])
 
     @property
+    def is_by_row(self) -> bool:
+        """Whether each row counts by its weight alone, so that sparse columns can stay sparse."""
+        return self.whitening.is_by_row and self.baseline is None
+
+    @property
     def is_exact(self) -> bool:
         return self.rss <= self.fit.floor
 
@@ -113,4 +173,8 @@ class NullModel:
 
     def project(self, values: Array) -> Array:
         """What the null model leaves of whitened values."""
-        return np.asarray(values - self.basis @ (self.basis.T @ values))
+        left = values - self.basis @ (self.informed(self.basis).T @ values)
+        if self.baseline is None:
+            return np.asarray(left)
+        constant = self.root_w / np.linalg.norm(self.root_w)
+        return np.asarray(left - np.outer(constant, constant @ left))

@@ -35,8 +35,10 @@ class Refit:
         fit = errors.fit
         if not fit.problem.family.is_linear:
             raise Inapplicable(
-                f"Residual permutations do not apply to the {fit.problem.family.name} family."
+                f"Residual permutations do not apply to the {fit.problem.family.title} family."
             )
+        if fit.problem.survey is not None:
+            raise Inapplicable("Residual permutations do not apply to a survey's design.")
         if fit.solution.design.subject is not None:
             raise Inapplicable(
                 "Residual permutations do not apply: rows of a subject are dependent."

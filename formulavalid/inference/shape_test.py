@@ -16,6 +16,8 @@ from formulavalid.inference.alternatives import Alternative
 from formulavalid.inference.directions import joint_gram
 from formulavalid.inference.null_draws import (
     RESAMPLED_ROWS,
+    DesignDraws,
+    Events,
     Multipliers,
     NullDraws,
     Permutations,
@@ -77,17 +79,21 @@ def _trial(
     places = spans([own.width for own in parts])
     ratios = [(each.ratio, span) for each, span in zip(alternatives, places, strict=True)]
     squares = np.vstack([own.against(null.resid[:, None]) for own in parts])[:, 0] ** 2
+    total = null.rss
     draws: NullDraws
     if normal:
         draws = Rotations(joint_gram(parts), null.dof)
-    elif (units := null.errors.sandwich_units) is not None:
+    elif (units := null.errors.sandwich_units) is None:
+        draws = Events(null, parts) if null.fit.problem.is_survival else Permutations(null, parts)
+    elif null.fit.problem.survey is None:
         draws = Multipliers(null, parts, null.units(units))
     else:
-        draws = Permutations(null, parts)
+        draws = DesignDraws(null, parts, null.units(units))
+        total = draws.total
     trial = _Trial(
         ratios,
         null.dof,
-        squares / null.rss,
+        squares / total,
         draws,
         np.array([own.is_rival for own in alternatives]),
     )
@@ -115,8 +121,14 @@ def nothing_left(null: NullModel, words: str) -> TestResult | None:
 
 
 def _method(errors: ErrorModel, count: int) -> str:
-    if errors.sandwich_units is None:
-        how = "permutations of its whitened residuals"
+    if errors.fit.problem.survey is not None:
+        how = "draws from the design-based distribution of its scores"
+    elif errors.sandwich_units is None:
+        how = (
+            "fresh draws of its events"
+            if errors.fit.problem.is_survival
+            else "permutations of its whitened residuals"
+        )
     else:
         how = (
             f"wild resamples of the {'rows' if errors.rows.units is None else 'clusters'}' "

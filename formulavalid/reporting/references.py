@@ -9,6 +9,10 @@ class Reference(StrEnum):
         "Bell RM, McCaffrey DF (2002). Bias reduction in standard errors for linear regression "
         "with multi-stage samples. Survey Methodology 28, 169–181."
     )
+    BINDER = (
+        "Binder DA (1983). On the variances of asymptotically normal estimators from complex "
+        "surveys. International Statistical Review 51, 279–292."
+    )
     CHIU = (
         "Chiu G, Lockhart R, Routledge R (2006). Bent-cable regression theory and applications. J "
         "Am Stat Assoc 101, 542–553."
@@ -26,9 +30,17 @@ class Reference(StrEnum):
         "indicator. Izvestiya of Altai State University. doi:10.14258/izvasu(2017)4-15."
     )
     DURBAN = "Durbán M (2010). Modelos mixtos de suavizado. Universidad Carlos III de Madrid."
+    EFRON = (
+        "Efron B (1977). The efficiency of Cox's likelihood function for censored data. J Am Stat "
+        "Assoc 72, 557–565."
+    )
     EILERS = (
         "Eilers PHC, Marx BD (1996). Flexible smoothing with B-splines and penalties. Statistical"
         " Science 11, 89–121."
+    )
+    GRAMBSCH = (
+        "Grambsch PM, Therneau TM (1994). Proportional hazards tests and diagnostics based on "
+        "weighted residuals. Biometrika 81, 515–526."
     )
     HUDSON = (
         "Hudson DJ (1966). Fitting segmented curves whose join points have to be estimated. J Am "
@@ -37,6 +49,10 @@ class Reference(StrEnum):
     MACKINNON = (
         "MacKinnon JG, White H (1985). Some heteroskedasticity-consistent covariance matrix "
         "estimators with improved finite sample properties. J Econometrics 29, 305–325."
+    )
+    RAO = (
+        "Rao JNK, Scott AJ (1984). On chi-squared tests for multiway contingency tables with cell "
+        "proportions estimated from survey data. Annals of Statistics 12, 46–60."
     )
     SENKO = (
         "Senko OV, Dzyba DS, Pigarova EA, Rozhinskaya LYa, Kuznetsova AV (2014). A method for "

@@ -12,12 +12,16 @@ import pandas as pd
 from formulavalid.data.formula.columns import Column, clean
 from formulavalid.data.formula.dataset import Dataset
 from formulavalid.data.formula.scope import Expression, complete_rows
-from formulavalid.data.formula.source import Data, Source
-from formulavalid.errors import FormulaValidError, probability, suggestion
+from formulavalid.data.formula.source import Data, RowValues, Source
+from formulavalid.data.formula.subset import selected_rows
+from formulavalid.dependence.description import lonely_warning
+from formulavalid.errors import FormulaValidError, probability, suggestion, warn
+from formulavalid.numerics.arrays import Array
 from formulavalid.reporting.canvas import on_axes
 from formulavalid.reporting.document import Report
 from formulavalid.screening.figure import draw_forest
 from formulavalid.screening.j_scores import (
+    Sample,
     read_outcome,
     refuse_many_values,
     tabulate,
@@ -84,12 +88,37 @@ def _evaluate(data: Dataset, code: str) -> Column:
     return Column(pd.Categorical.from_codes(codes, labels.categories), "label")
 
 
+def _rows_in_use(
+    data: Dataset, outcome: Column, name: str, domain: Array | None
+) -> tuple[Dataset, Array]:
+    """The options' columns on the rows that have an outcome and some weight; and those rows."""
+    reasons = {} if domain is None else {"outside the subset": ~domain}
+    reasons[f"{name} missing"] = outcome.missing
+    for option, label in data.options.items():
+        reasons[f"{label} missing"] = data.columns[label].missing
+        if option in ("sampling_weights", "freq_weights"):
+            reasons[f"zero {option}"] = data.counts(option) == 0
+    used = replace(data, columns={label: data.columns[label] for label in data.options.values()})
+    kept = np.ones(len(data.index), bool)
+    for reason, rows in reasons.items():
+        used, kept = used.without(rows[kept], reason), kept & ~rows
+    if used.survey is not None:
+        used.survey.check()
+    return used, kept
+
+
 def indicators(
     formula: str,
     data: Data,
     positive: Hashable | Mapping[str, Hashable] = None,
     alpha: float = 0.05,
     method: str = "holm",
+    *,
+    sampling_weights: RowValues | None = None,
+    strata: RowValues | None = None,
+    cluster: RowValues | None = None,
+    freq_weights: RowValues | None = None,
+    subset: RowValues | None = None,
 ) -> IndicatorResults:
     """Rank binary indicators of a binary outcome, with J scores and exact tests.
 
@@ -107,6 +136,8 @@ def indicators(
         The overall error rate of `supported`, and the level of the intervals.
     method : str
         Any method of statsmodels' `multipletests`.
+    sampling_weights, strata, cluster, freq_weights, subset : optional
+        As for `fit`. In a survey, tests and intervals are design-based in place of exact.
 
     Returns
     -------
@@ -114,7 +145,17 @@ def indicators(
     """
     alpha, source = probability("alpha", alpha), Source(data)
     explicit, dots = _DOT.subn(" 1 ", formula) if isinstance(formula, str) else (formula, 0)
-    dataset = Dataset.read(explicit, source, {}, {})
+    if strata is not None and sampling_weights is None:
+        raise FormulaValidError("strata is part of a survey's design, and needs sampling_weights.")
+    if cluster is not None and sampling_weights is None:
+        sampling_weights = np.ones(len(source.index))
+    options = {
+        "sampling_weights": sampling_weights,
+        "strata": strata,
+        "cluster": cluster,
+        "freq_weights": freq_weights,
+    }
+    dataset = Dataset.read(explicit, source, options, {})
     syntax, label = dataset.syntax, dataset.scope.label
     if len(syntax.left) > 1 or any(len(term) > 1 for term in syntax.terms):
         raise FormulaValidError(
@@ -122,9 +163,11 @@ def indicators(
         )
     name, codes = label(syntax.left[0]), [term[0] for term in syntax.terms if term]
     chosen = dict(positive) if isinstance(positive, Mapping) else {name: positive}
-    seen, outcome, event = read_outcome(
-        _evaluate(dataset, syntax.left[0]), name, chosen.pop(name, None)
-    )
+    response = _evaluate(dataset, syntax.left[0])
+    domain = None if subset is None else selected_rows(source, subset)
+    used, seen = _rows_in_use(dataset, response, name, domain)
+    _, outcome, event = read_outcome(response.take(seen), name, chosen.pop(name, None))
+    sample = Sample(used.numbers("freq_weights"), used.survey, used.numbers("sampling_weights"))
     # A column that is named outside every term was subtracted.
     in_terms = {
         column
@@ -136,7 +179,7 @@ def indicators(
     others = (
         [column for column in dict.fromkeys(source.columns) if column not in taken] if dots else []
     )
-    tables = tabulate_columns(source, others, seen, outcome)
+    tables = tabulate_columns(source, others, seen, outcome, sample)
     skipped = [
         k
         for k, t in tables.items()
@@ -147,7 +190,7 @@ def indicators(
     columns = {label(code): _evaluate(dataset, code) for code in codes}
     columns |= {k: clean(source.column(k), k) for k in chosen if k in tables}
     for key, column in columns.items():
-        tables[key] = tabulate(column, key, seen, outcome, chosen.pop(key, None))
+        tables[key] = tabulate(column, key, seen, outcome, chosen.pop(key, None), sample)
         if tables[key].cells is None:
             refuse_many_values(column, key)
     for key in chosen:
@@ -157,8 +200,20 @@ def indicators(
         )
     if not tables:
         raise FormulaValidError(f"There is no two-valued indicator to test against {name!r}.")
-    rows = replace(dataset, columns={}).without(~seen, f"{name} missing").describe_rows()
-    table = indicator_table(tables, int(seen.sum()), alpha, method)
+    count = int(seen.sum() if sample.frequencies is None else sample.frequencies.sum())
+    rows = used.describe_rows(None if sample.frequencies is None else count)
+    table = indicator_table(tables, count, alpha, method, used.survey)
+    for message in lonely_warning(used.survey):
+        warn(message)
     return IndicatorResults(
-        " ".join(formula.split()), name, event, table, alpha, method, skipped, rows, dataset.attrs
+        " ".join(formula.split()),
+        name,
+        event,
+        table,
+        alpha,
+        method,
+        skipped,
+        rows,
+        dataset.attrs,
+        used.survey,
     )

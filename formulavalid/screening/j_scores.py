@@ -10,6 +10,7 @@ from numpy.typing import ArrayLike
 from formulavalid.data.formula.columns import Column, clean
 from formulavalid.data.formula.outcomes import has_natural_event, positive_level
 from formulavalid.data.formula.source import Source, as_series
+from formulavalid.data.formula.survey import Survey
 from formulavalid.errors import FormulaValidError
 from formulavalid.numerics.arrays import Array
 from formulavalid.numerics.linalg import chunks
@@ -22,10 +23,25 @@ class Tabulated:
 
     `cells` is (present and positive, present and negative, absent and positive, absent and
     negative), and `levels` is (absent, present). With more than two values, `cells` is None.
+    In a survey, `totals` holds each PSU's weighted cells.
     """
 
     cells: tuple[float, float, float, float] | None
     levels: tuple[Hashable, ...]
+    totals: Array | None = None
+
+
+@dataclass(frozen=True)
+class Sample:
+    """The rows with an outcome: how often each occurs, or in a `survey` its sampling weight."""
+
+    frequencies: Array | None = None
+    survey: Survey | None = None
+    weights: Array | None = None
+
+    @property
+    def is_simple(self) -> bool:
+        return self.frequencies is None and self.survey is None
 
 
 def read_outcome(
@@ -49,29 +65,32 @@ def _from_counts(counts: Array, levels: tuple[Hashable, ...]) -> Tabulated:
 
 
 def tabulate(
-    column: Column, name: str, seen: Array, outcome: Array, positive: Hashable = None
+    column: Column, name: str, seen: Array, outcome: Array, positive: Hashable, sample: Sample
 ) -> Tabulated:
     """One column of any type. Where neither value means "present", as with male and female, the
     one that goes with the positive outcome is taken."""
-    from formulavalid.screening.fourfold import count_tables
-
     labels = column.take(seen).labels()
     levels = list(labels.categories)
     if len(levels) > 2:
         return Tabulated(None, tuple(levels))
     present = positive_level(name, labels, positive)
-    values = np.where(labels.codes < 0, np.nan, labels.codes == present)
-    table = _from_counts(
-        count_tables(values[None], outcome)[0], tuple(levels[:: 1 if present else -1])
+    # Rows with no value go to a fifth cell.
+    places = np.where(labels.codes < 0, 4, 2 * (labels.codes != present) + ~outcome)
+    cells, totals = np.bincount(places, sample.frequencies, 5)[:4].astype(float), None
+    if (survey := sample.survey) is not None:
+        size = 5 * (survey.dof + survey.strata)
+        totals = np.bincount(5 * survey.units + places, sample.weights, size).reshape(-1, 5)[:, :4]
+    a, b, c, d = cells if totals is None else totals.sum(axis=0)
+    swapped = bool(a * d < b * c) and positive is None and not has_natural_event(labels)
+    order = [2, 3, 0, 1] if swapped else [0, 1, 2, 3]
+    levels = levels[:: -1 if bool(present) == swapped else 1]
+    return Tabulated(
+        tuple(cells[order]), tuple(levels), None if totals is None else totals[:, order]
     )
-    a, b, c, d = table.cells or (0, 0, 0, 0)
-    if a * d < b * c and positive is None and not has_natural_event(labels):
-        return Tabulated((c, d, a, b), table.levels[::-1])
-    return table
 
 
 def tabulate_columns(
-    source: Source, names: list[str], seen: Array, outcome: Array
+    source: Source, names: list[str], seen: Array, outcome: Array, sample: Sample
 ) -> dict[str, Tabulated]:
     """Many columns; those with a plain numeric dtype are counted together."""
     from formulavalid.screening.fourfold import count_tables
@@ -81,7 +100,8 @@ def tabulate_columns(
     plain = [
         name
         for name in names
-        if name in places
+        if sample.is_simple
+        and name in places
         and name not in source.repeated
         and isinstance(dtypes[places[name]], np.dtype)
         and dtypes[places[name]].kind in "biuf"
@@ -94,7 +114,8 @@ def tabulate_columns(
             levels = tuple(map(kind, sorted({counts[0], counts[1]}))) if counts[2] else ()
             found[name] = _from_counts(counts, levels)
     return {
-        name: found.get(name) or tabulate(clean(source.column(name), name), name, seen, outcome)
+        name: found.get(name)
+        or tabulate(clean(source.column(name), name), name, seen, outcome, None, sample)
         for name in names
     }
 
@@ -164,7 +185,7 @@ def j_score(outcome: ArrayLike, indicator: ArrayLike) -> float | Array:
         )
     )
     seen, positive, _ = read_outcome(clean(series, "outcome"), "outcome")
-    tables = tabulate_columns(source, source.columns, seen, positive)
+    tables = tabulate_columns(source, source.columns, seen, positive, Sample())
     for name, table in tables.items():
         if table.cells is None:
             refuse_many_values(clean(source.column(name), name), name)

@@ -5,6 +5,8 @@ from dataclasses import dataclass
 
 import pandas as pd
 
+from formulavalid.data.formula.survey import Survey
+
 
 @dataclass(frozen=True, eq=False)
 class Screening:
@@ -17,3 +19,4 @@ class Screening:
     skipped: list[str]
     rows: str
     attrs: dict[str, str]
+    survey: Survey | None = None

@@ -4,6 +4,7 @@ from functools import partial
 
 import pandas as pd
 
+from formulavalid.dependence.description import design_method
 from formulavalid.errors import listing
 from formulavalid.inference.multiplicity import method_name
 from formulavalid.reporting import formats
@@ -82,6 +83,26 @@ def verdict(results: Screening) -> list[str]:
     return paragraphs
 
 
+def _test(results: Screening) -> str:
+    return "Fisher's exact test" if results.survey is None else "Rao and Scott's (1984) test"
+
+
+def _methods(results: Screening) -> list[Method]:
+    text = (
+        f"Each binary indicator was compared with {results.outcome} by the J score of Dronov and "
+        f"Fomenko (2017) and by {_test(results)}, with the {method_name(results.method)} "
+        "adjustment for multiplicity."
+    )
+    if results.survey is None:
+        text += (
+            " Intervals were exact for odds ratios and proportions, and score intervals for the "
+            "other ratios."
+        )
+        return [Method(text, (Reference.DRONOV,))]
+    text += " J counts the sample's rows, and every other measure was weighted."
+    return [Method(text, (Reference.DRONOV, Reference.RAO)), design_method(results.survey)]
+
+
 def _tables(results: Screening) -> list[Element]:
     table, level = results.table.head(_MOST_LISTED), formats.percent(1 - results.alpha)
 
@@ -94,8 +115,9 @@ def _tables(results: Screening) -> list[Element]:
     def intervals(names: dict[str, str], digits: int = 3) -> dict[str, Format]:
         return {name: interval(name, digits) for name in names}
 
+    kind = "exact" if results.survey is None else "design-based"
     notes = [
-        "p is Fisher's exact test, two-sided, and the adjustment is "
+        f"p is {_test(results)}, two-sided, and the adjustment is "
         f"{method_name(results.method)}. It decides; J does not."
     ]
     notes += [f"{name}: {note}" for name, note in table["note"].items() if note]
@@ -150,7 +172,7 @@ def _tables(results: Screening) -> list[Element]:
     )
     return [
         Table.of(
-            "Exact tests",
+            f"{kind.capitalize()} tests",
             table,
             tests,
             {"pvalue": from_logs("log10_pvalue"), **names},
@@ -174,7 +196,7 @@ def _tables(results: Screening) -> list[Element]:
             ["The positive likelihood ratio is what Dronov and Fomenko call RR."],
         ),
         Table.of(
-            f"As a diagnostic test, with exact {level} intervals",
+            f"As a diagnostic test, with {kind} {level} intervals",
             table,
             shares,
             intervals(shares, 2) | rows,
@@ -196,13 +218,5 @@ def indicator_analysis(results: Screening) -> Analysis:
         (6.2, 1.1 + 0.28 * max(shown, 2)),
     )
     event = Note(f"The positive outcome is {results.outcome} = {results.positive}.")
-    method = Method(
-        f"Each binary indicator was compared with {results.outcome} by the J score of Dronov "
-        "and Fomenko (2017) and "
-        f"by Fisher's exact test, with the {method_name(results.method)} adjustment for "
-        "multiplicity. Intervals were "
-        "exact for odds ratios and proportions, and score intervals for the other ratios.",
-        (Reference.DRONOV,),
-    )
     body = [Verdict(verdict(results)), event, *([figure] if shown else []), *_tables(results)]
-    return analysis(results.formula, results.attrs, body, [method], results.rows)
+    return analysis(results.formula, results.attrs, body, _methods(results), results.rows)

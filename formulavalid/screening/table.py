@@ -6,9 +6,11 @@ import numpy as np
 import pandas as pd
 from scipy import special
 
+from formulavalid.data.formula.survey import Survey
 from formulavalid.inference.multiplicity import adjusted
 from formulavalid.numerics.arrays import Array
 from formulavalid.screening.j_scores import Tabulated, j_statistics
+from formulavalid.screening.survey import design_measures
 
 
 def _measures(cells: Array, alpha: float) -> dict[str, Array]:
@@ -43,14 +45,21 @@ def _measures(cells: Array, alpha: float) -> dict[str, Array]:
 
 
 def indicator_table(
-    tables: dict[str, Tabulated], rows: int, alpha: float, method: str
+    tables: dict[str, Tabulated], rows: int, alpha: float, method: str, survey: Survey | None
 ) -> pd.DataFrame:
+    """In a survey, the counts and J are the sample's, and all else is the population's."""
     cells = np.array([table.cells for table in tables.values()], float)
     a, b, c, d = cells.T
     n, scores = cells.sum(axis=1), j_statistics(cells)
     valid = ~np.isnan(scores["J"])
-    measures = {}
-    for name, values in _measures(cells[valid], alpha).items():
+    measures, found = {}, _measures(cells[valid], alpha)
+    if survey is not None:
+        totals = np.array([table.totals for table in tables.values()])
+        for i, (own, count) in enumerate(zip(totals[valid], n[valid], strict=True)):
+            for name, value in design_measures(survey, own, count, alpha).items():
+                found[name][i] = value
+        a, b, c, d = totals.sum(axis=1).T * n / np.maximum(totals.sum(axis=(1, 2)), 1e-290)
+    for name, values in found.items():
         measures[name] = np.full(len(n), np.nan)
         measures[name][valid] = values
     pvalues = {"pvalue": measures.pop("pvalue")}

@@ -8,6 +8,7 @@ from formulavalid import limits
 from formulavalid.data.formula.covariates import Covariates
 from formulavalid.data.formula.dataset import Dataset
 from formulavalid.data.formula.scope import Expression
+from formulavalid.data.formula.survival import strata_terms, survival_codes
 from formulavalid.data.formula.syntax import called_name, expression_tree
 from formulavalid.design.context import Context
 from formulavalid.design.ordinary import Ordinary
@@ -57,7 +58,12 @@ def build_terms(data: Dataset, weights: Array) -> tuple[list[Term], Context]:
     special = [
         t for t in data.syntax.terms if len(t) == 1 and is_special(t[0]) and t[0] not in interacting
     ]
-    ordinary = [term for term in data.syntax.terms if term not in special]
+    apart = [*special, *strata_terms(data.syntax)]
+    ordinary = [term for term in data.syntax.terms if term not in apart]
+    if survival_codes(data.syntax) and () not in ordinary:
+        raise FormulaValidError(
+            "A Cox model has no intercept to leave out: remove the '- 1' or '0 +'."
+        )
     for code in interacting:
         function = FUNCTIONS.get(called_name(expression_tree(code)) or "")
         if function and function.interaction_advice:

@@ -12,6 +12,7 @@ from formulavalid.effects.fitted_term import FittedTerm
 from formulavalid.fitting.coefficients import fit_coefficients
 from formulavalid.fitting.fit import Fit
 from formulavalid.fitting.problem import Problem
+from formulavalid.fitting.theta import with_estimated_theta
 from formulavalid.terms.kind import TermKind
 from formulavalid.terms.nesting import Nesting
 from formulavalid.terms.poly.findings import PolynomialFindings
@@ -59,10 +60,14 @@ def fitted_terms(model: FittedModel) -> list[FittedTerm[Term]]:
 
 
 def _shaped(fit: Fit) -> Fit:
-    for kind in KINDS:
-        fit = kind.place(fit)
-    for kind in KINDS:
-        fit = kind.resize(fit)
+    """θ and the shapes each depend on the other, though little, so they take turns."""
+    fit = with_estimated_theta(fit)
+    for _ in range(1 + fit.problem.family.estimates_theta):
+        for kind in KINDS:
+            fit = kind.place(fit)
+        for kind in KINDS:
+            fit = kind.resize(fit)
+        fit = with_estimated_theta(fit)
     return fit
 
 
@@ -80,6 +85,7 @@ def fit_terms(problem: Problem, request: ErrorRequest, alpha: float) -> ErrorMod
     errors = refitted(errors) if problem.is_mixed else errors
     if not errors.fit.problem.noise.is_plain:
         errors = errors.of(_shaped(errors.fit))
+    shaped = errors
     for kind in KINDS:
         errors = kind.select(errors, alpha)
-    return errors
+    return errors if errors is shaped else errors.of(with_estimated_theta(errors.fit))

@@ -36,6 +36,7 @@ class Errors:
     share: float = 0.0
     groups: int = 0
     ranef: bool = False
+    survey: bool = False
     rows: int = 120
 
     def positions(self, rng):
@@ -71,6 +72,24 @@ class Errors:
             own = np.linalg.cholesky(covariance) @ own
         return own * (0.15 + 2.1 * (x / 10) ** 2) if self.unequal else own
 
+    def sample(self, rng, x):
+        """The errors of the rows that are fitted, and the options that describe them.
+
+        A survey draws high errors more often, the more so at the ends of x, so that an unweighted
+        fit would bend. Its strata hold two groups each.
+        """
+        if not self.survey:
+            return self.draw(rng, x), {"cluster": "g"} if self.groups and not self.ranef else {}
+        tilt, own = 0.7 * np.abs(x / 5 - 1), rng.normal(size=self.rows)
+        shared = rng.normal(size=self.groups)[self.labels]
+        weights = rng.lognormal(0, 0.4, self.rows) * np.exp(-tilt * own - tilt**2 / 2)
+        design = {
+            "sampling_weights": weights,
+            "strata": self.labels // 2,
+            "cluster": self.labels % 2,
+        }
+        return np.sqrt(self.share) * shared + np.sqrt(1 - self.share) * (own + tilt), design
+
 
 ERRORS = {
     "the family's own": Errors(law="none"),
@@ -90,6 +109,7 @@ ERRORS = {
     for name in ("clusters", "subjects")
     for count in (4, 6, 30)
 }
+ERRORS["a survey"] = Errors(share=0.2, groups=30, survey=True, rows=600)
 
 
 def _share(errors, predictor, noise):
@@ -112,6 +132,18 @@ def _gaussian(rng, errors, shape, noise):
 
 def _poisson(rng, errors, shape, noise):
     return rng.poisson(np.exp(3.5 + 0.8 * shape) * _factor(errors, 0.2 * noise))
+
+
+def _negative_binomial(rng, errors, shape, noise):
+    mean = np.exp(3.5 + 0.8 * shape) * _factor(errors, 0.2 * noise)
+    return rng.negative_binomial(25, 25 / (25 + mean))
+
+
+def _survival(rng, errors, shape, noise):
+    """Times, which are negative where censored. About a third are."""
+    chance = rng.random(len(shape)) if errors.law == "none" else special.ndtr(noise)
+    time, end = np.sqrt(-np.log(chance) / np.exp(shape)), rng.uniform(0, 3, len(shape))
+    return np.where(time < end, time, -end)
 
 
 def _binomial(rng, errors, shape, noise):
@@ -145,6 +177,7 @@ class Family:
     options: dict = field(default_factory=dict)
     admits: object = lambda errors: True
     rows: int = 120
+    left: str = "y"
 
 
 FAMILIES = {
@@ -163,6 +196,16 @@ FAMILIES = {
         admits=lambda errors: errors.law == "none" or errors.share > 0,
         rows=600,
     ),
+    "negative binomial": Family(
+        lambda shape: np.exp(3.5 + 0.8 * shape), _negative_binomial, {"family": "negativebinomial"}
+    ),
+    "Cox": Family(
+        np.exp,
+        _survival,
+        admits=lambda errors: errors.law == "none" or (errors.groups and not errors.ranef),
+        rows=300,
+        left="Surv(abs(y), y > 0)",
+    ),
 }
 
 
@@ -176,16 +219,19 @@ def supported(result, term, rng):
 def crossed(rng, term, errors, family):
     """The shape reaches 3 standard deviations of the Gaussian errors; an `obvious` one, 5."""
     x = errors.positions(rng)
-    formula = f"y ~ {term}" + " + ranef(g)" * errors.ranef
-    options = family.options | ({"cluster": "g"} if errors.groups and not errors.ranef else {})
-
-    def draw(shape):
-        return family.draw(rng, errors, shape, errors.draw(rng, x))
+    formula = f"{family.left} ~ {term}" + " + ranef(g)" * errors.ranef
+    samples = []
 
     def fit(shape):
-        return fv.fit(
-            formula, {"x": x, "g": errors.labels, "n": TRIALS, "y": draw(shape)}, **options
-        )
+        noise, options = errors.sample(rng, x)
+        samples.append(options.get("sampling_weights"))
+        data = {
+            "x": x,
+            "g": errors.labels,
+            "n": TRIALS,
+            "y": family.draw(rng, errors, shape, noise),
+        }
+        return fv.fit(formula, data, **family.options, **options)
 
     simpler, shape = (x - 5) / 10 * (term not in ("x", "step(x)")), TERMS[term](x)
     null, result = fit(simpler), fit(shape)
@@ -195,13 +241,14 @@ def crossed(rng, term, errors, family):
             "clear": supported(result, term, rng),
             "obvious": supported(fit(5 / 3 * shape), term, rng),
         }
-    trials = {"trials": TRIALS} if "trials" in options else {}
+    trials = {"trials": TRIALS} if "trials" in family.options else {}
     frame = result.get_prediction({"x": x}, **trials).summary_frame()
     fifth = np.argsort(np.argsort(x, kind="stable")) * 5 // len(x)
-    for name, truth in (
-        ("mean", family.mean(shape)),
-        ("obs", draw(shape) / trials.get("trials", 1)),
-    ):
+    new = family.draw(rng, errors, shape, errors.draw(rng, x)) / trials.get("trials", 1)
+    truths = {"mean": family.mean(shape), "obs": new}
+    if family.draw is _survival:  # A hazard ratio is against the average row, and never observed.
+        truths = {"mean": family.mean(shape - np.average(shape, weights=samples[1]))}
+    for name, truth in truths.items():
         covered = covers(frame, truth, f"{name}_ci_lower", f"{name}_ci_upper")
         found |= {f"{name} {i + 1}": covered[fifth == i].mean() for i in FIFTHS}
     return found
@@ -214,11 +261,16 @@ def _bounds(errors, family):
     return (
         {"false": (0, level), "obvious": (0.9, 1)}
         | {f"mean {i + 1}": (mean, 1) for i in FIFTHS}
-        | {f"obs {i + 1}": (observation, most) for i in FIFTHS}
+        | {f"obs {i + 1}": (observation, most) for i in FIFTHS if family.draw is not _survival}
     )
 
 
 for (title, family), (kind, errors), term in product(FAMILIES.items(), ERRORS.items(), TERMS):
     if family.admits(errors):
-        study = partial(crossed, term=term, errors=replace(errors, rows=family.rows), family=family)
+        study = partial(
+            crossed,
+            term=term,
+            errors=replace(errors, rows=max(errors.rows, family.rows)),
+            family=family,
+        )
         add(f"crossing: {title}", f"{title}: {kind}: {term}", study, **_bounds(errors, family))

@@ -38,7 +38,9 @@ def each_kind_of_error(results):
             for study, (_, rates) in own
             for name in outside(study, rates)
         ]
-        ranges = " | ".join(f"{part.min():.0f}–{part.max():.0f}" for part in parts)
+        ranges = " | ".join(
+            f"{part.min():.0f}–{part.max():.0f}" if part.size else "" for part in parts
+        )
         print(
             f"| {kind} | {sum(count for _, (count, _) in own):,} | {ranges} | {'; '.join(missed)} |"
         )

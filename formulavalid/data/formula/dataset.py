@@ -7,17 +7,29 @@ from functools import cached_property
 import numpy as np
 import pandas as pd
 
+from formulavalid import limits
 from formulavalid.data.formula.columns import Column, clean, name_rows
 from formulavalid.data.formula.names import AliasedFormula, alias_columns
 from formulavalid.data.formula.namespace import Namespace, caller_variables, resolve
 from formulavalid.data.formula.scope import Scope, complete_rows
 from formulavalid.data.formula.source import RowValues, Source
+from formulavalid.data.formula.survey import Survey
 from formulavalid.data.formula.syntax import Syntax, parse
 from formulavalid.errors import FormulaValidError, listing
 from formulavalid.numerics.arrays import Array
 
 # The options that give one value per row.
-COLUMN_OPTIONS = ("weights", "cluster", "exposure", "offset", "trials", "time")
+COLUMN_OPTIONS = (
+    "weights",
+    "cluster",
+    "exposure",
+    "offset",
+    "trials",
+    "time",
+    "sampling_weights",
+    "strata",
+    "freq_weights",
+)
 
 
 def _given(option: str) -> str:
@@ -28,7 +40,10 @@ def _given(option: str) -> str:
 @dataclass(frozen=True)
 class Dataset:
     """`options` maps an option such as "weights" to its column's name, and `dropped` a reason
-    for leaving rows out to their number. `attrs` is the frame's own: its source and file."""
+    for leaving rows out to their number. `attrs` is the frame's own: its source and file.
+
+    Once rows are `repeated` by their frequencies, `origins` numbers the row that each is a copy of.
+    """
 
     formula: AliasedFormula
     namespace: Namespace
@@ -38,6 +53,8 @@ class Dataset:
     total: int
     dropped: dict[str, int] = field(default_factory=dict)
     attrs: dict[str, str] = field(default_factory=dict)
+    survey: Survey | None = None
+    origins: Array | None = None
 
     @classmethod
     def read(
@@ -70,7 +87,16 @@ class Dataset:
         columns = {name: clean(values, name) for name, values in series.items()}
         given = getattr(source.data, "attrs", {})
         attrs = {key: str(given[key]) for key in ("source", "path") if key in given}
-        return cls(aliased, namespace, columns, named, source.index, len(source.index), attrs=attrs)
+        rows, survey = len(source.index), None
+        if named.keys() & {"sampling_weights", "strata"}:
+            if "freq_weights" in named:
+                raise FormulaValidError(
+                    "freq_weights cannot go with a survey's design. If rows stand for several in "
+                    "one PSU, multiply their sampling_weights instead."
+                )
+            strata, clusters = (columns.get(named.get(own, "=")) for own in ("strata", "cluster"))
+            survey = Survey.read(strata, clusters, rows)
+        return cls(aliased, namespace, columns, named, source.index, rows, {}, attrs, survey)
 
     @property
     def syntax(self) -> Syntax:
@@ -91,9 +117,51 @@ class Dataset:
     def take(self, rows: Array | None) -> "Dataset":
         """A copy of some rows, or of all."""
         columns = {name: column.take(rows) for name, column in self.columns.items()}
+        if rows is None:
+            return replace(self, columns=columns)
         return replace(
-            self, columns=columns, index=self.index if rows is None else self.index[rows]
+            self,
+            columns=columns,
+            index=self.index[rows],
+            survey=self.survey and self.survey.take(rows),
+            origins=None if self.origins is None else self.origins[rows],
         )
+
+    def counts(self, option: str) -> Array:
+        """An option whose values are weights, exposures or the like."""
+        values = self.numbers(option)
+        assert values is not None
+        self.refuse(
+            values < 0, self.options[option], "negative", f"The {option} must be zero or more."
+        )
+        if option == "freq_weights":
+            remedy = "freq_weights count rows. For a survey's weights, use sampling_weights."
+            self.refuse(values % 1 > 0, self.options[option], "not a whole number", remedy)
+        return values
+
+    def refuse(self, rows: Array, name: str, fault: str, remedy: str = "") -> None:
+        if rows.any():
+            raise FormulaValidError(
+                f"{name!r} is {fault} in {name_rows(self.index, rows)}. {remedy}".strip()
+            )
+
+    def repeated(self) -> "Dataset":
+        """With each row as many times as `freq_weights` says."""
+        if "freq_weights" not in self.options or self.origins is not None:
+            return self
+        counts = self.counts("freq_weights")
+        if counts.sum() > limits.REPEATED_ROWS:
+            raise FormulaValidError(
+                f"The freq_weights add up to {counts.sum():,.0f}, past the limit of "
+                f"{limits.REPEATED_ROWS:,}. For counts of events, use trials= or exposure=."
+            )
+        origins = np.repeat(np.arange(len(counts)), counts.astype(np.int64))
+        return replace(self.take(origins), origins=origins)
+
+    @property
+    def originals(self) -> Array | slice:
+        """The first copy of each row."""
+        return slice(None) if self.origins is None else np.diff(self.origins, prepend=-1) > 0
 
     def without(self, rows: Array, reason: str) -> "Dataset":
         if not rows.any():
@@ -112,11 +180,14 @@ class Dataset:
             raise FormulaValidError(f"No rows can be used. {self.describe_rows()}")
         return self
 
-    def describe_rows(self) -> str:
-        used = len(self.index)
+    def describe_rows(self, observations: int | None = None) -> str:
+        """`observations` is what the rows stand for, if they have not been repeated."""
+        used = len(self.index[self.originals])
         reasons = "; ".join(f"{reason}: {count:,}" for reason, count in self.dropped.items())
         left = f"{self.total - used:,} dropped ({reasons})" if reasons else "none dropped"
-        return f"{used:,} of {self.total:,} rows used, {left}."
+        observations = observations if self.origins is None else len(self.index)
+        copies = f" They stand for {observations:,} observations." if observations else ""
+        return f"{used:,} of {self.total:,} rows used, {left}.{copies}"
 
     def describe_mask(self, rows: Array) -> str:
         """'where g = 'a'' if some levels make up these rows, and otherwise 'in 3 rows (...)'."""

@@ -36,7 +36,11 @@ class Variances:
 @dataclass(frozen=True)
 class CrossProducts:
     """`gram` is that of [C y]; `within` (subjects, q, q) and `between` (subjects × q, c + 1) are
-    the subjects' columns against themselves and against [C y]."""
+    the subjects' columns against themselves and against [C y].
+
+    The likelihood is raised to the power 1/`design_effect`, by which σ² then grows. A `tilt` adds
+    tr(tilt G) to the objective.
+    """
 
     gram: Array
     penalties: Array
@@ -46,14 +50,16 @@ class CrossProducts:
     within: Array | None = None
     between: Between = field(default_factory=lambda: np.empty((0, 0)))
     correlated: int = 0
+    design_effect: float = 1.0
+    tilt: Array | None = None
 
     @cached_property
     def penalised(self) -> Array:
         return np.asarray(self.penalties.any(axis=0))
 
     @cached_property
-    def dof(self) -> int:
-        return self.nobs - int(np.sum(~self.penalised)) * self.reml
+    def dof(self) -> float:
+        return (self.nobs - int(np.sum(~self.penalised)) * self.reml) / self.design_effect
 
     def profiled(self, q: Array | float) -> tuple[Array, Array]:
         """The best σ² for a penalised sum of squares q, and the objective's part that it sets."""
@@ -98,6 +104,8 @@ class Evaluation:
         self.log_det = self.subject_log_det + 2 * float(np.log(np.diag(self._counted)).sum())
         self.scale, misfit = map(float, products.profiled(self.q))
         self.objective = self.log_det + misfit
+        if products.tilt is not None:
+            self.objective += float(np.sum(products.tilt * variances.subject))
 
     def _absorb(self, within: Array) -> None:
         half = square_root(self.variances.subject)
@@ -186,7 +194,9 @@ class Evaluation:
             residual = np.append(self.scaled_coef, -1.0)
             middle = np.pad(counted, (0, 1)) + np.outer(residual, residual) / self.scale
             shared = own_forms(rest, middle * self.stretch * self.stretch[:, None], own.shape[1])
-            in_covariance = (own - shared).sum(axis=0)
+            in_covariance = (own - shared).sum(axis=0) + (
+                0 if products.tilt is None else products.tilt
+            )
             q = own.shape[1]
             pairs = (own.reshape(-1, q * q).T @ (2 * shared - own).reshape(-1, q * q)).reshape(
                 [q] * 4

@@ -92,8 +92,7 @@ class PenalizedMixedLM(_Deferred, MixedLM):  # type: ignore[misc]
         return stock_rows(self.problem, self.components, self.response, self.row_weights)
 
     def _optimise(self, start: Variances | None, search: bool) -> None:
-        given = [penalty.lam for term in self.problem.terms for penalty in term.penalties]
-        searcher = VarianceSearch(self.sums.products, np.array(given, float))
+        searcher = VarianceSearch(self.sums.products, self.problem.terms)
         if search and not self.sums.is_exact:
             self.optimum, self.converged = searcher.run(start)
         else:

@@ -6,11 +6,13 @@ import numpy as np
 
 from formulavalid.design.blocks import Block
 from formulavalid.design.matrix import Design
+from formulavalid.fitting.hazards import partial_gram
 from formulavalid.fitting.identifiability import check_rank, check_rows
 from formulavalid.fitting.mixed.likelihood import CrossProducts
 from formulavalid.fitting.problem import Problem
 from formulavalid.numerics.arrays import Array
 from formulavalid.numerics.linalg import rounding_floor, upper_factor
+from formulavalid.numerics.risk_sets import Baseline
 from formulavalid.numerics.rows import Rows
 from formulavalid.numerics.subject_blocks import compact, square_root
 
@@ -39,7 +41,14 @@ class Sums:
     is_exact: bool
 
     @classmethod
-    def of(cls, problem: Problem, design: Design, y: Array, weights: Array) -> "Sums":
+    def of(
+        cls,
+        problem: Problem,
+        design: Design,
+        y: Array,
+        weights: Array,
+        baseline: Baseline | None = None,
+    ) -> "Sums":
         penalties = design.penalty_matrix(problem.terms)
         fixed = np.flatnonzero(~penalties.any(axis=0))
         check_rows(problem.terms, design, fixed, 1)
@@ -55,14 +64,22 @@ class Sums:
         shift[: len(constant)] = level * constant
         centred = design.with_block(Block.dense((y - level * ones)[:, None]))
         gram = centred.gram(weights)
+        if baseline is not None:
+            gram = partial_gram(gram, baseline, design, baseline.predictor - problem.offset - level)
         line = _fixed_fit(problem, design, gram, fixed)
-        if gram[-1, -1] - gram[-1, fixed] @ line < 1e-6 * gram[-1, -1]:
+        if baseline is None and gram[-1, -1] - gram[-1, fixed] @ line < 1e-6 * gram[-1, -1]:
             shift[fixed] += line
             centred = design.with_block(Block.dense((y - design.dot(shift))[:, None]))
             gram[-1] = gram[:, -1] = centred.cross(centred.blocks[-1], weights)[:, 0]
             line = _fixed_fit(problem, design, gram, fixed)
-        is_exact = gram[-1, -1] - gram[-1, fixed] @ line <= rounding_floor(y, weights)
-        products = CrossProducts(gram, penalties, len(y), problem.reml, problem.scale_bounds)
+        is_exact = baseline is None and gram[-1, -1] - gram[-1, fixed] @ line <= rounding_floor(
+            y, weights
+        )
+        effect = problem.design_effect
+        low, high = (effect * bound for bound in problem.scale_bounds)
+        products = CrossProducts(
+            gram, penalties, len(y), problem.reml, (low, high), design_effect=effect
+        )
         if (subject := design.subject) is not None:
             q = subject.values.shape[1]
             within = subject.rows.cross(Rows.dense(subject.values), weights).reshape(-1, q, q)

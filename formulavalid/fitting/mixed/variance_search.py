@@ -4,9 +4,12 @@ Newton's method on log variances finds a local optimum. The exact profile of eac
 others held, then shows whether a better one exists, on the boundary or elsewhere.
 """
 
+from collections.abc import Sequence
+
 import numpy as np
 from scipy.linalg import cho_solve, lapack
 
+from formulavalid.design.term import Term
 from formulavalid.fitting.mixed.likelihood import CrossProducts, Evaluation, Variances
 from formulavalid.numerics import spectral
 from formulavalid.numerics.arrays import Array
@@ -78,7 +81,8 @@ def _descent(gradient: Array, hessian: Array, is_log: Array) -> Array:
 class VarianceSearch:
     """`given` holds each λ that is fixed, and NaN for the others."""
 
-    def __init__(self, products: CrossProducts, given: Array) -> None:
+    def __init__(self, products: CrossProducts, terms: Sequence[Term]) -> None:
+        given = np.array([penalty.lam for term in terms for penalty in term.penalties], float)
         self.products, self.given, self.free = products, given, np.isnan(given)
         information = np.diag(products.gram)[:-1]
         ratios = [information[row > 0] / row[row > 0] for row in products.penalties]
@@ -145,6 +149,8 @@ class VarianceSearch:
             step[active] = _descent(
                 gradient[active], hessian[np.ix_(active, active)], is_log[active]
             )
+            if self.products.tilt is not None:  # It is linear, and so holds only nearby.
+                step /= max(1.0, step[is_log][sizes > 0.1].max(initial=0.0))
             expected, noise = -gradient @ step, self._noise(at)
             rising = np.any(
                 (step > 1)[is_log] & (sizes < 1e-2) & (gradient[is_log] < -1e-4 * sizes)
@@ -200,7 +206,7 @@ class VarianceSearch:
                 at = trial if trial.objective < at.objective - self._noise(at) else at
         return at
 
-    def _settled(self, at: Evaluation) -> Evaluation:
+    def settled(self, at: Evaluation) -> Evaluation:
         """With every negligible variance set to zero."""
         coordinates = _Coordinates(at.variances.subject, self.products.correlated)
         no_curve = self.free & (self.top / at.variances.lam < 1e-6)
@@ -212,14 +218,19 @@ class VarianceSearch:
             self.products, Variances(np.where(no_curve, np.inf, at.variances.lam), subject)
         )
 
+    def _near(self, previous: Variances) -> Evaluation:
+        coordinates = _Coordinates(previous.subject, self.products.correlated)
+        still = np.zeros(len(self.given) + len(coordinates.groups) + 1)
+        return Evaluation(self.products, self._inside(previous.lam, coordinates, still))
+
+    def step(self, previous: Variances) -> Evaluation:
+        """One of Newton's steps, for a likelihood that is about to change."""
+        at = self._near(previous)
+        return at if np.isinf(at.objective) else self._newton(at, 1)[0]
+
     def run(self, previous: Variances | None = None) -> tuple[Evaluation, bool]:
         """The optimum, and whether the search converged. `previous` is a nearby optimum."""
-        start = self.start()
-        if previous is not None:
-            coordinates = _Coordinates(previous.subject, self.products.correlated)
-            still = np.zeros(len(self.given) + len(coordinates.groups) + 1)
-            start = self._inside(previous.lam, coordinates, still)
-        at = Evaluation(self.products, start)
+        at = Evaluation(self.products, self.start()) if previous is None else self._near(previous)
         if np.isinf(at.objective) or not (self.free.any() or len(self.subject_top)):
             return at, bool(np.isfinite(at.objective))
         alone = self.free.sum() == 1 and not len(self.subject_top)
@@ -231,4 +242,4 @@ class VarianceSearch:
             if better is at:
                 break
             at = better
-        return self._settled(at), converged
+        return self.settled(at), converged

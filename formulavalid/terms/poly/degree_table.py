@@ -118,7 +118,7 @@ def _wald_pvalues(model: FittedModel, term: Polynomial) -> Array:
     and the higher ones' in the full fit."""
     fit, span = model.fit, model.fit.span(term)
     # With the degrees reversed, each is freed of those above it.
-    whitening = invert_upper(upper_factor(fit.solution.root[span][::-1].T)).T
+    whitening = invert_upper(upper_factor(model.covariance.model_root[span][::-1].T)).T
     contrasts = np.zeros((term.degree, len(fit.solution.coef)))
     contrasts[:, span] = whitening[::-1, ::-1]
     return np.asarray(wald_table(fit, model.covariance, contrasts, 0.05)["pvalue"])
@@ -149,6 +149,10 @@ def degree_table(model: FittedModel, term: Polynomial) -> DegreeTable:
     if not errors.is_plain and term.degree and not (fit.is_exact or fit.is_saturated):
         deciding = robust = np.append(np.nan, _wald_pvalues(model, term))
         reason = f"The degree follows the robust p, for errors that are {assumption(errors)}."
+    elif term.degree and fit.baseline is not None:
+        robust = np.append(np.nan, _wald_pvalues(model, term))
+        # Beside a curve, the F-tests are those of a working model that holds the baseline hazard.
+        deciding = robust if problem.is_mixed else deciding
     elif term.degree and errors.rows.units is None:  # A second opinion.
         uncertain = np.flatnonzero((rss[1:] > fit.floor) & (dof[1:] >= 1))
         robust[uncertain + 1] = special.fdtrc(

@@ -54,6 +54,8 @@ def rlrt(fitted: FittedSmooth, settings: Settings) -> TestResult:
     fit, term = fitted.fit, fitted.term
     if not fit.problem.family.is_linear:
         raise Inapplicable("Its null distribution holds for the Gaussian family only.")
+    if fit.problem.survey is not None:
+        raise Inapplicable("Its null distribution does not hold under a survey's design.")
     null, penalised, shape = _polynomial_null(fitted.errors, term, term.margin)
     if exact := nothing_left(null, f"{shape} is enough"):
         return exact

@@ -70,12 +70,14 @@ def _polynomial_gains(shares: Array, gram: Array, products: Array, charge: float
 
 def _variance(null: NullModel, resid: Array, direction: Array) -> tuple[float, float]:
     """The errors' variance along a direction, and its degrees of freedom."""
+    dof: float
     dof, (low, high) = max(null.dof - 3, 1), null.fit.problem.scale_bounds
     variance = float(np.clip(max(float(resid @ resid), null.fit.floor, 1e-290) / dof, low, high))
     if (units := null.errors.sandwich_units) is None:
         return variance, dof
-    scores = np.bincount(null.units(units), direction * resid)
-    return max(variance, float(scores @ scores / (direction @ direction + 1e-290))), units.max()
+    scores = null.errors.spread(np.bincount(null.units(units), direction * resid)[:, None])
+    dof = min(len(units) - 1, null.errors.sandwich_dof)
+    return max(variance, float(np.sum(scores**2) / (direction @ direction + 1e-290))), dof
 
 
 def _compared(

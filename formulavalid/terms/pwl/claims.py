@@ -17,9 +17,8 @@ from formulavalid.terms.pwl.verdict import known_breaks
 
 def _stretch(fitted: FittedLine, j: int, alpha: float) -> tuple[float, float]:
     bend, located = fitted.bends(alpha)[j], fitted.located(alpha)
-    if not located:
-        return bend.start, bend.end
-    return min(bend.start, located[j].lower), max(bend.end, located[j].upper)
+    lower, upper = (located[j].lower, located[j].upper) if located else fitted.term.breaks[[j, j]]
+    return min(bend.start, lower), max(bend.end, upper)
 
 
 def abrupt(fitted: FittedLine, settings: Settings) -> TestResult:

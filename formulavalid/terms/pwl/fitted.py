@@ -62,7 +62,7 @@ class FittedLine(FittedTerm[BrokenLine]):
 
     @cached_property
     def _pool(self) -> HingePool:
-        return profile_pool(self.fit)
+        return profile_pool(self.errors)
 
     def located(self, alpha: float) -> list[BreakProfile]:
         """A profile for each estimated break, supposing that it is real."""

@@ -30,7 +30,7 @@ def _limit(model: FittedModel, line: BrokenLine, j: int, alpha: float) -> float:
         ].mean()
     # The variance is itself uncertain, as far as Student's t exceeds the normal.
     doubt = (covariance.critical(contrast[None], alpha)[0] / special.ndtri(1 - alpha / 2)) ** 2
-    size = fit.scale * max(inflation(covariance, contrast), local)
+    size = fit.scale * max(inflation(covariance.root, covariance.working_root, contrast), local)
     return float(jump_critical(alpha) * size * doubt)
 
 
@@ -53,9 +53,11 @@ def _true_over_working(fit: Fit, line: BrokenLine, j: int, places: Array) -> Arr
 
     with np.errstate(all="ignore"):
         moved = problem.family.link.mean(at.predictor + problem.offset + shifts)
+        if fit.baseline is not None:
+            moved = fit.expected * np.exp(shifts)
         after, before = (
-            problem.family.stock.resid_dev(problem.y, own, problem.weights) ** 2
-            for own in (moved, fit.mean)
+            problem.family.row_deviances(problem.y, own, problem.weights)
+            for own in (moved, fit.expected)
         )
     return np.asarray(rises(after - before) / rises(at.weights * shifts * (shifts - 2 * at.resid)))
 

@@ -35,7 +35,7 @@ def _bends(count: int, extra: int) -> Array:
 def candidates(null: NullModel, axis: BreakAxis, held: Array) -> Array:
     """Places for one more break. Fewer are tried where each costs a pass over many rows."""
     most = _MOST_JUMPS if isinstance(axis, JumpAxis) else _MOST_KNOTS
-    if not null.whitening.is_by_row:
+    if not null.is_by_row:
         most = int(np.clip(2e7 / null.nobs / len(null.errors.scenarios), 32, most))
     knots = axis.spread(most)
     return np.asarray(knots[axis.admits(knots, held)])

@@ -32,7 +32,9 @@ class _Placement:
         if fit is self.straight:
             return BreakSearch(at, self.lines)
         design = self.straight.solution.design
-        return BreakSearch(solve_linear(problem, design, at.y, at.weights, at, False), self.lines)
+        return BreakSearch(
+            solve_linear(problem, design, at.y, at.weights, at.variances, False), self.lines
+        )
 
     def fit(self, breaks: list[Break], like: Fit, certified: bool = False) -> Fit | None:
         if not breaks:

@@ -4,11 +4,17 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
+from formulavalid.dependence.error_model import ErrorModel
+from formulavalid.design.blocks import Block
 from formulavalid.fitting.coefficients import solve_working
 from formulavalid.fitting.fit import Fit
+from formulavalid.fitting.problem import Problem
 from formulavalid.inference.covariance import Covariance
+from formulavalid.inference.directions import Directions
+from formulavalid.inference.null_model import NullModel
 from formulavalid.numerics.arrays import Array
 from formulavalid.terms.pwl.hinge_pool import Break, HingePool
+from formulavalid.terms.pwl.hinges import HingeSet
 from formulavalid.terms.pwl.term import BrokenLine
 
 
@@ -39,14 +45,32 @@ def _estimated(fit: Fit) -> list[BrokenLine]:
     return [line for line in fit.problem.each(BrokenLine) if line.estimated and not line.has_jumps]
 
 
-def profile_pool(fit: Fit) -> HingePool:
+def _partial_pool(
+    errors: ErrorModel, lines: list[BrokenLine], straight: Problem, knots: list[Array]
+) -> HingePool:
+    """Under Cox's own information, which the working model overstates."""
+    columns = [straight.named(line).block(straight.points).to_array() for line in lines]
+    null = NullModel(errors, [*lines], columns, refit=False)
+    sets = [HingeSet.at(line.axis, own, line.flat) for line, own in zip(lines, knots, strict=True)]
+    hinges = Directions(
+        null, Block.dense(np.hstack([own.block(own.nodes).to_array() for own in sets]))
+    )
+    products = hinges.against(null.resid[:, None])[:, 0]
+    return HingePool(
+        lines, [own.nodes for own in sets], hinges.gram(), products, hinges.raw_squares
+    )
+
+
+def profile_pool(errors: ErrorModel) -> HingePool:
     """The positions at which every estimated line's profile is taken: closest round its breaks."""
+    fit = errors.fit
     lines = _estimated(fit)
     straight = fit.problem.replacing(*(line.with_count(line.count) for line in lines))
-    base = solve_working(straight, fit.solution)
+    # A Cox model's hinges are dense, so on many rows there are fewer.
+    size = 300 if fit.baseline is None else int(np.clip(1e7 / len(fit.problem.y), 20, 300))
     knots = []
     for line in lines:
-        axis, count = line.axis, 300 // len(lines)
+        axis, count = line.axis, size // len(lines)
         nearby = axis.around(line.breaks, len(axis.knots) / 8, 1.25 if line.count < 4 else 1.8)
         between = np.linspace(axis.sorted[0], axis.sorted[-1], 0 if axis.grid else count // 2)
         ends = [edge for j in range(line.count) for edge in axis.room(np.delete(line.breaks, j))]
@@ -54,15 +78,14 @@ def profile_pool(fit: Fit) -> HingePool:
             [] if axis.grid else [np.clip(edge, axis.sorted[0], axis.sorted[-1]) for edge in ends]
         )
         knots.append(np.concatenate([axis.spread(count), nearby, between, line.breaks, *ends]))
-    return HingePool.against(base, lines, knots)
+    if fit.baseline is not None:
+        return _partial_pool(errors, lines, straight, knots)
+    return HingePool.against(solve_working(straight, fit.solution), lines, knots)
 
 
-def inflation(covariance: Covariance, contrast: Array) -> float:
-    """The robust variance of a combination over the model's own."""
-    robust, plain = (
-        np.sum((contrast @ r[: len(contrast)]) ** 2)
-        for r in (covariance.root, covariance.model_root)
-    )
+def inflation(root: Array, assumed: Array, contrast: Array) -> float:
+    """The variance of a combination under one root of the covariance, over that under another."""
+    robust, plain = (np.sum((contrast @ own[: len(contrast)]) ** 2) for own in (root, assumed))
     return float(robust / plain) if plain > 0 else 1.0
 
 
@@ -122,8 +145,11 @@ def _profile(
     tangent = np.eye(len(covariance.root))[len(fit.solution.coef) + place]
     noise = 1e-10 * float(pool.single_gains(()).max())
     scale = fit.scale if fit.df_resid and not fit.is_exact else 0.0
+    assumed = covariance.working_root if fit.baseline is None else covariance.model_root
     limit = max(
-        scale * inflation(covariance, tangent) * covariance.critical(tangent[None], alpha)[0] ** 2,
+        scale
+        * inflation(covariance.root, assumed, tangent)
+        * covariance.critical(tangent[None], alpha)[0] ** 2,
         noise,
     )
     inside, roots = np.flatnonzero(excess <= limit), np.sqrt(excess)

@@ -1,0 +1,65 @@
+"""Counts with the variance μ + μ²/θ."""
+
+from dataclasses import replace
+
+import numpy as np
+
+from formulavalid.data.formula.dataset import Dataset
+from formulavalid.errors import FormulaValidError
+from formulavalid.families.base import Family
+from formulavalid.families.counts import Counts
+from formulavalid.families.outcome import Outcome
+from formulavalid.reporting import formats
+
+
+class NegativeBinomial(Counts):
+    """With statsmodels' `alpha`, which is 1/θ, as it was given."""
+
+    @property
+    def title(self) -> str:
+        return "negative binomial"
+
+    @property
+    def theta(self) -> float:
+        return 1 / float(self.stock.alpha)
+
+    @property
+    def parameters(self) -> str:
+        return f"The variance is μ + μ²/θ, with θ fixed at {self.theta:g} (α = {1 / self.theta:g})."
+
+
+class EstimatedNegativeBinomial(NegativeBinomial):
+    """θ takes the place of a dispersion. Where it is infinite, `stock` is the Poisson family."""
+
+    estimates_theta = True
+
+    @property
+    def theta(self) -> float:
+        return super().theta if hasattr(self.stock, "alpha") else np.inf
+
+    @property
+    def parameters(self) -> str:
+        if np.isinf(self.theta):
+            return "The counts show no overdispersion: θ is infinite, and the fit is Poisson's."
+        return f"The variance is μ + μ²/θ, with θ estimated as {formats.number(self.theta, 3)}."
+
+    def with_theta(self, theta: float) -> Family:
+        from statsmodels.genmod import families
+
+        link = self.stock.link
+        stock = (
+            families.NegativeBinomial(link, 1 / theta) if theta < np.inf else families.Poisson(link)
+        )
+        return replace(self, stock=stock)
+
+    def read(self, data: Dataset, positive: object) -> Outcome:
+        outcome = super().read(data, positive)
+        if self.is_binary(outcome.y):
+            raise FormulaValidError(
+                f"{data.response_label!r} is 0 or 1 in every row, which cannot show "
+                "overdispersion. Use family='binomial', or 'poisson' for rates."
+            )
+        return outcome
+
+    def scale_bounds(self, outcome: Outcome) -> tuple[float, float]:
+        return 1.0, 1.0

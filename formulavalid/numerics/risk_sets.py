@@ -1,0 +1,131 @@
+"""Cox's partial likelihood with Efron's (1977) ties, in a few passes over the rows.
+
+Each event has a row of its own. The l-th of d events at one time sees the risk set with l/d of
+their risks removed, and has their mean weight c. With D its total risk and x̄ its mean of x:
+
+    log likelihood = Σ weight·η over the events − Σ c log D
+    information    = Σ expected·xx′ over the rows − Σ c x̄x̄′
+
+The first sum is the information of a Poisson model with the baseline hazard known, and the second
+is what estimating that hazard takes from it.
+"""
+
+from functools import cached_property
+
+import numpy as np
+
+from formulavalid.numerics.arrays import Array
+from formulavalid.numerics.rows import Rows
+
+
+class RiskSets:
+    """A row is at risk after its `start`, up to and at its `stop`, within its stratum.
+
+    The distinct moments of events are numbered by stratum and then by time. Each row is at risk
+    from its `first` moment until before its `last`. `events` lists rows, in order of `moment`.
+    """
+
+    def __init__(self, start: Array, stop: Array, is_event: Array, strata: Array) -> None:
+        self.start, self.stop, self.is_event, self.strata = start, stop, is_event, strata
+        times = np.unique(stop[is_event])
+        keys = [
+            strata * (len(times) + 1) + np.searchsorted(times, own, "right")
+            for own in (start, stop)
+        ]
+        moments = np.unique(keys[1][is_event])
+        self.first, self.last = (np.searchsorted(moments, own, "right") for own in keys)
+        events = np.flatnonzero(is_event)
+        self.events = events[np.argsort(self.last[events], kind="stable")]
+        self.moment = self.last[self.events] - 1
+        self.ties = np.bincount(self.moment)
+        self._starts = np.cumsum(self.ties) - self.ties
+        self.fraction = (np.arange(len(events)) - self._starts[self.moment]) / self.ties[
+            self.moment
+        ]
+
+    def by_moment(self, values: Array) -> Array:
+        """Totals of values that each event has."""
+        return np.add.reduceat(values, self._starts)
+
+    def totals(self, rows: Rows, weights: Array) -> Array:
+        """(events, columns): the weighted sums over each event's risk set."""
+        size = len(self.ties) + 1
+        changes = Rows.indicators(self.last, size).cross(rows, weights)
+        if self.first.any():
+            changes -= Rows.indicators(self.first, size).cross(rows, weights)
+        found = np.cumsum(changes[:0:-1], axis=0)[::-1]
+        if size > len(self.events):
+            return np.asarray(found)
+        tied = Rows.indicators(self.moment, size - 1).cross(
+            rows.take(self.events), weights[self.events]
+        )
+        return np.asarray(found[self.moment] - self.fraction[:, None] * tied[self.moment])
+
+
+class Baseline:
+    """The baseline hazard that is likeliest for one `predictor`."""
+
+    def __init__(self, sets: RiskSets, weights: Array, predictor: Array) -> None:
+        self.sets, self.predictor = sets, predictor
+        self._centred = predictor - predictor.max()
+        self._risks = weights * np.exp(self._centred) * (sets.last > sets.first)
+        self._observed = weights * sets.is_event
+        self._counts = (sets.by_moment(weights[sets.events]) / sets.ties)[sets.moment]
+        totals = sets.totals(Rows.dense(np.ones((len(weights), 1))), self._risks)[:, 0]
+        # Rounding could leave a risk set less than its own event's share of it.
+        self._totals = np.maximum(
+            totals, self._risks[sets.events] / sets.ties[sets.moment] + 1e-290
+        )
+
+    @property
+    def loglike(self) -> float:
+        return float(self._observed @ self._centred - self._counts @ np.log(self._totals))
+
+    def means(self, rows: Rows) -> Array:
+        """(events, columns): x̄."""
+        return np.asarray(self.sets.totals(rows, self._risks) / self._totals[:, None])
+
+    def taken(self, rows: Rows) -> Array:
+        """(events, columns): √c x̄, whose cross-products the baseline takes from the information."""
+        return np.asarray(self.means(rows) * np.sqrt(self._counts)[:, None])
+
+    def accrued(self, values: Array) -> Array:
+        """(rows, columns): each event's `values`, shared out by the rows' chances of it."""
+        sets, steps = self.sets, values * (self._counts / self._totals)[:, None]
+        totals = np.cumsum(np.vstack([np.zeros(values.shape[1]), sets.by_moment(steps)]), axis=0)
+        found = totals[sets.last] - totals[sets.first]
+        found[sets.events] -= sets.by_moment(steps * sets.fraction[:, None])[sets.moment]
+        return np.asarray(found * self._risks[:, None])
+
+    def shared(self, columns: Array) -> Array:
+        """`expected`·columns, less this, is the information matrix of η times the columns."""
+        return self.accrued(self.means(Rows.dense(columns)))
+
+    @cached_property
+    def expected(self) -> Array:
+        """Each row's weighted number of events."""
+        return np.maximum(self.accrued(np.ones((len(self._counts), 1)))[:, 0], 0.0)
+
+    @property
+    def resid(self) -> Array:
+        """Weighted martingale residuals, which are the scores of η."""
+        return np.asarray(self._observed - self.expected)
+
+    def scores(self, columns: Array, over_time: Array | None = None) -> Array:
+        """Each row's own part of the columns' scores, ∫(x − x̄)dM (Lin and Wei 1989). The columns
+        may be multiplied by a function `over_time`, given at each event."""
+        sets, means = self.sets, self.means(Rows.dense(columns))
+        factors = np.ones((len(means), 1)) if over_time is None else over_time[:, None]
+        found = self.accrued(means * factors) - columns * self.accrued(factors)
+        centres = (sets.by_moment(means) / sets.ties[:, None])[sets.moment]
+        found[sets.events] += (
+            (columns[sets.events] - centres) * self._observed[sets.events, None] * factors
+        )
+        return np.asarray(found)
+
+    def information(self, columns: Array, over_time: Array) -> Array:
+        """With each event's part multiplied by its value of `over_time`."""
+        taken, factors = self.taken(Rows.dense(columns)), over_time[:, None]
+        return np.asarray(
+            columns.T @ (columns * self.accrued(factors)) - taken.T @ (taken * factors)
+        )
