@@ -23,6 +23,8 @@ nav:
       - polynomials.md
       - splines.md
       - counts.md
+      - surveys.md
+      - survival.md
       - indicators.md
       - comparisons.md
   - Use:
