@@ -105,6 +105,10 @@ def compare(
             f"The models are not nested: their responses differ ({simple.response.label} and "
             f"{complex_.response.label})."
         )
+    if not simple.problem.family.shares_likelihood(complex_.problem.family):
+        raise FormulaValidError(
+            "The models are not nested: give both the same Surv() and strata()."
+        )
     fitted = [solve_and_warn(own)._fitted for own in (simple, complex_)]
     with single_threaded_blas():
         pair = _nested_pair(*fitted)

@@ -41,7 +41,7 @@ class Tables(NamedTuple):
 def main_figure(fitted: FittedTerm[Term], alpha: float) -> Figure:
     section, problem = kind_of(fitted.term).section, fitted.fit.problem
     caption = section.caption(fitted, alpha)
-    shaped = [term for term in problem.terms if term.axes]
+    shaped = [term for term in problem.terms if term.axes and not term.is_part]
     if len(shaped) > 1 or problem.ordinary.covariates.codes:
         caption += " The other terms are held at their means, and the points adjusted to match."
     caption += (

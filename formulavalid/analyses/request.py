@@ -104,6 +104,7 @@ def read_request(
     if survival_codes(data.syntax):
         _check_cox(options)
         settings = replace(settings, family=cox())
+    settings = replace(settings, positive=settings.family.event_label(data, settings.positive))
     if subset is not None:
         data = data.without(~selected_rows(source, subset), "outside the subset")
     _check_errors(data, settings)

@@ -10,11 +10,14 @@ import numpy as np
 import pandas as pd
 from scipy import sparse
 
+from formulavalid.analyses.anova import anova
 from formulavalid.analyses.backtest import backtest
 from formulavalid.analyses.model_report import Tables, model_analysis
 from formulavalid.data.formula.source import Data, RowValues
+from formulavalid.data.formula.variables import Positions
 from formulavalid.dependence.description import cov_type_words, lonely_warning
 from formulavalid.design.term import Term
+from formulavalid.effects.curve_findings import CurveFindings, Scale
 from formulavalid.effects.fitted_model import FittedModel
 from formulavalid.effects.fitted_term import FittedTerm
 from formulavalid.effects.prediction import Prediction, predict
@@ -370,12 +373,54 @@ class Results:
         parts = Components(self._fit.problem, solution.design, solution.mixed.variances)
         return parts.fixed_matrix(), parts.random_matrix()
 
-    def tidy(self, alpha: float = 0.05) -> pd.DataFrame:
-        """A row per parameter: `estimate`, `se`, `statistic`, `pvalue`, `lower`, `upper`."""
+    def tidy(self, alpha: float = 0.05, exponentiate: bool = False) -> pd.DataFrame:
+        """A row per parameter: `estimate`, `se`, `statistic`, `pvalue`, `lower`, `upper`.
+
+        Parameters
+        ----------
+        alpha : float
+            0.05 gives 95% intervals.
+        exponentiate : bool
+            Gives the estimate and its limits as ratios, under a log or logit link or for a log
+            response. `se` stays on the scale of the link.
+
+        Returns
+        -------
+        DataFrame
+        """
         table = wald_table(self._fit, self._fitted.covariance, self._map.matrix, alpha)
         for name in ("estimate", "se", "lower", "upper"):
             table[name] *= self._map.scale
+        if exponentiate:
+            unit = 1.0 if self._fit.problem.family.ratio else self._fitted.response.log_unit
+            if unit is None:
+                raise FormulaValidError(
+                    "exponentiate needs a log or logit link, or a log response."
+                )
+            with np.errstate(over="ignore"):
+                table[["estimate", "lower", "upper"]] = np.exp(
+                    unit * table[["estimate", "lower", "upper"]]
+                )
         return table.set_axis(pd.Index(self._map.names, name="term"))
+
+    def anova(
+        self, n_resamples: int | None = None, rng: Seed = 0, n_jobs: int | None = None
+    ) -> pd.DataFrame:
+        """Test each term, given all the others.
+
+        Parameters
+        ----------
+        n_resamples, rng, n_jobs
+            As for `validate`, but the seed is fixed by default.
+
+        Returns
+        -------
+        DataFrame
+            A row per term as written: `edf`, the `statistic` and `pvalue` of its having no effect
+            at all, and `pvalue_nonlinear`, of a straight line being enough. An ordinary term is
+            tested together with the interactions that contain it.
+        """
+        return anova(self._fitted, self._terms, Settings.checked(n_resamples, 0.05, rng, n_jobs))
 
     def glance(self) -> pd.DataFrame:
         """One row that describes the whole fit."""
@@ -390,14 +435,23 @@ class Results:
             frame[f".{name}" if name in frame else name] = values
         return frame
 
-    def plot(self, ax: "Axes | None" = None) -> "Axes":
-        """Draw the first shaped term over the data, and return the matplotlib axes."""
+    def plot(
+        self,
+        ax: "Axes | None" = None,
+        scale: Scale = "response",
+        reference: Positions | None = None,
+    ) -> "Axes":
+        """Draw the first shaped term, and return the matplotlib axes. For a curve, `scale` and
+        `reference` are those of its own `plot`."""
         from formulavalid.analyses.residual_figures import draw_residuals
 
         shaped = [own.term.label for own in self._terms if own.term.axes]
-        if shaped:
-            return self.term(shaped[0]).plot(ax)
-        return on_axes(ax, partial(draw_residuals, fit=self._fit))
+        if not shaped:
+            return on_axes(ax, partial(draw_residuals, fit=self._fit))
+        found = self.term(shaped[0])
+        return (
+            found.plot(ax, scale, reference) if isinstance(found, CurveFindings) else found.plot(ax)
+        )
 
     def validate(
         self,

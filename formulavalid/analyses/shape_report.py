@@ -12,7 +12,7 @@ from formulavalid.analyses.shape_choice import Choice
 from formulavalid.data.formula.variables import Number
 from formulavalid.dependence.description import correlation_words, error_method, test_note
 from formulavalid.design.term import Term
-from formulavalid.effects.figure import draw_data, response_label
+from formulavalid.effects.figure import draw_data, fit_to_means
 from formulavalid.effects.fitted_term import FittedTerm
 from formulavalid.families.response import event_words
 from formulavalid.inference.conclusions import is_doubtful, obstacle
@@ -21,7 +21,7 @@ from formulavalid.numerics.arrays import Array
 from formulavalid.reporting import formats
 from formulavalid.reporting.analysis import analysis
 from formulavalid.reporting.blocks import Element, Figure, Note, Table, Verdict, each
-from formulavalid.reporting.canvas import Drawing, axis_values, label_axes, legend, style
+from formulavalid.reporting.canvas import Drawing, axis_values, legend, style
 from formulavalid.reporting.document import Analysis
 from formulavalid.reporting.references import Method
 
@@ -91,7 +91,8 @@ def draw_shapes(
     """Rejected shapes are faint. The points are adjusted as in the best fit that has a term."""
     shaped = next(filter(None, (_term_in(fits[name], x) for name in [best, *reversed([*fits])])))
     values, grid, lines, labels = shaped.fit.problem.points[x.key], shaped.grid(size=600), [], []
-    draw_data(ax, shaped)
+    link = shaped.fit.problem.family.link
+    draw_data(ax, shaped, link)
     for name in fits:
         kept = name in plausible or name == best
         look: dict[str, Any] = {
@@ -99,10 +100,12 @@ def draw_shapes(
             "alpha": 1 if kept else 0.35,
         }
         look |= style(list(SHAPES).index(name) - 1) | ({"linestyle": "-"} if name == best else {})
-        lines += ax.plot(axis_values(x, grid), _curve(fits, name, x, values, grid), **look)
+        lines += ax.plot(
+            axis_values(x, grid), link.mean(_curve(fits, name, x, values, grid)), **look
+        )
         labels.append(name if name in plausible else f"{name} (rejected)")
     legend(ax, lines, labels, outside=True)
-    label_axes(ax, x.label, response_label(shaped))
+    fit_to_means(ax, shaped, link)
 
 
 def shape_analysis(

@@ -55,7 +55,7 @@ def _file_options() -> argparse.ArgumentParser:
     group = parser.add_argument_group("sample")
     for name, meaning in (
         ("sampling-weights", "a survey's weights"),
-        ("strata", "a survey's strata"),
+        ("strata", "a survey's strata; for indicators without weights, a confounder"),
         ("cluster", "a survey's PSUs, or the subject of repeated measures"),
         ("freq-weights", "how many times each row occurs"),
     ):

@@ -60,7 +60,10 @@ def _read(arguments: Namespace, *formulas: str) -> pd.DataFrame:
             data[name] = data[spelled[fold(name)]]
     if isinstance(data.index, pd.RangeIndex):
         data.index += 1  # People count rows from 1.
-    if arguments.query and (arguments.sampling_weights or arguments.strata):
+    is_survey = arguments.sampling_weights or (
+        arguments.strata and arguments.command != "indicators"
+    )
+    if arguments.query and is_survey:
         raise FormulaValidError(
             "--query would cut the survey's design, and so misstate its errors. Use --subset."
         )

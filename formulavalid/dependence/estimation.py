@@ -152,7 +152,14 @@ class Estimation:
         fit, rows = self.fit, self.rows
         if rows.has_many_units and (fit.problem.survey or not fit.problem.is_mixed):
             return Estimates(), None  # Neither the fit nor its sandwich would use it.
-        tried = orderings(fit, self.request, rows, self.shaped, self.ordinary)
+        # Counts with no more than their own noise leave no room for any that lasts.
+        is_bare = fit.scale <= fit.problem.scale_bounds[0] < fit.problem.scale_bounds[1]
+        request = (
+            replace(self.request, known_scale=True)
+            if is_bare and not fit.problem.is_mixed
+            else self.request
+        )
+        tried = orderings(fit, request, rows, self.shaped, self.ordinary)
         if self._is_by_cluster and not tried:
             tried = [Ordering(None, rows.units)]
         found = [(*self._correlated(own, None), own) for own in tried]

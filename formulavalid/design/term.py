@@ -18,6 +18,13 @@ class Term:
     label: str
     # Random terms describe subjects, not the population's curve.
     is_random: ClassVar[bool] = False
+    # It is fitted as a term, but reported within the one whose `parts` it is among.
+    is_part: ClassVar[bool] = False
+
+    @property
+    def parts(self) -> tuple["Term", ...]:
+        """Further terms that come with this one, as they were built."""
+        return ()
 
     @property
     def axes(self) -> tuple[Number, ...]:
@@ -73,6 +80,11 @@ class Term:
         if not self.penalties:
             return block.to_array()
         return block.dot(np.eye(block.width)[:, self.roughness == 0])
+
+    def standardised(self, block: Block) -> Block:
+        """The penalised columns of its `block`, scaled so that their coefficients are alike."""
+        total = self.roughness
+        return block.combined(np.eye(len(total))[:, total > 0] / np.sqrt(total[total > 0]))
 
     def penalised_columns(self, points: Points) -> Array:
         block = self.block(points)

@@ -1,21 +1,35 @@
 """A term's curve over the data, and other curves with bands."""
 
+from collections.abc import Callable
 from typing import TYPE_CHECKING
 
 import numpy as np
 import pandas as pd
 
+from formulavalid.data.formula.variables import Points
 from formulavalid.design.term import Term
+from formulavalid.effects.fitted_curve import FittedCurve
 from formulavalid.effects.fitted_term import FittedTerm
+from formulavalid.families.link import Link
 from formulavalid.fitting.fit import Fit
 from formulavalid.numerics.arrays import Array
-from formulavalid.reporting.canvas import GREY, axis_values, label_axes, scatter, style
+from formulavalid.reporting.canvas import (
+    GREY,
+    axis_values,
+    label_axes,
+    legend,
+    log_scale,
+    scatter,
+    style,
+)
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
     from matplotlib.lines import Line2D
 
-_BINS, _MOST_SUBJECTS = 30, 300
+_BINS, _MOST_SUBJECTS, _MOST_COLOURS, _RUG = 30, 300, 12, 400
+# The ratio of the largest mean to the smallest from which an axis is logarithmic.
+_WIDE = 20
 
 
 def band(ax: "Axes", x: Array, frame: pd.DataFrame, index: int = 0, prefix: str = "") -> "Line2D":
@@ -33,12 +47,13 @@ def band(ax: "Axes", x: Array, frame: pd.DataFrame, index: int = 0, prefix: str 
     return ax.plot(x, frame["estimate"], lw=1.8, zorder=3, **look)[0]
 
 
-def response_label(fitted: FittedTerm[Term]) -> str:
-    model = fitted.model
+def response_label(fitted: FittedTerm[Term], link: Link | None = None) -> str:
+    """On the predictor's scale, unless the `link` is the family's own."""
+    model, family = fitted.model, fitted.fit.problem.family
     name = model.response.label
     if "exposure" in model.data.options:
         name = f"{name} / {model.data.column_name('exposure') or 'exposure'}"
-    return fitted.fit.problem.family.predictor_label(name)
+    return family.mean_label(name) if link is family.link else family.predictor_label(name)
 
 
 def is_sparse(fit: Fit) -> bool:
@@ -47,39 +62,98 @@ def is_sparse(fit: Fit) -> bool:
 
 
 def draw_data(
-    ax: "Axes", fitted: FittedTerm[Term], rows: Array | slice = slice(None), colour: str = GREY
+    ax: "Axes",
+    fitted: FittedTerm[Term],
+    link: Link,
+    rows: Array | slice = slice(None),
+    colour: str = GREY,
 ) -> None:
-    """The adjusted response, as points or as a line per subject."""
+    """The adjusted response on the scale that `link` leads to, as points or a line per subject."""
     variable, solution = fitted.term.axes[0], fitted.fit.solution
-    x = fitted.fit.problem.points[variable.key][rows]
-    y = fitted.adjusted_response()[rows]
-    weights = solution.weights[rows]
-    if is_sparse(fitted.fit):
+    x, resid = fitted.fit.problem.points[variable.key][rows], solution.resid[rows]
+    predictor, subject = fitted.adjusted_response()[rows] - resid, solution.design.subject
+    if is_binned := is_sparse(fitted.fit):
         edges = np.quantile(x, np.linspace(0, 1, min(_BINS, len(x) // 8 + 2))[1:-1])
         bins = np.unique(np.searchsorted(edges, x), return_inverse=True)[1]
         # Only the residuals are weighted, or subjects with even odds would count the most.
-        resid, counts = solution.resid[rows], np.bincount(bins)
-        x, y = np.bincount(bins, x) / counts, np.bincount(bins, y - resid) / counts
-        y += np.bincount(bins, weights * resid) / np.bincount(bins, weights)
-    elif (subject := solution.design.subject) is not None and subject.levels <= _MOST_SUBJECTS:
-        codes = subject.codes[rows]
-        order = np.lexsort((x, codes))
-        ends = np.flatnonzero(np.diff(codes[order])) + 1
-        x, y = np.insert(x[order], ends, x[order][ends]), np.insert(y[order], ends, np.nan)
-        ax.plot(
-            axis_values(variable, x), y, lw=0.5, color=colour, alpha=0.3, zorder=1, rasterized=True
+        x, predictor = (np.bincount(bins, own) / np.bincount(bins) for own in (x, predictor))
+        resid = np.bincount(bins, solution.weights[rows] * resid) / np.bincount(
+            bins, solution.weights[rows]
         )
+    y = link.mean(predictor) + link.slope(predictor) * resid
+    if link is fitted.fit.problem.family.link:
+        y = np.clip(y, *fitted.fit.problem.family.mean_range)
+    if is_binned or subject is None or subject.levels > _MOST_SUBJECTS:
+        scatter(ax, axis_values(variable, x), y, colour)
         return
-    scatter(ax, axis_values(variable, x), y, colour)
+    codes = subject.codes[rows]
+    order = np.lexsort((x, codes))
+    ends = np.flatnonzero(np.diff(codes[order])) + 1
+    x, y = np.insert(x[order], ends, x[order][ends]), np.insert(y[order], ends, np.nan)
+    ax.plot(axis_values(variable, x), y, lw=0.5, color=colour, alpha=0.3, zorder=1, rasterized=True)
 
 
-def draw_curve(ax: "Axes", fitted: FittedTerm[Term], alpha: float, at: Array | None = None) -> None:
-    variable = fitted.term.axes[0]
-    x = fitted.grid() if at is None else at
-    draw_data(ax, fitted)
-    band(
-        ax,
-        axis_values(variable, x),
-        fitted.band({variable.key: x}, alpha),
+def draw_levels(
+    ax: "Axes", fitted: FittedCurve[Term], make: Callable[[Points], pd.DataFrame]
+) -> None:
+    """A band for each level, from the frame that `make` gives at its points."""
+    lines = []
+    for code in fitted.codes:
+        x = fitted.nodes(code)
+        lines.append(band(ax, axis_values(fitted.x, x), make(fitted.points_at(x, code)), code))
+    if fitted.by is not None:
+        legend(ax, lines, fitted.levels, fitted.by.label)
+
+
+def fit_to_means(ax: "Axes", fitted: FittedTerm[Term], link: Link) -> None:
+    """Label the axes. Means that span orders of magnitude get a log scale, and a band that soars
+    where there are no data is cut off."""
+    label_axes(ax, fitted.term.axes[0].label, response_label(fitted, link))
+    if link.is_identity:
+        return
+    drawn = np.concatenate([np.asarray(line.get_ydata(), float) for line in ax.lines])
+    low, high = np.nanmin(drawn), np.nanmax(drawn)
+    bottom, top = ax.get_ylim()
+    if link.is_log and high > _WIDE * low > 0:
+        log_scale(ax, low / 2, high * 2)
+    else:
+        ax.set_ylim(max(bottom, -0.05 * high), min(top, 2 * high))
+
+
+def draw_curve(
+    ax: "Axes", fitted: FittedCurve[Term], alpha: float, link: Link | None = None
+) -> None:
+    """By default, on the response's scale."""
+    link = link or fitted.fit.problem.family.link
+    if 0 < len(fitted.levels) <= _MOST_COLOURS:
+        for code in fitted.codes:
+            draw_data(ax, fitted, link, fitted.level_rows(code), style(code)["color"])
+    else:
+        draw_data(ax, fitted, link)
+    draw_levels(ax, fitted, lambda points: link.bands(fitted.band(points, alpha)))
+    fit_to_means(ax, fitted, link)
+
+
+def draw_effect(ax: "Axes", fitted: FittedCurve[Term], reference: float, alpha: float) -> None:
+    ratio, x = fitted.fit.problem.family.ratio, fitted.x
+    draw_levels(ax, fitted, lambda points: fitted.effect(points, reference, alpha))
+    if ratio:
+        drawn = np.concatenate([np.asarray(line.get_ydata(), float) for line in ax.lines])
+        bottom, top = ax.dataLim.intervaly
+        log_scale(ax, max(bottom, drawn.min() / 5) / 1.1, min(top, drawn.max() * 5) * 1.1)
+    ax.axhline(1 if ratio else 0, color=GREY, lw=0.8)
+    ax.plot(axis_values(x, reference), 1 if ratio else 0, "o", color=GREY, ms=4, zorder=4)
+    values = fitted.fit.problem.points[x.key]
+    rug = axis_values(
+        x, np.quantile(values, np.linspace(0, 1, min(len(values), _RUG)), method="nearest")
     )
-    label_axes(ax, variable.label, response_label(fitted))
+    ax.plot(
+        rug,
+        np.full(len(rug), 0.015),
+        "|",
+        color=GREY,
+        alpha=0.4,
+        transform=ax.get_xaxis_transform(),
+    )
+    name = ratio or f"change in {response_label(fitted)}"
+    label_axes(ax, x.label, f"{name} against {fitted.places()(x.to_user(reference))}")

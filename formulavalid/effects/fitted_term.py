@@ -21,12 +21,8 @@ from formulavalid.numerics.linalg import row_squares, upper_factor
 from formulavalid.reporting import formats
 
 GRID = 200
-
-
+YEAR = 365.25
 _PATHS = 10_000
-
-
-_YEAR = 365.25
 
 
 def sample_paths(root: Array, count: int = _PATHS) -> Array:
@@ -73,12 +69,17 @@ class FittedTerm(Generic[AnyTerm]):
         coefficients' covariance leaves out."""
         return 0.0
 
-    def widened(self, frame: pd.DataFrame, points: Points, alpha: float) -> pd.DataFrame:
-        """`bands` with the `leeway` added."""
-        if np.any(shift := self.leeway(points, alpha)):
+    def widened(self, frame: pd.DataFrame, shift: Array | float) -> pd.DataFrame:
+        """`bands` with a `leeway` added."""
+        if np.any(shift):
             for name in frame.filter(regex="lower|upper"):
                 frame[name] += (np.minimum if name.endswith("lower") else np.maximum)(shift, 0)
         return frame
+
+    @property
+    def members(self) -> list[Term]:
+        """The problem's terms that make up this one."""
+        return [self.term]
 
     def release(self) -> None:
         """Drop whatever only the tests needed."""
@@ -115,8 +116,8 @@ class FittedTerm(Generic[AnyTerm]):
     @property
     def edf(self) -> float:
         """The term's effective degrees of freedom, without the model's constant."""
-        own = self.fit.solution.column_edf[self.fit.span(self.term)]
-        return float(own.sum()) + self.term.searched
+        each = self.fit.solution.column_edf
+        return float(sum(each[self.fit.span(own)].sum() + own.searched for own in self.members))
 
     def headline(self, alpha: float = 0.05) -> Headline:
         return {"Estimates": {"edf": self.edf}}
@@ -145,6 +146,24 @@ class FittedTerm(Generic[AnyTerm]):
             rows[:, self._tangent_span()] = tangents
         return rows
 
+    def rows(self, points: Points, derivative: int) -> tuple[Array, Array | None]:
+        """Contrasts for the curve or its slope along the last axis. Past the data, a penalised
+        term also has loadings on the coefficients that are still to come."""
+        if not derivative:
+            return self.contrasts(points), None
+        key = self.term.axes[-1].key
+        step = 1e-5 * np.ptp(self.fit.problem.points[key])
+        above, below = (self.contrasts(points | {key: points[key] + own}) for own in (step, -step))
+        return (above - below) / (2 * step), None
+
+    def frame(self, points: Points, derivative: int, alpha: float) -> pd.DataFrame:
+        """The curve or its slope, with both `bands`."""
+        rows, future = self.rows(points, derivative)
+        frame = self.bands(rows, alpha, future)
+        if derivative:
+            return frame
+        return self.widened(self.without_unfounded(frame), self.leeway(points, alpha))
+
     def estimate(self, contrasts: Array) -> Array:
         return np.asarray(contrasts[:, : len(self.fit.solution.coef)] @ self.fit.solution.coef)
 
@@ -167,7 +186,7 @@ class FittedTerm(Generic[AnyTerm]):
                 "log link."
             )
         with np.errstate(over="ignore"):
-            return np.asarray(100 * np.expm1(unit * slopes * (1 if x.kind == "number" else _YEAR)))
+            return np.asarray(100 * np.expm1(unit * slopes * (1 if x.kind == "number" else YEAR)))
 
     def bands(
         self, contrasts: Array, alpha: float, future: Array | None = None, joint: bool = True
@@ -225,7 +244,9 @@ class FittedTerm(Generic[AnyTerm]):
 
     def band(self, points: Points, alpha: float) -> pd.DataFrame:
         """The curve at `points`, with its pointwise band."""
-        return self.widened(self.bands(self.contrasts(points), alpha, joint=False), points, alpha)
+        return self.widened(
+            self.bands(self.rows(points, 0)[0], alpha, joint=False), self.leeway(points, alpha)
+        )
 
     def places(self) -> Callable[[object], str]:
         """A format for positions along the first axis."""

@@ -1,5 +1,6 @@
 """What a family owns: its response, dispersion, likelihood, working model and noise."""
 
+from collections.abc import Hashable
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, ClassVar, NamedTuple
 
@@ -49,6 +50,7 @@ class Family:
     # A baseline hazard takes the place of the intercept, and ties the rows' likelihoods together.
     has_baseline: ClassVar[bool] = False
     estimates_theta: ClassVar[bool] = False
+    ratios: ClassVar[dict[str, str]] = {"log": "ratio of means"}
     mean_range: ClassVar[tuple[float, float]] = (0.0, np.inf)
 
     @property
@@ -59,6 +61,11 @@ class Family:
     def parameters(self) -> str:
         """A sentence on the family's own parameters, if it has any."""
         return ""
+
+    @property
+    def ratio(self) -> str:
+        """What the exponential of a difference in the predictor is called, if it is a ratio."""
+        return self.ratios.get(self.link.name, "")
 
     @property
     def theta(self) -> float:
@@ -75,6 +82,9 @@ class Family:
     def predictor_label(self, response: str) -> str:
         return self.link.applied_to(response)
 
+    def mean_label(self, response: str) -> str:
+        return response
+
     def check_request(self, data: Dataset) -> None:
         """Refuse a left side or an option that the family has no use for."""
         if len(data.syntax.left) > 1:
@@ -83,6 +93,10 @@ class Family:
             )
         if "trials" in data.options:
             raise FormulaValidError("trials needs family='binomial' and one column of successes.")
+
+    def event_label(self, data: Dataset, positive: Hashable) -> Hashable:
+        """The option `positive`, as far as the whole table must settle it."""
+        return positive
 
     def without_empty(self, data: Dataset) -> Dataset:
         """Without the rows whose response holds no information."""
@@ -94,6 +108,10 @@ class Family:
     def on_rows(self, data: Dataset, outcome: Outcome) -> "Family":
         """With whatever else its likelihood must know of the rows."""
         return self
+
+    def shares_likelihood(self, other: "Family") -> bool:
+        """Whether two models of one response can be compared."""
+        return type(self) is type(other)
 
     def baseline(self, weights: Array, predictor: Array) -> Baseline | None:
         return None

@@ -1,6 +1,7 @@
 """Yes/no outcomes, and successes among trials."""
 
 import copy
+from typing import ClassVar
 
 import numpy as np
 
@@ -18,6 +19,10 @@ class Binomial(Counts):
     """y is a proportion, and its trials are a factor of the weights."""
 
     mean_range = (0.0, 1.0)
+    ratios: ClassVar = {"logit": "odds ratio", "log": "risk ratio", "cloglog": "hazard ratio"}
+
+    def mean_label(self, response: str) -> str:
+        return f"probability of {response}"
 
     def check_request(self, data: Dataset) -> None:
         if len(data.syntax.left) > 2:

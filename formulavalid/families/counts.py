@@ -1,5 +1,7 @@
 """Counts: the Poisson and negative binomial families."""
 
+from typing import ClassVar
+
 import numpy as np
 from scipy import special
 
@@ -23,6 +25,7 @@ class Counts(Family):
     """The dispersion is estimated, but never below 1."""
 
     is_discrete = True
+    ratios: ClassVar = {"log": "rate ratio"}
 
     @property
     def title(self) -> str:

@@ -1,17 +1,20 @@
 """Times to an event: Cox's proportional hazards. y is the event, and the mean a hazard ratio."""
 
+from collections.abc import Hashable
 from dataclasses import dataclass, replace
+from typing import ClassVar
 
 import numpy as np
 import pandas as pd
 from scipy import special
 
 from formulavalid.data.formula.dataset import Dataset
+from formulavalid.data.formula.outcomes import has_natural_event, positive_level
 from formulavalid.data.formula.scope import Expression
 from formulavalid.data.formula.survival import strata_terms, survival_codes
-from formulavalid.errors import FormulaValidError
+from formulavalid.errors import FormulaValidError, listing
 from formulavalid.families.base import Family, Words
-from formulavalid.families.outcome import Outcome, numbers_of, read_outcome
+from formulavalid.families.outcome import Outcome, numbers_of
 from formulavalid.numerics.arrays import Array
 from formulavalid.numerics.risk_sets import Baseline, RiskSets
 
@@ -74,6 +77,7 @@ class Cox(Family):
     )
     is_discrete = True
     has_baseline = True
+    ratios: ClassVar = {"log": "hazard ratio"}
 
     @property
     def title(self) -> str:
@@ -85,28 +89,64 @@ class Cox(Family):
     def predictor_label(self, response: str) -> str:
         return self.words.predictor
 
+    def mean_label(self, response: str) -> str:
+        return self.ratio
+
     def check_request(self, data: Dataset) -> None:
         for option, advice in _ADVICE.items():
             if option in data.options:
                 raise FormulaValidError(f"A Cox model takes no {option}=. {advice}")
         super().check_request(data)
 
+    def event_label(self, data: Dataset, positive: Hashable) -> Hashable:
+        """A group with no events could not tell its one code from an event's."""
+        code = survival_codes(data.syntax)[-1]
+        known = replace(
+            data, columns={name: data.columns[name] for name in data.scope.columns_in(code)}
+        ).complete("drop")
+        column, label = known.scope.column(Expression(code)), data.scope.label(code)
+        labels = column.labels()
+        if positive is None and (column.kind != "label" or column.written_numbers):
+            values = column.numbers(label, known.index)
+            # As in R, 1 is censored where 2 is the event.
+            event = 2 if values.max() == 2 and values.min() >= 1 else 1
+            remedy = f"If it has several outcomes, name the event, as in '{label} == 2'."
+            known.refuse(
+                (values != event) & (values != event - 1), label, "neither 0 nor 1", remedy
+            )
+            return labels.categories[-1] if values.max() == event else event
+        if positive is None and not (has_natural_event(labels) and len(labels.categories) > 1):
+            raise FormulaValidError(
+                f"{label!r} has the labels {listing(labels.categories)}. Name the event with "
+                "positive=."
+            )
+        found: Hashable = labels.categories[positive_level(label, labels, positive)]
+        return found
+
     def read(self, data: Dataset, positive: object) -> Outcome:
         code = survival_codes(data.syntax)[-1]
-        y, event, _ = read_outcome(data, code, positive, two_valued=True)
-        label = data.scope.label(code)
-        if y.max() == 2 and np.isin(y, (1, 2)).all():  # As in R, 1 is censored and 2 an event.
-            y, event = y - 1, "2"
-        remedy = f"If it has several outcomes, name the event, as in '{label} == 2'."
-        data.refuse((y != 0) & (y != 1), label, "neither 0 nor 1", remedy)
-        data.refuse(np.full(len(y), not y.any()), label, "censored", "A Cox model needs events.")
-        return Outcome(y, event)
+        labels = data.scope.column(Expression(code)).labels()
+        y = np.asarray(labels.categories == positive, float)[labels.codes]
+        data.refuse(
+            np.full(len(y), not y.any()),
+            data.scope.label(code),
+            "censored",
+            "A Cox model needs events.",
+        )
+        return Outcome(y, None if positive == 1 else str(positive))
 
     def on_rows(self, data: Dataset, outcome: Outcome) -> Family:
         return replace(self, sets=RiskSets(*_times(data), outcome.y > 0, _strata(data)))
 
     def scale_bounds(self, outcome: Outcome) -> tuple[float, float]:
         return 1.0, 1.0
+
+    def shares_likelihood(self, other: Family) -> bool:
+        ours, theirs = self.sets, other.sets if isinstance(other, Cox) else None
+        if ours is None or theirs is None:
+            return False
+        strata = np.array_equal(*(pd.factorize(own.strata)[0] for own in (ours, theirs)))
+        return strata and np.array_equal([ours.start, ours.stop], [theirs.start, theirs.stop])
 
     def baseline(self, weights: Array, predictor: Array) -> Baseline:
         assert self.sets is not None

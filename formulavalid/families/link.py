@@ -4,6 +4,7 @@ from dataclasses import dataclass
 from typing import TYPE_CHECKING
 
 import numpy as np
+import pandas as pd
 
 from formulavalid.numerics.arrays import Array
 
@@ -77,6 +78,23 @@ class Link:
             ends = np.where(predictor > 0, np.maximum(ends, 0.0), ends)
         lower, upper = self.mean(ends)
         return np.where(lower > upper, [upper, lower], [lower, upper])
+
+    @property
+    def is_decreasing(self) -> bool:
+        return bool(np.all(self.slope(np.ones(1)) < 0))
+
+    def bands(self, frame: pd.DataFrame) -> pd.DataFrame:
+        """A curve's `estimate`, `se` and limits, taken from the predictor's scale to the mean's."""
+        if self.is_identity:
+            return frame
+        found, estimate = dict[str, Array](), frame["estimate"].to_numpy()
+        for name in frame.filter(like="lower"):
+            names = [name, name.replace("lower", "upper")]
+            ends = frame[names].to_numpy().T
+            ends = self.mean(np.maximum(ends, 0.0) if self.needs_positive else ends)
+            found |= dict(zip(names, ends[:: -1 if self.is_decreasing else 1], strict=True))
+        se = frame["se"] * np.abs(self.slope(estimate))
+        return frame.assign(estimate=self.mean(estimate), se=se, **found)
 
     def applied_to(self, name: str) -> str:
         """What to call a quantity on the predictor's scale."""

@@ -22,7 +22,9 @@ from formulavalid.numerics.arrays import Array
 from formulavalid.numerics.risk_sets import Baseline
 
 _ITERATIONS = 100
-_PENALTY_SLACK = 25.0
+# For a Cox model: how far the deviance may rise as λ changes, and how far on the log scale its
+# quadratic is trusted.
+_PENALTY_SLACK, _REACH, _NEARBY_STEPS = 25.0, 10.0, 20
 # A row's variance once its mean has run to 0, or its probability to 1.
 _VANISHED = 1e-6
 
@@ -76,9 +78,18 @@ def _partial_step(
     baseline: Baseline,
     previous: Variances | None,
 ) -> Solution:
-    """Newton's step on Cox's partial likelihood, with the λ that are best for its quadratic."""
+    """Newton's step on Cox's partial likelihood, with the λ that are best for its quadratic.
+
+    One early event at a stray x makes that quadratic promise a vast gain from a spike. So λ is
+    sought only nearby, or held, where the best one would lead far beyond its reach.
+    """
     sums = Sums.of(problem, design, y, weights, baseline)
-    at, converged = VarianceSearch(sums.products, problem.terms).run(previous)
+    search = VarianceSearch(sums.products, problem.terms)
+    at, converged = search.run(previous)
+    for count in (_NEARBY_STEPS, 0):
+        if problem.is_mixed and np.isfinite(at.objective):
+            step = design.dot(at.coef) + problem.offset - baseline.predictor
+            at = at if np.ptp(step) < _REACH else search.step(previous or search.start(), count)
     if np.isinf(at.objective):
         raise Unidentified("The Cox model's information is singular to working precision.")
     coef = centred(problem, design, at.coef)
@@ -222,9 +233,10 @@ def _completed(fit: Fit) -> Fit:
     """From the last step of the iteration."""
     problem, last = fit.problem, fit.solution
     if problem.is_integrated and not (fit.is_exact or fit.is_saturated):
-        y, weights, variances, converged = maximise(problem, last)
+        y, weights, variances, scale, converged = maximise(problem, last)
+        held = replace(problem, scale_bounds=(scale, scale))
         return Fit(
-            problem, solve_linear(problem, last.design, y, weights, variances, False), converged
+            problem, solve_linear(held, last.design, y, weights, variances, False), converged
         )
     if problem.family.has_baseline:
         # Searches use the working model as it stands, with the baseline hazard held.

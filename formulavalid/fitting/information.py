@@ -9,7 +9,6 @@ from formulavalid.fitting.hazards import LOST, taken_from
 from formulavalid.fitting.solution import Solution
 from formulavalid.numerics import spectral
 from formulavalid.numerics.arrays import Array
-from formulavalid.numerics.subject_blocks import square_root
 
 _STEP = 1e-4
 # Effects that are known this well, on the link's scale, have as good as a normal posterior.
@@ -52,17 +51,22 @@ def _marginal(fit: Fit, linear: Solution) -> Information | None:
     values, vectors = np.linalg.eigh(own)
     root = _inverse_root(np.maximum(values, _LEAST), vectors)
 
+    # G = LL′, and L moves in its lower triangle, by units of its largest axis. A singular G can
+    # still turn.
     size, free = len(at.variances.subject), at.products.correlated
-    half = np.zeros((size, free))
-    half[:free] = square_root(fit.scale * at.variances.subject[:free, :free])
-    pairs = [np.outer(half[:, i], half[:, j]) for i in range(free) for j in range(i + 1)]
-    changes = np.array([pair + pair.T for pair in pairs]) / 2
-    others = [fit.subject_posterior(change=_STEP * change) for change in changes]
-    cross = (
-        root @ columns.T @ np.transpose([here.scores - other.scores for other in others]) / _STEP
+    axes, sizes, _ = np.linalg.svd(fit.scale * at.variances.subject[:free, :free])
+    axes = np.pad(axes, ((0, size - free), (0, 0)))
+    half, unit = axes * np.sqrt(sizes), np.sqrt(sizes[0])
+    moves = np.array(
+        [unit * np.outer(axes[:, i], np.eye(free)[j]) for i in range(free) for j in range(i + 1)]
     )
-    slopes = np.array([other.covariance_slope - here.covariance_slope for other in others])
-    among = np.einsum("iab,jab->ij", changes, slopes) / (2 * _STEP)
+    halves = half + _STEP * moves
+    others = [fit.subject_posterior(change=own @ own.T - half @ half.T) for own in halves]
+    cross = root @ columns.T @ np.transpose([here.scores - own.scores for own in others]) / _STEP
+    slopes = (
+        np.array([own.covariance_slope for own in others]) @ halves - here.covariance_slope @ half
+    )
+    among = np.einsum("iab,jab->ij", moves, slopes) / _STEP
     values, vectors = np.linalg.eigh((among + among.T) / 2 - cross.T @ cross)
     known = values > _LEAST  # A variance on its boundary is held there.
     drift = directions @ root @ cross @ (vectors[:, known] / np.sqrt(values[known]))

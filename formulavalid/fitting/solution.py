@@ -24,7 +24,7 @@ class Solution:
     """The covariance of `coef` is scale × root @ root.T.
 
     For a mixed model, `mixed` is the likelihood at its optimum and `mixedlm` statsmodels'
-    results.
+    results. Constraints that bind have cost each column its `lost_edf`.
     """
 
     design: Design
@@ -37,6 +37,7 @@ class Solution:
     effects: Array | None = None
     converged: bool = True
     noise: Noise = PLAIN
+    lost_edf: Array | None = None
 
     def predict(self, design: Design) -> Array:
         predictor = design.dot(self.coef)
@@ -75,7 +76,8 @@ class Solution:
 
     @property
     def column_edf(self) -> Array:
-        return np.ones(len(self.coef)) if self.mixed is None else self.mixed.column_edf
+        free = np.ones(len(self.coef)) if self.mixed is None else self.mixed.column_edf
+        return free if self.lost_edf is None else free - self.lost_edf
 
     @property
     def edf(self) -> float:

@@ -43,6 +43,8 @@ class SubjectPosterior:
         A linear mixed model with these has the same slopes in the coefficients.
     tilt : (q, q)
         What that model's slope of −2 log likelihood in G lacks of the true one.
+    pearson : float
+        The posterior mean of Pearson's χ², over the scale.
     log_integral : float
         The log of the mean of exp(−deviance/2) over the effects' distribution.
     """
@@ -78,6 +80,7 @@ class SubjectPosterior:
         own = self._rows.sandwich(spreads.reshape(-1, len(covariance)), Rows.dense(subject.values))
         # The wider a posterior is on the link's scale, the further it is from normal.
         self.width = float(np.sqrt(own.max())) / self._unit
+        self.pearson = float(np.sum(self.scores**2 / self.weights + self.weights * own))
         self.effects, self.tilt = (
             self._by_quadrature() if len(covariance) == 1 else self._by_laplace(spreads, own)
         )
@@ -139,7 +142,7 @@ class SubjectPosterior:
         codes, half, inner = self._subject.codes, self._half[0, 0], self._inner[:, 0, 0]
         steps, count = inner**-0.5, min(_FEWEST_NODES + 2 * int(10 * self.width), _MOST_NODES)
         along = half * steps[codes] * self._subject.values[:, 0]
-        moments, rows = np.zeros((3, len(inner))), np.zeros((2, len(codes)))
+        moments, rows = np.zeros((3, len(inner))), np.zeros((3, len(codes)))
         for node, log_weight in zip(*_hermite(count), strict=True):
             predictor, u = self._at + node * along, self._standard[:, 0] + node * steps
             # Where the link gives no valid mean, there is no mass.
@@ -147,8 +150,13 @@ class SubjectPosterior:
                 np.exp(log_weight - (self._deviances(predictor) + u**2) / 2 - self._peaks)
             )
             moments += mass * np.array([[1], [node], [node**2]])
-            rows += mass[codes] * np.nan_to_num(self._working(predictor))
-        self.scores, self.weights = rows / moments[0, codes]
+            scores, weights = self._working(predictor)
+            with np.errstate(all="ignore"):
+                rows += mass[codes] * np.nan_to_num(
+                    [scores, weights, scores**2 / weights], posinf=0
+                )
+        self.scores, self.weights, squares = rows / moments[0, codes]
+        self.pearson = float(squares.sum())
         self.log_integral += float(np.log(moments[0]).sum())
         shift, square = moments[1:] / moments[0]
         # The linear model would give u the variance 1/(1 + G Z′WZ).

@@ -119,7 +119,7 @@ def concluded(
         finding = (
             f"{undecided} ({result.p_text}). The data show a departure that would be clear if the "
             f"errors were independent, normal and of equal variance ({textbook}). "
-            f"{obstacle(errors)}"
+            f"{obstacle(errors)}{result.description}"
         )
     elif errors.has_few_groups:
         finding += f" With only {errors.rows.count} groups, the test is model-based."

@@ -14,7 +14,7 @@ from formulavalid.numerics.linalg import column_squares, row_squares
 # How many rows, of those that weigh most in the scores, get errors of the residuals' own shape.
 # The sum over all the others is as good as normal.
 RESAMPLED_ROWS = 1_000
-_SKETCH, _BEST_DIRECTIONS = 8, 3
+_SKETCH, _BEST_DIRECTIONS, _MOST_LEVERAGE = 8, 3, 0.9
 # Chance makes one residual in seven this many times the usual size.
 _BY_CHANCE = 1.5
 # The fewest rows that are resampled among themselves, and the most such strata.
@@ -179,13 +179,23 @@ class Multipliers:
 
 class DesignDraws:
     """Scores with the covariance that a survey's design gives them, as Student's t on its degrees
-    of freedom. They are centred in each stratum, so an effect that all share is not in them.
+    of freedom.
 
     `total` is the residual sum of squares times the design effect, or noise would pass for a curve.
     """
 
     def __init__(self, null: NullModel, parts: list[Directions], units: Array) -> None:
-        scores = null.errors.spread(_unit_scores(null, parts, units)[0])
+        scores = _unit_scores(null, parts, units)[0]
+        # What the best direction explains is taken out, or an effect that the PSUs show in unequal
+        # measure would hide itself.
+        totals = [own.against(null.resid[:, None])[:, 0] for own in parts]
+        total, part = max(zip(totals, parts, strict=True), key=lambda pair: np.abs(pair[0]).max())
+        best = np.argmax(np.abs(total))
+        direction = part.dot(np.eye(part.width)[best])
+        informed = null.informed(direction[:, None])[:, 0]
+        scores -= total[best] * np.hstack([own.by_cluster(units, informed) for own in parts])
+        room = 1 - np.clip(np.bincount(units, direction * informed), 0, _MOST_LEVERAGE)
+        scores = null.errors.spread(scores / np.sqrt(room)[:, None])
         self.total = max(null.dof * float(np.median(column_squares(scores))), null.rss)
         is_small = len(scores) <= RESAMPLED_ROWS
         self._root = (scores if is_small else _thin_root(scores.T @ scores, len(scores))) / np.sqrt(

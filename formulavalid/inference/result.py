@@ -72,6 +72,8 @@ class TestResult:
     explained: float = math.nan
     # What the test would support, such as "a break in age".
     claim: str = ""
+    # What the fit shows, for a verdict that is inconclusive.
+    description: str = ""
     influential: tuple[Hashable, ...] = ()
 
     @classmethod

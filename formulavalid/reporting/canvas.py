@@ -63,6 +63,20 @@ def label_axes(ax: "Axes", x: str, y: str) -> None:
     ax.set_ylabel(plain(y, 42))
 
 
+def log_scale(ax: "Axes", low: float, high: float) -> None:
+    """For the y axis, labelled with plain numbers."""
+    from matplotlib import ticker
+
+    ax.set_yscale("log")
+    ax.set_ylim(low, high)
+    steps = (1,) if high > 500 * low else (1, 2, 5)
+    ax.yaxis.set_major_locator(
+        ticker.LogLocator(subs=steps) if high > 4 * low else ticker.MaxNLocator(6)
+    )
+    ax.yaxis.set_major_formatter(ticker.StrMethodFormatter("{x:g}"))
+    ax.yaxis.set_minor_formatter(ticker.NullFormatter())
+
+
 def legend(
     ax: "Axes",
     handles: "Sequence[Artist]",

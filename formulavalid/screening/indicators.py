@@ -1,5 +1,6 @@
 """Screening binary indicators against a binary outcome."""
 
+import ast
 import os
 import re
 from collections.abc import Hashable, Mapping
@@ -14,11 +15,13 @@ from formulavalid.data.formula.dataset import Dataset
 from formulavalid.data.formula.scope import Expression, complete_rows
 from formulavalid.data.formula.source import Data, RowValues, Source
 from formulavalid.data.formula.subset import selected_rows
+from formulavalid.data.formula.syntax import called_name, expression_tree
 from formulavalid.dependence.description import lonely_warning
 from formulavalid.errors import FormulaValidError, probability, suggestion, warn
 from formulavalid.numerics.arrays import Array
 from formulavalid.reporting.canvas import on_axes
 from formulavalid.reporting.document import Report
+from formulavalid.screening.cutpoints import Search, best_cut, cut
 from formulavalid.screening.figure import draw_forest
 from formulavalid.screening.j_scores import (
     Sample,
@@ -88,6 +91,21 @@ def _evaluate(data: Dataset, code: str) -> Column:
     return Column(pd.Categorical.from_codes(codes, labels.categories), "label")
 
 
+def _measurement(code: str) -> str | None:
+    """The code of x, if this is ``cut(x)``."""
+    call = expression_tree(code)
+    if not isinstance(call, ast.Call) or called_name(call) != "cut":
+        return None
+    return ast.unparse(call.args[0]) if len(call.args) == 1 and not call.keywords else cut()
+
+
+def _sides(x: Array, cutpoint: float) -> Column:
+    labels = [f"≤ {cutpoint:.10g}", f"> {cutpoint:.10g}"]
+    return Column(
+        pd.Categorical.from_codes(np.where(np.isnan(x), -1, x > cutpoint), labels), "label"
+    )
+
+
 def _rows_in_use(
     data: Dataset, outcome: Column, name: str, domain: Array | None
 ) -> tuple[Dataset, Array]:
@@ -125,7 +143,8 @@ def indicators(
     Parameters
     ----------
     formula : str
-        Such as ``"ill ~ fever + I(age > 65)"``. A dot takes every other two-valued column.
+        Such as ``"ill ~ fever + I(age > 65) + cut(weight)"``, where ``cut`` seeks a number's best
+        cut-point. A dot takes every other two-valued column.
     data : DataFrame or dict
         Columns may be 0/1, bool or two labels. Missing values are dropped per indicator.
     positive : label or dict, optional
@@ -137,7 +156,9 @@ def indicators(
     method : str
         Any method of statsmodels' `multipletests`.
     sampling_weights, strata, cluster, freq_weights, subset : optional
-        As for `fit`. In a survey, tests and intervals are design-based in place of exact.
+        As for `fit`. In a survey, tests and intervals are design-based in place of exact. Without
+        `sampling_weights` or `cluster`, `strata` is a confounder, and `odds_ratio` and `pvalue` are
+        Mantel and Haenszel's.
 
     Returns
     -------
@@ -145,8 +166,6 @@ def indicators(
     """
     alpha, source = probability("alpha", alpha), Source(data)
     explicit, dots = _DOT.subn(" 1 ", formula) if isinstance(formula, str) else (formula, 0)
-    if strata is not None and sampling_weights is None:
-        raise FormulaValidError("strata is part of a survey's design, and needs sampling_weights.")
     if cluster is not None and sampling_weights is None:
         sampling_weights = np.ones(len(source.index))
     options = {
@@ -155,7 +174,9 @@ def indicators(
         "cluster": cluster,
         "freq_weights": freq_weights,
     }
-    dataset = Dataset.read(explicit, source, options, {})
+    if sampling_weights is None:  # Outside a survey, strata are a confounder's.
+        options["confounder"] = options.pop("strata")
+    dataset = Dataset.read(explicit, source, options, {"cut": cut})
     syntax, label = dataset.syntax, dataset.scope.label
     if len(syntax.left) > 1 or any(len(term) > 1 for term in syntax.terms):
         raise FormulaValidError(
@@ -167,7 +188,11 @@ def indicators(
     domain = None if subset is None else selected_rows(source, subset)
     used, seen = _rows_in_use(dataset, response, name, domain)
     _, outcome, event = read_outcome(response.take(seen), name, chosen.pop(name, None))
-    sample = Sample(used.numbers("freq_weights"), used.survey, used.numbers("sampling_weights"))
+    confounder = used.options.get("confounder")
+    levels = np.asarray(used.columns[confounder].labels().codes, np.int64) if confounder else None
+    sample = Sample(
+        used.numbers("freq_weights"), used.survey, used.numbers("sampling_weights"), levels
+    )
     # A column that is named outside every term was subtracted.
     in_terms = {
         column
@@ -187,7 +212,15 @@ def indicators(
     ]
     for key in skipped:
         del tables[key]
-    columns = {label(code): _evaluate(dataset, code) for code in codes}
+    columns, searches = dict[str, Column](), dict[str, Search]()
+    for code in codes:
+        if (inner := _measurement(code)) is None:
+            columns[label(code)] = _evaluate(dataset, code)
+            continue
+        x = _evaluate(dataset, inner).numbers(label(inner), dataset.index)
+        search = best_cut(x[seen], outcome, sample, alpha)
+        columns[label(code)] = _sides(x, search.cutpoint if search else np.inf)
+        searches |= {label(code): search} if search else {}
     columns |= {k: clean(source.column(k), k) for k in chosen if k in tables}
     for key, column in columns.items():
         tables[key] = tabulate(column, key, seen, outcome, chosen.pop(key, None), sample)
@@ -202,7 +235,7 @@ def indicators(
         raise FormulaValidError(f"There is no two-valued indicator to test against {name!r}.")
     count = int(seen.sum() if sample.frequencies is None else sample.frequencies.sum())
     rows = used.describe_rows(None if sample.frequencies is None else count)
-    table = indicator_table(tables, count, alpha, method, used.survey)
+    table = indicator_table(tables, searches, sample, count, alpha, method)
     for message in lonely_warning(used.survey):
         warn(message)
     return IndicatorResults(
@@ -216,4 +249,5 @@ def indicators(
         rows,
         dataset.attrs,
         used.survey,
+        used.column_name("confounder") or "the given strata" if confounder else "",
     )

@@ -15,6 +15,7 @@ from formulavalid.errors import FormulaValidError
 from formulavalid.numerics.arrays import Array
 from formulavalid.numerics.linalg import chunks
 from formulavalid.screening.partitions import j_scores
+from formulavalid.screening.strata import common_odds
 
 
 @dataclass(frozen=True)
@@ -23,7 +24,7 @@ class Tabulated:
 
     `cells` is (present and positive, present and negative, absent and positive, absent and
     negative), and `levels` is (absent, present). With more than two values, `cells` is None.
-    In a survey, `totals` holds each PSU's weighted cells.
+    `totals` holds each PSU's weighted cells in a survey, or each stratum's.
     """
 
     cells: tuple[float, float, float, float] | None
@@ -33,15 +34,23 @@ class Tabulated:
 
 @dataclass(frozen=True)
 class Sample:
-    """The rows with an outcome: how often each occurs, or in a `survey` its sampling weight."""
+    """The rows with an outcome: how often each occurs, or in a `survey` its sampling weight.
+    `strata` are the codes of a confounder."""
 
     frequencies: Array | None = None
     survey: Survey | None = None
     weights: Array | None = None
+    strata: Array | None = None
 
     @property
     def is_simple(self) -> bool:
-        return self.frequencies is None and self.survey is None
+        return self.frequencies is None and self.survey is None and self.strata is None
+
+    def odds(self, cells: ArrayLike, totals: Array | None) -> tuple[float, float]:
+        """The numerator and denominator of an indicator's odds ratio."""
+        if totals is None:
+            return common_odds(np.array([cells]))
+        return common_odds(totals if self.survey is None else totals.sum(axis=0, keepdims=True))
 
 
 def read_outcome(
@@ -77,11 +86,13 @@ def tabulate(
     # Rows with no value go to a fifth cell.
     places = np.where(labels.codes < 0, 4, 2 * (labels.codes != present) + ~outcome)
     cells, totals = np.bincount(places, sample.frequencies, 5)[:4].astype(float), None
-    if (survey := sample.survey) is not None:
-        size = 5 * (survey.dof + survey.strata)
-        totals = np.bincount(5 * survey.units + places, sample.weights, size).reshape(-1, 5)[:, :4]
-    a, b, c, d = cells if totals is None else totals.sum(axis=0)
-    swapped = bool(a * d < b * c) and positive is None and not has_natural_event(labels)
+    if (units := sample.strata if sample.survey is None else sample.survey.units) is not None:
+        weights = sample.frequencies if sample.weights is None else sample.weights
+        totals = np.bincount(5 * units + places, weights, 5 * (units.max() + 1)).reshape(-1, 5)[
+            :, :4
+        ]
+    agree, differ = sample.odds(cells, totals)
+    swapped = agree < differ and positive is None and not has_natural_event(labels)
     order = [2, 3, 0, 1] if swapped else [0, 1, 2, 3]
     levels = levels[:: -1 if bool(present) == swapped else 1]
     return Tabulated(

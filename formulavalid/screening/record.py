@@ -20,3 +20,4 @@ class Screening:
     rows: str
     attrs: dict[str, str]
     survey: Survey | None = None
+    confounder: str = ""

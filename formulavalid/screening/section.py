@@ -68,6 +68,7 @@ def verdict(results: Screening) -> list[str]:
             "unrelated. "
             f"The nearest is {best.name}, at its value {best['predicts']}: {evidence}."
         ]
+    paragraphs[0] = " ".join([paragraphs[0], *_caveats(results)])
     # Two unrelated variables agree in more than half the rows when both are lopsided.
     lean = (2 * table["prevalence"] - 1) * (2 * table["outcome_prevalence"] - 1)
     spurious = table.index[
@@ -84,7 +85,24 @@ def verdict(results: Screening) -> list[str]:
 
 
 def _test(results: Screening) -> str:
+    if results.confounder:
+        return f"Mantel and Haenszel's test within levels of {results.confounder}"
     return "Fisher's exact test" if results.survey is None else "Rao and Scott's (1984) test"
+
+
+def _caveats(results: Screening) -> list[str]:
+    said = []
+    if results.confounder:
+        said.append(
+            f"Odds ratios are adjusted for {results.confounder}; the other measures are not."
+        )
+    if "cutpoint" in results.table:
+        said.append(
+            "Each cut-point has the largest χ² among those that leave a tenth of the rows on "
+            "either side. Its p-value, by resampling, and its intervals allow for that search, but "
+            "its estimates flatter it."
+        )
+    return said
 
 
 def _methods(results: Screening) -> list[Method]:
@@ -93,10 +111,12 @@ def _methods(results: Screening) -> list[Method]:
         f"Fomenko (2017) and by {_test(results)}, with the {method_name(results.method)} "
         "adjustment for multiplicity."
     )
+    text = " ".join([text, *_caveats(results)])
     if results.survey is None:
+        exact = "proportions" if results.confounder else "odds ratios and proportions"
         text += (
-            " Intervals were exact for odds ratios and proportions, and score intervals for the "
-            "other ratios."
+            f" Intervals were exact for {exact}, "
+            "and score intervals for risk and likelihood ratios."
         )
         return [Method(text, (Reference.DRONOV,))]
     text += " J counts the sample's rows, and every other measure was weighted."
@@ -118,7 +138,8 @@ def _tables(results: Screening) -> list[Element]:
     kind = "exact" if results.survey is None else "design-based"
     notes = [
         f"p is {_test(results)}, two-sided, and the adjustment is "
-        f"{method_name(results.method)}. It decides; J does not."
+        f"{method_name(results.method)}. It decides; J does not.",
+        "A cut-point's p allows for the search instead." * ("cutpoint" in table),
     ]
     notes += [f"{name}: {note}" for name, note in table["note"].items() if note]
     notes += (
@@ -140,7 +161,8 @@ def _tables(results: Screening) -> list[Element]:
         "supported": "supported",
     }
     with_values = [
-        name if value is None else f"{name} = {value}" for name, value in table["positive"].items()
+        name if value is None else f"{name} {'' if str(value)[:2] in ('≤ ', '> ') else '= '}{value}"
+        for name, value in table["positive"].items()
     ]
     rows: dict[str, Format] = {"indicator": lambda values: with_values}
     names = dict.fromkeys(
@@ -172,7 +194,7 @@ def _tables(results: Screening) -> list[Element]:
     )
     return [
         Table.of(
-            f"{kind.capitalize()} tests",
+            "Stratified tests" if results.confounder else f"{kind.capitalize()} tests",
             table,
             tests,
             {"pvalue": from_logs("log10_pvalue"), **names},

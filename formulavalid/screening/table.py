@@ -6,10 +6,11 @@ import numpy as np
 import pandas as pd
 from scipy import special
 
-from formulavalid.data.formula.survey import Survey
 from formulavalid.inference.multiplicity import adjusted
 from formulavalid.numerics.arrays import Array
-from formulavalid.screening.j_scores import Tabulated, j_statistics
+from formulavalid.screening.cutpoints import Search
+from formulavalid.screening.j_scores import Sample, Tabulated, j_statistics
+from formulavalid.screening.strata import stratified_measures
 from formulavalid.screening.survey import design_measures
 
 
@@ -44,27 +45,57 @@ def _measures(cells: Array, alpha: float) -> dict[str, Array]:
     return found
 
 
+def _row_measures(
+    table: Tabulated, search: Search | None, sample: Sample, alpha: float
+) -> dict[str, float]:
+    """Those that a survey, strata or the search for a cut-point change."""
+    found, alpha = dict[str, float](), search.level if search else alpha
+    if search:
+        found |= {
+            name: own[0] for name, own in _measures(np.array([table.cells], float), alpha).items()
+        }
+    if table.totals is not None and table.cells is not None:
+        found |= (
+            stratified_measures(table.totals, alpha)
+            if sample.survey is None
+            else design_measures(sample.survey, table.totals, sum(table.cells), alpha)
+        )
+    if search:
+        # Below the resamples' reach, Bonferroni's bound takes over.
+        bound = found["log10_pvalue"] + np.log10(search.candidates) if search.is_floor else 0.0
+        found["log10_pvalue"] = min(np.log10(search.pvalue), bound)
+        found["pvalue"] = 10 ** found["log10_pvalue"]
+    return found
+
+
 def indicator_table(
-    tables: dict[str, Tabulated], rows: int, alpha: float, method: str, survey: Survey | None
+    tables: dict[str, Tabulated],
+    searches: dict[str, Search],
+    sample: Sample,
+    rows: int,
+    alpha: float,
+    method: str,
 ) -> pd.DataFrame:
     """In a survey, the counts and J are the sample's, and all else is the population's."""
     cells = np.array([table.cells for table in tables.values()], float)
     a, b, c, d = cells.T
     n, scores = cells.sum(axis=1), j_statistics(cells)
     valid = ~np.isnan(scores["J"])
-    measures, found = {}, _measures(cells[valid], alpha)
-    if survey is not None:
-        totals = np.array([table.totals for table in tables.values()])
-        for i, (own, count) in enumerate(zip(totals[valid], n[valid], strict=True)):
-            for name, value in design_measures(survey, own, count, alpha).items():
-                found[name][i] = value
-        a, b, c, d = totals.sum(axis=1).T * n / np.maximum(totals.sum(axis=(1, 2)), 1e-290)
-    for name, values in found.items():
+    measures = {}
+    for name, values in _measures(cells[valid], alpha).items():
         measures[name] = np.full(len(n), np.nan)
         measures[name][valid] = values
+    for i, (key, table) in enumerate(tables.items()):
+        if valid[i] and (table.totals is not None or key in searches):
+            for name, value in _row_measures(table, searches.get(key), sample, alpha).items():
+                measures[name][i] = value
+    if sample.survey is not None:
+        totals = np.array([table.totals for table in tables.values()])
+        a, b, c, d = totals.sum(axis=1).T * n / np.maximum(totals.sum(axis=(1, 2)), 1e-290)
+    ratios = measures["odds_ratio"]
     pvalues = {"pvalue": measures.pop("pvalue")}
     pvalues["pvalue_adjusted"] = adjusted(pvalues["pvalue"], method, alpha)
-    points_up = np.where(a * d == b * c, b + c <= a + d, a * d > b * c)
+    points_up = np.where(ratios == 1, b + c <= a + d, ratios > 1)
     levels = [table.levels for table in tables.values()]
     notes = np.where(
         (a + b) * (c + d) == 0,
@@ -74,6 +105,11 @@ def indicator_table(
     columns = {
         "nobs": n.astype(np.int64),
         "missing": rows - n.astype(np.int64),
+        **(
+            {"cutpoint": [searches[key].cutpoint if key in searches else np.nan for key in tables]}
+            if searches
+            else {}
+        ),
         **scores,
         **pvalues,
         "supported": pvalues["pvalue_adjusted"] <= alpha,
@@ -95,4 +131,7 @@ def indicator_table(
         "note": np.where(valid, "", np.where(n == 0, "Every value is missing.", notes)),
     }
     table = pd.DataFrame(columns, pd.Index(tables, name="indicator"))
+    table.loc[valid & np.isnan(ratios), "note"] = (
+        "No stratum has both values of it and of the outcome."
+    )
     return table.sort_values(["log10_pvalue", "J_log10_pvalue"], kind="stable")

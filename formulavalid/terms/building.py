@@ -80,7 +80,8 @@ def build_terms(data: Dataset, weights: Array) -> tuple[list[Term], Context]:
         raise FormulaValidError(
             "pwl, step, poly, ps and ranef need the intercept: remove the '- 1' or '0 +'."
         )
-    return absorb_largest([first, *(build_term(code, context) for (code,) in special)]), context
+    built = [build_term(code, context) for (code,) in special]
+    return absorb_largest([first, *(own for term in built for own in (term, *term.parts))]), context
 
 
 def check_size(terms: list[Term], ordinary: int) -> None:

@@ -6,9 +6,12 @@ from typing import TYPE_CHECKING, Generic, TypeVar
 
 from formulavalid.dependence.error_model import ErrorModel
 from formulavalid.design.term import Term
+from formulavalid.effects.any_effect import any_effect
 from formulavalid.effects.findings import Findings
 from formulavalid.effects.fitted_term import FittedTerm
 from formulavalid.fitting.fit import Fit
+from formulavalid.inference.resampling import Settings
+from formulavalid.inference.result import TestResult
 from formulavalid.inference.running import Test
 from formulavalid.reporting.blocks import Element
 from formulavalid.reporting.references import Method
@@ -41,6 +44,9 @@ class TermKind(Generic[AnyFitted]):
     parameters, `resize` its bases, and `select` among its sizes by tests at a level alpha. All
     kinds take one of these steps before any takes the next. The first two are taken again if
     the model is refitted under its errors, which are estimated from the `pilot` of a fit.
+
+    `any_effect` and `nonlinear` serve `anova`. The second is needed only where the deciding test's
+    null is not a straight line.
     """
 
     term: type[Term]
@@ -48,6 +54,8 @@ class TermKind(Generic[AnyFitted]):
     findings: Callable[[AnyFitted], Findings[AnyFitted]]
     tests: tuple[Test[AnyFitted], ...]
     section: Section[AnyFitted]
+    any_effect: Callable[[AnyFitted, Settings], TestResult] = any_effect
+    nonlinear: Callable[[AnyFitted, Settings], TestResult] | None = None
     nesting: Nesting = field(default_factory=Nesting)
     place: Callable[[Fit], Fit] = lambda fit: fit
     resize: Callable[[Fit], Fit] = lambda fit: fit

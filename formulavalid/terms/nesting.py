@@ -88,7 +88,5 @@ class PenalisedNesting(Nesting):
     def addition(self, term: Term, simple: ErrorModel, complex_: ErrorModel) -> Addition | None:
         if not self.is_new(term, simple.fit):
             return None
-        total = term.roughness
-        unit = np.eye(len(total))[:, total > 0] / np.sqrt(total[total > 0])
-        block = complex_.fit.block(term).combined(unit)
+        block = term.standardised(complex_.fit.block(term))
         return Addition(term, partial(random_columns, block=block), penalised=block)

@@ -22,6 +22,8 @@ from formulavalid.terms.ps.kind import CURVE, PS, SURFACE
 from formulavalid.terms.ps.surface_findings import SurfaceFindings
 from formulavalid.terms.pwl.findings import BrokenLineFindings
 from formulavalid.terms.pwl.kind import BROKEN_LINE, JUMPING_LINE, PWL
+from formulavalid.terms.pwl_by.findings import LinesByFindings
+from formulavalid.terms.pwl_by.kind import LEVEL_LINE, LINES_BY
 from formulavalid.terms.ranef.findings import SubjectFindings
 from formulavalid.terms.ranef.kind import RANEF, SUBJECTS
 from formulavalid.terms.step.kind import LEVELS, STEP
@@ -31,13 +33,20 @@ KINDS: tuple[TermKind[Any], ...] = (
     BROKEN_LINE,
     JUMPING_LINE,
     LEVELS,
+    LINES_BY,
+    LEVEL_LINE,
     POLYNOMIAL,
     CURVE,
     SURFACE,
     SUBJECTS,
 )
 TermFindings: TypeAlias = (
-    BrokenLineFindings | PolynomialFindings | SmoothFindings | SurfaceFindings | SubjectFindings
+    BrokenLineFindings
+    | LinesByFindings
+    | PolynomialFindings
+    | SmoothFindings
+    | SurfaceFindings
+    | SubjectFindings
 )
 _BY_CLASS = {kind.term: kind for kind in KINDS}
 
@@ -56,7 +65,11 @@ def findings_of(fitted: FittedTerm[Term]) -> TermFindings:
 
 
 def fitted_terms(model: FittedModel) -> list[FittedTerm[Term]]:
-    return [kind_of(term).fitted(model, term) for term in model.fit.problem.terms[1:]]
+    return [
+        kind_of(term).fitted(model, term)
+        for term in model.fit.problem.terms[1:]
+        if not term.is_part
+    ]
 
 
 def _shaped(fit: Fit) -> Fit:
@@ -85,7 +98,9 @@ def fit_terms(problem: Problem, request: ErrorRequest, alpha: float) -> ErrorMod
     errors = refitted(errors) if problem.is_mixed else errors
     if not errors.fit.problem.noise.is_plain:
         errors = errors.of(_shaped(errors.fit))
-    shaped = errors
     for kind in KINDS:
-        errors = kind.select(errors, alpha)
-    return errors if errors is shaped else errors.of(with_estimated_theta(errors.fit))
+        chosen = kind.select(errors, alpha)
+        # Constraints come last, and a further fit would undo them.
+        is_settled = chosen is errors or chosen.fit.solution.lost_edf is not None
+        errors = chosen if is_settled else chosen.of(with_estimated_theta(chosen.fit))
+    return errors

@@ -134,7 +134,7 @@ def test_exact_lines_and_constants(slope, origin):
         ("y ~ x + (1|g)", r"ranef\(g\)"),
         ("y ~ x + (1 + x|g)", r"ranef\(g, slope=x\)"),
         ("y ~ ps(x):g", "by=g"),
-        ("y ~ pwl(x) * g", "fit_groups"),
+        ("y ~ pwl(x) * g", "by=g"),
     ],
 )
 def test_other_tools_spellings(toy, formula, advice):

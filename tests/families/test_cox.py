@@ -149,7 +149,7 @@ def test_the_deciding_statistic_is_the_score_test(cohort):
 def test_shapes_groups_pickles_and_the_command_line(cohort, tmp_path, capsys):
     shapes = fv.shapes("Surv(start, stop, died) ~ x + strata(g)", cohort, rng=0)
     assert shapes.table.loc["break", "plausible"] and not shapes.table.loc["line", "plausible"]
-    assert shapes.plot().get_ylabel() == "log hazard ratio"
+    assert shapes.plot().get_ylabel() == "hazard ratio"
     groups = fv.fit_groups("Surv(start, stop, died) ~ poly(x, 2)", cohort, "g", rng=0)
     assert len(groups) == 2 and groups.table["pvalue"].notna().all()
     assert_allclose(pickle.loads(pickle.dumps(groups[True])).bse, groups[True].bse)

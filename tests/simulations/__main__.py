@@ -5,7 +5,18 @@ import re
 
 from joblib import Parallel, delayed
 
-from . import choice, crossing, dependence, jumps, mixed, polynomials, samples, shapes, thresholds  # noqa: F401  (they register studies)
+from . import (
+    choice,
+    crossing,
+    dependence,
+    effects,
+    jumps,
+    mixed,
+    polynomials,
+    samples,
+    shapes,
+    thresholds,
+)  # noqa: F401  (they register studies)
 from .study import STUDIES
 from .tables import print_tables
 

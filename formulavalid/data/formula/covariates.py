@@ -116,6 +116,13 @@ class Covariates:
         return list(self._inputs)
 
     @property
+    def factors(self) -> dict[str, frozenset[str]]:
+        """Each term's, under the name that `owners` gives it."""
+        return {
+            ":".join(self._names[code] for code in term): frozenset(term) for term in self._terms
+        }
+
+    @property
     def variables(self) -> list[Number | Factor]:
         return [entry.variable for entry in self._inputs.values() if entry.variable is not None]
 

@@ -26,6 +26,10 @@ def as_series(values: Any, name: str) -> pd.Series:
     if isinstance(values, pd.Series):
         return values
     if type(values).__module__.startswith("polars"):
+        if not hasattr(values, "dtype"):
+            raise FormulaValidError(
+                f"{name!r} must be a Series, not a polars {type(values).__name__}."
+            )
         if hasattr(values.dtype, "categories") and str(values.dtype).startswith("Enum"):
             return pd.Series(pd.Categorical(values.to_numpy(), values.dtype.categories.to_list()))
         if values.dtype.is_integer() and values.null_count():  # Floats would merge long ones.

@@ -223,10 +223,10 @@ class VarianceSearch:
         still = np.zeros(len(self.given) + len(coordinates.groups) + 1)
         return Evaluation(self.products, self._inside(previous.lam, coordinates, still))
 
-    def step(self, previous: Variances) -> Evaluation:
-        """One of Newton's steps, for a likelihood that is about to change."""
+    def step(self, previous: Variances, count: int = 1) -> Evaluation:
+        """At most `count` of Newton's steps, for a likelihood that holds only nearby."""
         at = self._near(previous)
-        return at if np.isinf(at.objective) else self._newton(at, 1)[0]
+        return at if np.isinf(at.objective) else self._newton(at, count)[0]
 
     def run(self, previous: Variances | None = None) -> tuple[Evaluation, bool]:
         """The optimum, and whether the search converged. `previous` is a nearby optimum."""

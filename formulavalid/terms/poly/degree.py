@@ -70,3 +70,9 @@ def degree(fitted: FittedPolynomial, settings: Settings) -> TestResult:
         claim=f"a {'curve' if lowest == 2 else 'trend'} in {x}",
         details={"degree": chosen},
     )
+
+
+def beyond_a_line(fitted: FittedPolynomial, settings: Settings) -> TestResult:
+    if fitted.tests.testable < 2:
+        raise Inapplicable("It has no degree above the first.")
+    return degree(fitted, settings)

@@ -5,6 +5,7 @@ from typing import TYPE_CHECKING
 import numpy as np
 
 from formulavalid.effects.figure import draw_curve, draw_data, response_label
+from formulavalid.families.link import Link
 from formulavalid.reporting.canvas import GREY, axis_values, label_axes, legend, style
 from formulavalid.terms.poly.fitted import FittedPolynomial
 
@@ -12,14 +13,16 @@ if TYPE_CHECKING:
     from matplotlib.axes import Axes
 
 
-def draw_polynomial(ax: "Axes", fitted: FittedPolynomial, alpha: float) -> None:
-    draw_curve(ax, fitted.lowered(fitted.tests.drawn(alpha)), alpha)
+def draw_polynomial(
+    ax: "Axes", fitted: FittedPolynomial, alpha: float, link: Link | None = None
+) -> None:
+    draw_curve(ax, fitted.lowered(fitted.tests.drawn(alpha)), alpha, link)
 
 
 def draw_degrees(ax: "Axes", fitted: FittedPolynomial) -> None:
     variable, (low, high) = fitted.term.x, fitted.grid(size=2)
     x = np.linspace(low, high + (high - low) / 4, 200)
-    draw_data(ax, fitted)
+    draw_data(ax, fitted, Link())
     bottom, top = ax.get_ylim()
     degrees, lines = fitted.compared_degrees, []
     for i, degree in enumerate(degrees):

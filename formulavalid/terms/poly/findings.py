@@ -7,8 +7,9 @@ import numpy as np
 import pandas as pd
 
 from formulavalid.data.formula.variables import Positions
-from formulavalid.effects.findings import Findings
+from formulavalid.effects.curve_findings import CurveFindings
 from formulavalid.errors import FormulaValidError, whole_number
+from formulavalid.families.link import Link
 from formulavalid.fitting.parameters import constant_contrast
 from formulavalid.terms.poly.figures import draw_polynomial
 from formulavalid.terms.poly.fitted import FittedPolynomial
@@ -17,7 +18,7 @@ if TYPE_CHECKING:
     from matplotlib.axes import Axes
 
 
-class PolynomialFindings(Findings[FittedPolynomial]):
+class PolynomialFindings(CurveFindings[FittedPolynomial]):
     """The F-tests, degree and equation of a `poly` term."""
 
     @property
@@ -165,5 +166,5 @@ class PolynomialFindings(Findings[FittedPolynomial]):
         index = pd.Index(self._fitted.term.x.to_user(x), name=self._fitted.term.x.label)
         return pd.DataFrame(columns, index).rename_axis(columns="degree")
 
-    def _draw(self, ax: "Axes") -> None:
-        draw_polynomial(ax, self._fitted, 0.05)
+    def _draw_on(self, ax: "Axes", link: Link) -> None:
+        draw_polynomial(ax, self._fitted, 0.05, link)

@@ -5,8 +5,9 @@ from dataclasses import replace
 from functools import cached_property, partial
 from typing import Self
 
+from formulavalid.effects.fitted_curve import FittedCurve
 from formulavalid.effects.fitted_model import FittedModel, Specification
-from formulavalid.effects.fitted_term import FittedTerm, Headline
+from formulavalid.effects.fitted_term import Headline
 from formulavalid.errors import whole_number
 from formulavalid.inference.conclusions import MARKED
 from formulavalid.numerics.arrays import Array
@@ -32,7 +33,7 @@ def _cut_on_rows(own: Specification, term: Polynomial, degree: int, rows: Array)
     return _cut(own.on_rows(rows), term, degree)
 
 
-class FittedPolynomial(FittedTerm[Polynomial]):
+class FittedPolynomial(FittedCurve[Polynomial]):
     def __init__(self, model: FittedModel, term: Polynomial) -> None:
         super().__init__(model, term)
         self._lowered: dict[int, FittedPolynomial] = {}

@@ -4,6 +4,7 @@ from functools import partial
 
 import numpy as np
 
+from formulavalid.effects.section import ratios, turning_points
 from formulavalid.reporting import formats
 from formulavalid.reporting.blocks import Element, Figure, Note, Table, each
 from formulavalid.reporting.references import Method
@@ -94,6 +95,8 @@ def _blocks(fitted: FittedPolynomial, alpha: float) -> list[Element]:
             Note(f"The fit of degree {chosen.term.degree} is"),
             Note(PolynomialFindings(chosen).equation, "code"),
         ]
+    if chosen.term.degree:
+        blocks += turning_points(chosen, alpha) + ratios(chosen, alpha)
     return blocks + _forecasts(fitted)
 
 

@@ -8,7 +8,8 @@ from formulavalid import limits
 from formulavalid.design.context import Context
 from formulavalid.design.margin import LARGEST_DEFAULT, Margin
 from formulavalid.design.term import Term
-from formulavalid.errors import FormulaValidError, listing, whole_number
+from formulavalid.errors import FormulaValidError, listing, one_of, whole_number
+from formulavalid.terms.ps.shapes import SHAPES
 from formulavalid.terms.ps.smooth import Smooth
 from formulavalid.terms.ps.surface import Surface
 from formulavalid.terms.ranef.term import build_random_effect
@@ -61,6 +62,7 @@ def build_spline(
     by: str | None = None,
     shared: object = False,
     subject: str | None = None,
+    shape: object = None,
 ) -> Term:
     options = {
         "k": k,
@@ -74,6 +76,9 @@ def build_spline(
         options["k"], z = int(z), None
     if sum(code is not None for code in (z, by, subject)) > 1:
         raise FormulaValidError(f"{label} can take only one of a second variable, by and subject.")
+    held = SHAPES.get(one_of(f"shape in {label}", shape, (None, *SHAPES)) or "")
+    if held and (z or subject or basis != "bspline" or (degree == 0 and held.order > 1)):
+        raise FormulaValidError(f"In {label}, shape needs one variable, B-splines and no subject.")
     if z is not None:
         return _surface(context, label, [x, z], options)
     if subject is not None:
@@ -81,10 +86,10 @@ def build_spline(
     variable, values = context.number(x)
     margin = Margin.learn(label, values, LARGEST_DEFAULT, **options)
     if by is None:
-        return Smooth(label, (variable,), (margin,))
+        return Smooth(label, (variable,), (margin,), shape=held)
     factor, codes = context.factor(by)
     smooth = Smooth(
-        label, (variable,), (margin,), factor, bool(shared), context.claim_means(factor)
+        label, (variable,), (margin,), factor, bool(shared), context.claim_means(factor), held
     )
     if smooth.levels < 2 or smooth.size > limits.COEFFICIENTS:
         raise FormulaValidError(

@@ -1,4 +1,4 @@
-"""Figures of a curve, its slope, and the differences between levels."""
+"""Figures of a curve's slope, and of the differences between levels."""
 
 from collections.abc import Hashable
 from typing import TYPE_CHECKING
@@ -7,10 +7,10 @@ import numpy as np
 import pandas as pd
 
 from formulavalid.design.term import Term
-from formulavalid.effects.figure import band, draw_data, response_label
+from formulavalid.effects.figure import band, draw_levels, response_label
 from formulavalid.effects.fitted_term import FittedTerm
 from formulavalid.numerics.arrays import Array
-from formulavalid.reporting.canvas import BLUE, GREY, axis_values, label_axes, legend, style
+from formulavalid.reporting.canvas import BLUE, GREY, axis_values, label_axes
 from formulavalid.terms.ps.fitted import FittedSmooth
 
 if TYPE_CHECKING:
@@ -23,31 +23,10 @@ def _frame_x(fitted: FittedTerm[Term], frame: pd.DataFrame) -> Array:
     return np.asarray(axis_values(x, x.from_user(column)))
 
 
-def _levels(ax: "Axes", fitted: FittedSmooth, derivative: int, alpha: float) -> None:
-    term, lines = fitted.term, []
-    for code in range(term.levels):
-        points = fitted.level_points(code)
-        frame = fitted.bands(fitted.rows(points, derivative)[0], alpha, joint=False)
-        lines.append(band(ax, axis_values(term.x, points[term.x.key]), frame, code))
-    if term.by is not None:
-        legend(ax, lines, fitted.levels, term.by.label)
-
-
-def draw_smooth(ax: "Axes", fitted: FittedSmooth, alpha: float) -> None:
-    term = fitted.term
-    if term.by is None or term.levels > 12:
-        draw_data(ax, fitted)
-    else:
-        for code in range(term.levels):
-            draw_data(
-                ax, fitted, fitted.fit.problem.points[term.by.key] == code, style(code)["color"]
-            )
-    _levels(ax, fitted, 0, alpha)
-    label_axes(ax, term.x.label, response_label(fitted))
-
-
 def draw_derivative(ax: "Axes", fitted: FittedSmooth, alpha: float) -> None:
-    _levels(ax, fitted, 1, alpha)
+    draw_levels(
+        ax, fitted, lambda points: fitted.bands(fitted.rows(points, 1)[0], alpha, joint=False)
+    )
     ax.axhline(0, color=GREY, lw=0.8)
     label_axes(ax, fitted.term.x.label, f"slope of {response_label(fitted)}")
 

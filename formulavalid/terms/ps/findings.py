@@ -1,21 +1,18 @@
 """What a `ps` curve found."""
 
 from collections.abc import Hashable
-from typing import TYPE_CHECKING, TypeVar
+from typing import TypeVar
 
 import numpy as np
 import pandas as pd
 
 from formulavalid.data.formula.variables import Positions
+from formulavalid.effects.curve_findings import CurveFindings
 from formulavalid.effects.findings import Findings
 from formulavalid.effects.fitted_term import sample_paths
 from formulavalid.numerics.arrays import Array
-from formulavalid.terms.ps.figures import draw_smooth
 from formulavalid.terms.ps.fitted import FittedSmooth, FittedSpline
 from formulavalid.terms.ps.smooth import Spline
-
-if TYPE_CHECKING:
-    from matplotlib.axes import Axes
 
 
 def _peak(x: Array, paths: Array, alpha: float) -> tuple[list[float], float]:
@@ -70,57 +67,11 @@ class SplineFindings(Findings[FittedOne]):
         return bool(self._fitted.coarse)
 
 
-class SmoothFindings(SplineFindings[FittedSmooth]):
+class SmoothFindings(SplineFindings[FittedSmooth], CurveFindings[FittedSmooth]):
     """The curve of a `ps` term, or with `by` one for each level."""
 
     def _lam_names(self) -> list[Hashable]:
         return self.levels
-
-    @property
-    def levels(self) -> list[Hashable]:
-        """The levels of `by`."""
-        return self._fitted.levels
-
-    def _each_level(self, at: Positions | None, derivative: int, alpha: float) -> pd.DataFrame:
-        frames = [
-            self._fitted.frame(self._fitted.level_points(g, at), derivative, alpha)
-            for g in range(self._fitted.term.levels)
-        ]
-        for frame, level in zip(frames, self.levels, strict=False):
-            assert self._fitted.term.by is not None
-            frame.insert(0, self._fitted.term.by.label, level, allow_duplicates=True)
-        return pd.concat(frames, ignore_index=True)
-
-    def curve(self, at: Positions | None = None, alpha: float = 0.05) -> pd.DataFrame:
-        """The curve on the scale of the link, with the other terms at their means.
-
-        Parameters
-        ----------
-        at : array_like, optional
-            Values of x; by default 200 even steps over the data.
-        alpha : float
-            0.05 gives 95% bands.
-
-        Returns
-        -------
-        DataFrame
-            The level of `by` if there is one, x, `estimate`, `se`, the pointwise `lower` and
-            `upper`, and `simultaneous_lower` and `simultaneous_upper`, which cover a whole curve.
-        """
-        return self._each_level(at, 0, alpha)
-
-    def derivative(self, at: Positions | None = None, alpha: float = 0.05) -> pd.DataFrame:
-        """The curve's slope, such as growth velocity. Arguments and columns are `curve`'s."""
-        return self._each_level(at, 1, alpha)
-
-    def difference(
-        self, a: Hashable, b: Hashable, at: Positions | None = None, alpha: float = 0.05
-    ) -> pd.DataFrame:
-        """The curve of level `a` less that of `b`, by default where both have data.
-
-        The other arguments and the columns are `curve`'s.
-        """
-        return self._fitted.difference(a, b, at, alpha)
 
     def differing_ranges(self, a: Hashable, b: Hashable, alpha: float = 0.05) -> pd.DataFrame:
         """Where the simultaneous band of `difference` excludes zero: `start`, `end`, `higher`."""
@@ -168,6 +119,3 @@ class SmoothFindings(SplineFindings[FittedSmooth]):
             self._fitted.term.by.label
         )
         return pd.DataFrame(rows, index, ["estimate", "lower", "upper", "slope", "share_with_peak"])
-
-    def _draw(self, ax: "Axes") -> None:
-        draw_smooth(ax, self._fitted, 0.05)

@@ -1,6 +1,6 @@
 """A fitted curve or surface."""
 
-from collections.abc import Hashable, Sequence
+from collections.abc import Sequence
 from functools import cached_property
 from typing import TypeAlias, TypeVar
 
@@ -8,8 +8,8 @@ import numpy as np
 import pandas as pd
 
 from formulavalid.data.formula.variables import Points, Positions
+from formulavalid.effects.fitted_curve import FittedCurve
 from formulavalid.effects.fitted_term import FittedTerm
-from formulavalid.errors import FormulaValidError, listing
 from formulavalid.numerics.arrays import Array
 from formulavalid.terms.ps.basis_size import shortfalls
 from formulavalid.terms.ps.smooth import Smooth, Spline
@@ -24,7 +24,7 @@ class FittedSpline(FittedTerm[AnySpline]):
     @cached_property
     def coarse(self) -> list[int]:
         """The directions in which the basis seems too small."""
-        return shortfalls(self.fit, self.term)
+        return [] if self.fit.solution.lost_edf is not None else shortfalls(self.fit, self.term)
 
     @property
     def warnings(self) -> list[str]:
@@ -43,51 +43,15 @@ class FittedSpline(FittedTerm[AnySpline]):
         rows[:, self.fit.span(self.term)] = block.to_array()
         return rows, None if future is None else future.to_array()
 
+
+class FittedSmooth(FittedSpline[Smooth], FittedCurve[Smooth]):
     def frame(self, points: Points, derivative: int, alpha: float) -> pd.DataFrame:
-        rows, future = self.rows(points, derivative)
-        frame = self.bands(rows, alpha, future)
-        return self.labelled(frame if derivative else self.without_unfounded(frame), points)
-
-
-class FittedSmooth(FittedSpline[Smooth]):
-    @property
-    def levels(self) -> list[Hashable]:
-        return [] if self.term.by is None else list(self.term.by.levels)
-
-    def level_points(self, code: int, at: Positions | None = None) -> Points:
-        if self.term.by is None:
-            return {self.term.x.key: self.grid(at)}
-        x = self.grid(at, self.fit.problem.points[self.term.by.key] == code)
-        return {self.term.x.key: x, self.term.by.key: np.full(len(x), code)}
-
-    def _code(self, level: Hashable) -> int:
-        if self.term.by is None:
-            raise FormulaValidError(f"{self.term.label} has one curve. Differences need by=.")
-        (code,) = self.term.by.positions([level])
-        if code < 0:
-            raise FormulaValidError(
-                f"{self.term.by.label} has no level {level!r}. Its levels are "
-                f"{listing(self.levels, 10)}."
-            )
-        return int(code)
-
-    def difference(
-        self, a: Hashable, b: Hashable, at: Positions | None, alpha: float
-    ) -> pd.DataFrame:
-        codes, key = (self._code(a), self._code(b)), self.term.x.key
-        if at is None:
-            first, second = (self.level_points(code)[key] for code in codes)
-            low, high = max(first[0], second[0]), min(first[-1], second[-1])
-            if low >= high:
-                raise FormulaValidError(
-                    f"Levels {a!r} and {b!r} share no range of {key}. Give at=."
-                )
-            at = self.term.x.to_user(np.linspace(low, high, len(first)))
-        (rows, future), (other, other_future) = (
-            self.rows(self.level_points(code, at), 0) for code in codes
-        )
-        future = None if future is None or other_future is None else future - other_future
-        return self.labelled(self.bands(rows - other, alpha, future), {key: self.grid(at)})
+        """The slope of a curve that is held monotone keeps its sign."""
+        frame, shape = super().frame(points, derivative, alpha), self.term.shape
+        if shape is None or shape.order != derivative or self.others.shared:
+            return frame
+        ends = frame.drop(columns="se")
+        return frame.assign(**(ends.clip(lower=0) if shape.sign > 0 else ends.clip(upper=0)))
 
 
 class FittedSurface(FittedSpline[Surface]):

@@ -5,12 +5,14 @@ from itertools import combinations
 
 import pandas as pd
 
+from formulavalid.effects.figure import draw_curve
+from formulavalid.effects.section import ratios, turning_points
 from formulavalid.errors import FormulaValidError
 from formulavalid.reporting import formats
 from formulavalid.reporting.blocks import HALF, Element, Figure, Note, Table, each
 from formulavalid.reporting.references import Method, Reference
 from formulavalid.terms.kind import Section
-from formulavalid.terms.ps.figures import draw_derivative, draw_difference, draw_smooth
+from formulavalid.terms.ps.figures import draw_derivative, draw_difference
 from formulavalid.terms.ps.findings import SmoothFindings
 from formulavalid.terms.ps.fitted import FittedSmooth, FittedSpline
 from formulavalid.terms.ps.smooth import Spline
@@ -77,7 +79,8 @@ def _differences(fitted: FittedSmooth, alpha: float) -> list[Element]:
 def _peaks(fitted: FittedSmooth, alpha: float) -> list[Element]:
     """For growth curves: a peak in the slope that nearly every plausible curve has."""
     peaks = SmoothFindings(fitted).peak(alpha=alpha)
-    if not (peaks["share_with_peak"] >= 0.8).any():
+    is_growing = (fitted.estimate(fitted.rows(fitted.level_points(0), 1)[0]) > 0).mean() > 0.75
+    if not (is_growing and (peaks["share_with_peak"] >= 0.8).any()):
         return []
     places = each(fitted.places())
     labels = {
@@ -103,6 +106,7 @@ def _blocks(fitted: FittedSmooth, alpha: float) -> list[Element]:
     blocks: list[Element] = [basis_note(fitted)]
     if fitted.fit.is_exact or fitted.term.margin.degree == 0:
         return blocks
+    blocks += turning_points(fitted, alpha) + ratios(fitted, alpha)
     blocks += _peaks(fitted, alpha) if fitted.fit.solution.design.subject else []
     blocks += _differences(fitted, alpha) if fitted.term.by else []
     caption = (
@@ -120,13 +124,14 @@ def _methods(fitted: FittedSmooth) -> Method:
     each_level = f" for each level of {term.by.label}" if term.by else ""
     basis = {"bspline": "B-spline"}.get(margin.basis, margin.basis)
     smoothing = "estimated" if margin.lam is None else f"fixed at {margin.lam:g}"
+    held = f" At that value, the curve was then held {term.shape.name}." if term.shape else ""
     return Method(
         f"The effect of {term.x.label} was a P-spline (Eilers and Marx 1996){each_level}, with "
         f"{margin.k} {basis} functions of degree {margin.degree} and a penalty of order "
         f"{margin.order}, written as a mixed model (Durbán 2010) with the smoothing parameter "
-        f"{smoothing}.",
+        f"{smoothing}.{held}",
         (Reference.EILERS, Reference.DURBAN),
     )
 
 
-SMOOTH_SECTION = Section(draw_smooth, _caption, _blocks, _methods)
+SMOOTH_SECTION = Section(draw_curve, _caption, _blocks, _methods)

@@ -14,7 +14,8 @@ from formulavalid.design.term import Term
 from formulavalid.errors import whole_number
 from formulavalid.numerics.arrays import Array
 from formulavalid.numerics.linalg import row_squares
-from formulavalid.numerics.splines import continuation
+from formulavalid.numerics.splines import continuation, differences
+from formulavalid.terms.ps.shapes import Shape
 
 
 @dataclass(frozen=True, eq=False)
@@ -75,6 +76,7 @@ class Smooth(Spline):
     by: Factor | None = None
     shared: bool = False
     own_means: bool = False
+    shape: Shape | None = None
 
     @property
     def x(self) -> Number:
@@ -144,6 +146,14 @@ class Smooth(Spline):
         deviations = np.broadcast_to(np.maximum(lam, 1e-12) ** -0.5, self.levels)
         future = Block(rows, np.kron(np.diag(deviations), spread))
         return Block(rows, self._by_level(mean @ self.margin.standardised)), future
+
+    @property
+    def constraints(self) -> Array:
+        """Rows whose products with the coefficients may not be negative. On equally spaced knots, a
+        spline has the signs of its B-spline coefficients' differences."""
+        assert self.shape is not None
+        steps = self.shape.sign * differences(self.margin.k, self.shape.order)
+        return self._by_level(steps @ self.margin.standardised)
 
     def each_level(self, block: Block, points: Points) -> Block:
         """A copy of the columns for each level."""

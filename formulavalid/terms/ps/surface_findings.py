@@ -15,16 +15,20 @@ if TYPE_CHECKING:
 class SurfaceFindings(SplineFindings[FittedSurface]):
     """The surface of a `ps(x, z)` term."""
 
-    def curve(self, at: Grid = None, alpha: float = 0.05) -> pd.DataFrame:  # type: ignore[override]
+    def _frame(self, at: Grid, derivative: int, alpha: float) -> pd.DataFrame:
+        points = self._fitted.points(at)
+        return self._fitted.labelled(self._fitted.frame(points, derivative, alpha), points)
+
+    def curve(self, at: Grid = None, alpha: float = 0.05) -> pd.DataFrame:
         """The surface on the scale of the link, with bands as for a curve.
 
         `at` is a pair of sequences, for x and for z, and every combination is returned.
         """
-        return self._fitted.frame(self._fitted.points(at), 0, alpha)
+        return self._frame(at, 0, alpha)
 
     def derivative(self, at: Grid = None, alpha: float = 0.05) -> pd.DataFrame:
         """The slope along the second variable. Arguments and columns are `curve`'s."""
-        return self._fitted.frame(self._fitted.points(at), 1, alpha)
+        return self._frame(at, 1, alpha)
 
     def improvement(self, at: Grid = None, alpha: float = 0.05) -> pd.DataFrame:
         """The rate's percent fall per unit of the second variable, with `lower` and `upper`."""

@@ -15,8 +15,8 @@ from formulavalid.terms.transform import Transform, apply_directly, stateful
 
 class _Ps(Transform):
     def learn(self, x: Array, *args: Any, **options: Any) -> None:
-        if {"by", "subject", "z"} & set(options) or any(np.ndim(arg) for arg in args):
-            raise FormulaValidError("Surfaces, by= and subject= need formulavalid.fit.")
+        if {"by", "subject", "z", "shape"} & set(options) or any(np.ndim(arg) for arg in args):
+            raise FormulaValidError("Surfaces, by=, subject= and shape= need formulavalid.fit.")
         self.smooth = Smooth(
             "ps", (self.x,), (Margin.learn("ps()", x, LARGEST_DEFAULT, *args, **options),)
         )

@@ -1,6 +1,6 @@
 """Where breaks may lie: every segment holds enough rows, and enough distinct x."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import cached_property
 
 import numpy as np
@@ -13,6 +13,7 @@ class BreakAxis:
     """The training x of one continuous broken line. A row on a break counts on both sides.
 
     An inner segment holds `min_size` rows and an outer one `end_size`. Breaks lie `within` limits.
+    A level's line has only those of the model's rows that the mask `members` marks.
     """
 
     x: Array
@@ -20,6 +21,19 @@ class BreakAxis:
     end_size: int
     grid: str | None = None
     within: tuple[float, float] = (-np.inf, np.inf)
+    members: Array | None = field(default=None, kw_only=True)
+
+    @property
+    def own_rows(self) -> Array | slice:
+        return slice(None) if self.members is None else self.members
+
+    def among_all(self, values: Array) -> Array:
+        """Values on its own rows, with zeros on the model's others."""
+        if self.members is None:
+            return values
+        found = np.zeros((len(self.members), *values.shape[1:]), values.dtype)
+        found[self.members] = values
+        return found
 
     @property
     def end(self) -> float:

@@ -25,7 +25,7 @@ def _trial(fit: Fit, line: BrokenLine) -> Trial:
     an autoregression along x, and charges each break 3 log n (Zhang and Siegmund 2007)."""
     rows, count = len(fit.problem.y), fit.problem.named(line).count
     bic = -2 * fit.problem.loglike(fit.mean, fit.scale) + fit.edf * math.log(rows)
-    resid = fit.pearson[line.axis.order]
+    resid = fit.pearson[line.axis.own_rows][line.axis.order]
     lag = np.clip(resid[1:] @ resid[:-1] / (resid @ resid + 1e-290), 0, 0.999)
     serial = min(rows * math.log1p(-(lag**2)) + math.log(rows), 0.0)
     return Trial(fit.deviance, bic, bic + serial + count * math.log(rows))
@@ -39,11 +39,25 @@ def _counted(fit: Fit, line: BrokenLine, count: int) -> Fit | None:
     return None
 
 
+def _likeliest(fit: Fit, line: BrokenLine) -> Fit:
+    """With the count that has the best BIC."""
+    fits = filter(None, (_counted(fit, line, count) for count in range(1, (line.most or 0) + 1)))
+    return min([fit, *fits], key=lambda own: _trial(own, line).bic)
+
+
 def choose_breaks(errors: ErrorModel, alpha: float) -> ErrorModel:
-    """Choose the count of each line that has ``breaks="auto"``, in turn."""
-    for line in list(errors.fit.problem.each(BrokenLine)):
-        if line.most is not None:
-            errors = _choose(errors, line, alpha)
+    """Choose the count of each line that has ``breaks="auto"``, in turn. Until its turn, a line has
+    its likeliest count, or its misfit would pass for the others' errors."""
+    lines = [line for line in errors.fit.problem.each(BrokenLine) if line.most is not None]
+    fit = errors.fit
+    for line in lines[1:]:
+        fit = _likeliest(fit, line)
+    for line in lines:
+        fit = with_breaks(fit, fit.problem.named(line), 0)
+        errors = _choose(
+            errors.anew(fit) if fit.problem.noise.is_plain else errors.of(fit), line, alpha
+        )
+        fit = errors.fit
     return errors
 
 

@@ -1,7 +1,7 @@
 """From the options of `pwl` and `step` to a term."""
 
 import math
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import partial
 
 import numpy as np
@@ -14,7 +14,7 @@ from formulavalid.errors import FormulaValidError, flag, listing, one_of, whole_
 from formulavalid.numerics.arrays import Array
 from formulavalid.reporting import formats
 from formulavalid.terms.pwl.axis import BreakAxis, JumpAxis
-from formulavalid.terms.pwl.term import BrokenLine, JumpingLine
+from formulavalid.terms.pwl.term import BrokenLine, JumpingLine, LevelLine, LinesBy
 
 _AUTO_BREAKS = 5
 
@@ -77,13 +77,18 @@ class BreakOptions:
 
 
 def _axis(
-    kind: type[BrokenLine], label: str, x: Number, values: Array, options: BreakOptions
+    kind: type[BrokenLine],
+    label: str,
+    x: Number,
+    values: Array,
+    options: BreakOptions,
+    members: Array | None,
 ) -> BreakAxis:
     outer, inner = _sizes(label, options.min_size, len(values))
     within = _window(label, options.within, x)
     if kind.has_jumps:
         return JumpAxis(values, inner, outer, None, within, kind.has_slopes)
-    return BreakAxis(values, inner, outer, options.grid, within)
+    return BreakAxis(values, inner, outer, options.grid, within, members=members)
 
 
 def capacity(line: BrokenLine, most: int) -> int:
@@ -93,8 +98,13 @@ def capacity(line: BrokenLine, most: int) -> int:
 
 
 def build_line(
-    kind: type[BrokenLine], context: Context, label: str, x: str, options: BreakOptions
-) -> Term:
+    kind: type[BrokenLine],
+    context: Context,
+    label: str,
+    x: str,
+    options: BreakOptions,
+    members: Array | None = None,
+) -> BrokenLine:
     breaks = options.breaks
     automatic = isinstance(breaks, str) and breaks == "auto"
     if options.max_breaks is not None and not automatic:
@@ -103,7 +113,8 @@ def build_line(
         breaks = _AUTO_BREAKS if options.max_breaks is None else options.max_breaks
     count = whole_number(f"The number of breaks in {label}", breaks, 0, limits.BREAKS)
     variable, values = context.number(x)
-    axis = _axis(kind, label, variable, values, options)
+    values = values if members is None else values[members]
+    axis = _axis(kind, label, variable, values, options, members)
     line = partial(kind, label, variable, axis, flat=options.flat)
     if options.at is not None:
         known = check_positions(label, variable.from_user(options.at), values, kind.has_jumps)
@@ -127,6 +138,22 @@ def build_line(
     return line(count)
 
 
+def _lines_by(context: Context, label: str, x: str, options: BreakOptions, by: str) -> LinesBy:
+    factor, codes = context.factor(by)
+    if not 2 <= len(factor.levels) <= limits.BREAKS:
+        raise FormulaValidError(
+            f"In {label}, by needs from 2 to {limits.BREAKS} levels (the limit), but "
+            f"{factor.label} has {len(factor.levels):,}. For more, use fit_groups."
+        )
+    lines = []
+    for code, level in enumerate(factor.levels):
+        line = build_line(
+            LevelLine, context, f"{label}[{factor.label}={level}]", x, options, codes == code
+        )
+        lines.append(replace(line, by=factor, code=code))
+    return LinesBy(label, lines[0].x, factor, context.claim_means(factor), tuple(lines))
+
+
 def build_broken_line(
     context: Context,
     label: str,
@@ -139,14 +166,17 @@ def build_broken_line(
     max_breaks: object = None,
     jump: object = False,
     within: object = None,
+    by: str | None = None,
 ) -> Term:
     side = one_of(f"flat in {label}", flat, (None, "left", "right"))
     places = one_of(f"grid in {label}", grid, (None, "midpoints", "observed"))
     jump = flag(f"jump in {label}", jump)
-    if jump and (side or places == "midpoints"):
+    if jump and (side or by or places == "midpoints"):
         raise FormulaValidError(
-            f"In {label}, {'flat' if side else 'grid'} is for a continuous line, and so cannot go "
-            "with jump=True."
+            f"In {label}, {'flat' if side else 'by' if by else 'grid'} is for a continuous line, "
+            "and so cannot go with jump=True."
         )
     options = BreakOptions(breaks, at, min_size, max_breaks, within, side, places)
+    if by is not None:
+        return _lines_by(context, label, x, options, by)
     return build_line(JumpingLine if jump else BrokenLine, context, label, x, options)

@@ -5,6 +5,7 @@ from typing import TYPE_CHECKING
 import numpy as np
 
 from formulavalid.effects.figure import draw_curve
+from formulavalid.families.link import Link
 from formulavalid.reporting.canvas import (
     BLUE,
     GREY,
@@ -20,31 +21,36 @@ if TYPE_CHECKING:
     from matplotlib.axes import Axes
 
 
-def _draw_earlier_courses(ax: "Axes", fitted: FittedLine) -> None:
+def _draw_earlier_courses(ax: "Axes", fitted: FittedLine, link: Link) -> None:
     """Each segment carried on across the next: what would have followed without the break."""
     line = fitted.term
     ends = np.append(line.breaks, line.axis.sorted[-1])
     before = fitted.estimate(fitted.contrasts({line.x.key: np.nextafter(line.breaks, -np.inf)}))
     slopes = fitted.estimate(fitted.slope_contrasts)
     for j, start in enumerate(line.breaks):
-        x = ends[j : j + 2]
-        ax.plot(
-            axis_values(line.x, x), before[j] + slopes[j] * (x - start), color=BLUE, ls=":", lw=1.5
-        )
+        x = np.linspace(start, ends[j + 1])
+        course = link.mean(before[j] + slopes[j] * (x - start))
+        ax.plot(axis_values(line.x, x), course, color=BLUE, ls=":", lw=1.5)
 
 
-def draw_broken_line(ax: "Axes", fitted: FittedLine, alpha: float) -> None:
+def draw_broken_line(
+    ax: "Axes", fitted: FittedLine, alpha: float, link: Link | None = None
+) -> None:
+    link = link or fitted.fit.problem.family.link
+    if fitted.term.has_jumps and fitted.term.known:
+        _draw_earlier_courses(ax, fitted, link)
+    draw_curve(ax, fitted, alpha, link)
+    mark_breaks(ax, fitted, alpha, RED)
+
+
+def mark_breaks(ax: "Axes", fitted: FittedLine, alpha: float, colour: str) -> None:
     line = fitted.term
-    before = np.nextafter(line.breaks, -np.inf) if line.has_jumps else line.breaks
-    draw_curve(ax, fitted, alpha, np.unique(np.concatenate([fitted.grid(), before, line.breaks])))
-    if line.has_jumps and line.known:
-        _draw_earlier_courses(ax, fitted)
     for at in line.breaks:
-        mark_position(ax, line.x, at, color=RED, lw=1, ls="--", zorder=2)
+        mark_position(ax, line.x, at, color=colour, lw=1, ls="--", zorder=2)
     for profile in fitted.profiles(alpha):
         ax.axvspan(
             *axis_values(line.x, np.array([profile.lower, profile.upper])),
-            color=RED,
+            color=colour,
             alpha=0.1,
             lw=0,
             zorder=0,

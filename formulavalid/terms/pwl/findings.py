@@ -1,13 +1,16 @@
 """What a `pwl` or `step` term found."""
 
+from numbers import Real
 from typing import TYPE_CHECKING
 
 import numpy as np
 import pandas as pd
 
 from formulavalid.data.formula.variables import Positions
-from formulavalid.effects.findings import Findings
+from formulavalid.effects.curve_findings import CurveFindings
+from formulavalid.effects.fitted_term import YEAR
 from formulavalid.errors import FormulaValidError, probability
+from formulavalid.families.link import Link
 from formulavalid.fitting.parameters import constant_contrast
 from formulavalid.numerics.arrays import Array
 from formulavalid.terms.pwl.figures import draw_broken_line
@@ -25,7 +28,31 @@ def _correlation(x: Array, y: Array, weights: Array) -> float:
     return float(weights @ (x * y) / size) if size else np.nan
 
 
-class BrokenLineFindings(Findings[FittedLine]):
+def _sensible_rise(fitted: FittedLine) -> float:
+    x = fitted.fit.problem.points[fitted.x.key]
+    spread = float(np.ptp(np.percentile(x, [25, 75])) or np.ptp(x))
+    unit = YEAR if fitted.x.kind != "number" and spread >= YEAR else 1.0
+    return float(unit * 10 ** np.floor(np.log10(spread / unit)))
+
+
+def mean_slope(fitted: FittedLine, start: Positions | None, end: Positions | None) -> Array:
+    """Its contrast, weighted by length and without any jumps; by default over all the data."""
+    whole = fitted.term.axis.sorted[[0, -1]]
+    ends = np.array(
+        [
+            own if at is None else fitted.grid(at)[0]
+            for at, own in zip((start, end), whole, strict=True)
+        ]
+    )
+    if not whole[0] <= ends[0] < ends[1] <= whole[1]:
+        span = " to ".join(str(at) for at in fitted.x.to_user(whole))
+        raise FormulaValidError(f"start must come before end, and both within the data ({span}).")
+    contrast = np.diff(fitted.contrasts(fitted.points_at(ends)), axis=0) / np.ptp(ends)
+    contrast[:, fitted.jump_contrasts.nonzero()[1]] = 0
+    return np.asarray(contrast)
+
+
+class BrokenLineFindings(CurveFindings[FittedLine]):
     """The breaks, slopes, jumps and trends of a `pwl` or `step` term.
 
     With dates as x, slopes are per day. Where the line jumps, a break is the first x after it.
@@ -98,7 +125,8 @@ class BrokenLineFindings(Findings[FittedLine]):
     def segment_table(self, alpha: float = 0.05) -> pd.DataFrame:
         """`segments`, with intervals at another level."""
         fitted, line = self._fitted, self._fitted.term
-        x, weights = line.axis.x, fitted.fit.solution.weights
+        own = line.axis.own_rows
+        x, weights = line.axis.x, fitted.fit.solution.weights[own]
         starts = np.append(x.min(), line.breaks)
         ends = np.append(line.breaks, x.max())
         if line.has_jumps:
@@ -114,8 +142,9 @@ class BrokenLineFindings(Findings[FittedLine]):
             shifts = -np.diff(table["slope"]) * line.breaks
             shifts += fitted.estimate(fitted.jump_contrasts) if line.has_jumps else 0.0
             first = constant_contrast(fitted.fit) @ fitted.fit.solution.coef
-            y = fitted.adjusted_response()
-            columns["intercept"] = first + np.append(0, np.cumsum(shifts))
+            y = fitted.adjusted_response()[own]
+            if fitted.by is None:
+                columns["intercept"] = first + np.append(0, np.cumsum(shifts))
             table["correlation"] = [
                 _correlation(x[rows], y[rows], weights[rows]) for rows in inside
             ]
@@ -186,7 +215,7 @@ class BrokenLineFindings(Findings[FittedLine]):
                 self._fitted.term.axis.x.max(),
             ]
         )
-        band = self._fitted.band({self._fitted.term.x.key: edges}, alpha)
+        band = self._fitted.band(self._fitted.points_at(edges), alpha)
         loose = self._fitted.without_unfounded(band)["upper"].isna().to_numpy()
         loose_slopes = self._fitted.slope_contrasts[loose[:-1] | loose[1:]]
         unbounded = (contrasts[:, : loose_slopes.shape[1]] @ loose_slopes.T).any(axis=1)
@@ -215,22 +244,39 @@ class BrokenLineFindings(Findings[FittedLine]):
         Series
             `aapc`, `lower`, `upper` and `pvalue`.
         """
-        low, high = self._fitted.term.axis.x.min(), self._fitted.term.axis.x.max()
-        ends = np.array(
-            [
-                default if at is None else self._fitted.grid(at)[0]
-                for at, default in ((start, low), (end, high))
-            ]
-        )
-        if not low <= ends[0] < ends[1] <= high:
-            span = " to ".join(str(at) for at in self._fitted.term.x.to_user(np.array([low, high])))
-            raise FormulaValidError(
-                f"start must come before end, and both within the data ({span})."
-            )
-        fitted = self._with_slopes()
-        contrast = np.diff(fitted.contrasts({fitted.term.x.key: ends}), axis=0) / np.ptp(ends)
-        contrast[:, fitted.jump_contrasts.nonzero()[1]] = 0
+        contrast = mean_slope(self._with_slopes(), start, end)
         return pd.DataFrame(self._percent(contrast, "aapc", alpha)).iloc[0].rename(None)
 
-    def _draw(self, ax: "Axes") -> None:
-        draw_broken_line(ax, self._fitted, 0.05)
+    def ratios(self, per: float | None = None, alpha: float = 0.05) -> pd.DataFrame:
+        """Each segment's odds, risk, rate or hazard ratio for a rise in x.
+
+        Parameters
+        ----------
+        per : float, optional
+            The rise; for dates, in days. By default it is the largest power of ten, of years for
+            dates that span them, that fits in the interquartile range of x.
+        alpha : float
+            0.05 gives 95% intervals.
+
+        Returns
+        -------
+        DataFrame
+            `start`, `end`, `per`, `estimate`, `lower`, `upper` and `pvalue`.
+        """
+        fitted = self._with_slopes()
+        if not fitted.fit.problem.family.ratio:
+            raise FormulaValidError("Ratios need a log or logit link. See segments for the slopes.")
+        per = _sensible_rise(fitted) if per is None else per
+        if not (isinstance(per, Real) and 0 < per < np.inf):
+            raise FormulaValidError(f"per must be a positive number, not {per!r}.")
+        table = fitted.wald(per * fitted.slope_contrasts, "estimate", alpha).drop(columns="se")
+        with np.errstate(over="ignore"):
+            found = {
+                name: np.exp(table[name].to_numpy()) for name in ("estimate", "lower", "upper")
+            }
+        return self.segments[["start", "end"]].assign(
+            per=per, **found, pvalue=table["pvalue"].to_numpy()
+        )
+
+    def _draw_on(self, ax: "Axes", link: Link) -> None:
+        draw_broken_line(ax, self._fitted, 0.05, link)

@@ -10,8 +10,9 @@ import pandas as pd
 
 from formulavalid.data.formula.variables import Points
 from formulavalid.effects.deciding import with_conclusion
+from formulavalid.effects.fitted_curve import FittedCurve
 from formulavalid.effects.fitted_model import FittedModel
-from formulavalid.effects.fitted_term import FittedTerm, Headline
+from formulavalid.effects.fitted_term import Headline
 from formulavalid.fitting.coefficients import fit_coefficients
 from formulavalid.fitting.fit import Fit
 from formulavalid.fitting.identifiability import Unidentified
@@ -36,7 +37,7 @@ from formulavalid.terms.pwl.refit import break_refit
 from formulavalid.terms.pwl.term import BrokenLine
 
 
-class FittedLine(FittedTerm[BrokenLine]):
+class FittedLine(FittedCurve[BrokenLine]):
     def __init__(self, model: FittedModel, term: BrokenLine) -> None:
         super().__init__(model, term)
         # Each is kept under its alpha.
@@ -55,6 +56,31 @@ class FittedLine(FittedTerm[BrokenLine]):
     @property
     def change_contrasts(self) -> Array:
         return change_contrasts(self.fit, self.term)
+
+    def points_at(self, x: Array, code: int = 0) -> Points:
+        """A level's line knows its own code."""
+        return super().points_at(x, self.term.code)
+
+    def rows(self, points: Points, derivative: int) -> tuple[Array, Array | None]:
+        """On a break, the slope is that of the segment which starts there."""
+        if not derivative:
+            return super().rows(points, 0)
+        rows, slopes = self.others.slopes(points), self.slope_contrasts
+        segments = np.searchsorted(self.term.breaks, points[self.x.key], "right")
+        rows[:, : slopes.shape[1]] += slopes[segments]
+        return rows, None
+
+    def corners(self, code: int) -> Array:
+        breaks = self.term.breaks
+        return np.append(breaks, np.nextafter(breaks, -np.inf)) if self.term.has_jumps else breaks
+
+    def with_corners(self, code: int, low: float, high: float, alpha: float) -> tuple[float, float]:
+        inside = [
+            own for own in self.profiles(alpha) if low <= own.estimate <= np.nextafter(high, np.inf)
+        ]
+        return min([low, *(own.lower for own in inside)]), max(
+            [high, *(own.upper for own in inside)]
+        )
 
     @cached_property
     def selection(self) -> pd.DataFrame | None:

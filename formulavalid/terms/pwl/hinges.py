@@ -77,7 +77,9 @@ class HingeSet:
         np.divide(axis.x - nodes[cells], np.diff(nodes)[cells], out=values[:, 1])
         np.subtract(1, values[:, 1], out=values[:, 0])
         split = int(np.searchsorted(nodes, pivot(axis, flat)))
-        return cls(nodes, Rows.banded(values, cells, len(nodes)), split)
+        return cls(
+            nodes, Rows.banded(axis.among_all(values), axis.among_all(cells), len(nodes)), split
+        )
 
     def block(self, knots: Array) -> Block:
         """The hinges at some of the nodes."""

@@ -11,6 +11,7 @@ from formulavalid.terms.pwl.curvature import curvature
 from formulavalid.terms.pwl.findings import BrokenLineFindings
 from formulavalid.terms.pwl.fitted import FittedLine
 from formulavalid.terms.pwl.nesting import BreakNesting
+from formulavalid.terms.pwl.overall import line_effect, line_nonlinear
 from formulavalid.terms.pwl.permutation import closest_line, independence, least_squares_line
 from formulavalid.terms.pwl.pilot import without_unclear_breaks
 from formulavalid.terms.pwl.placement import place_breaks
@@ -26,6 +27,8 @@ JUMPING_LINE = TermKind(
     findings=BrokenLineFindings,
     tests=(Test(robust_line, deciding=True), Test(jump, descriptive=True)),
     section=LINE_SECTION,
+    any_effect=line_effect,
+    nonlinear=line_nonlinear,
     nesting=BreakNesting(),
 )
 # Its steps serve the lines that jump too.

@@ -18,13 +18,18 @@ from formulavalid.terms.pwl.break_needed import against_fewer, against_more
 from formulavalid.terms.pwl.more_breaks import more_breaks
 from formulavalid.terms.pwl.permutation import closest_line_resid
 from formulavalid.terms.pwl.refit import break_refit
-from formulavalid.terms.pwl.term import BrokenLine, segment_columns
+from formulavalid.terms.pwl.term import BrokenLine, LevelLine, segment_columns
+
+
+def _level(line: BrokenLine) -> tuple[str, int] | None:
+    return None if line.by is None else (line.by.key, line.code)
 
 
 def _host(line: BrokenLine, fit: Fit) -> BrokenLine | None:
     """The estimated line of `fit` that can take this one's shape."""
     for other in fit.problem.each(BrokenLine):
         fits = other.x.key == line.x.key and other.flat in (None, line.flat)
+        fits = fits and _level(other) == _level(line)
         if line.has_jumps:
             fits = fits and other.has_jumps and other.has_slopes >= line.has_slopes
         elif not other.has_slopes:
@@ -39,6 +44,14 @@ def _host(line: BrokenLine, fit: Fit) -> BrokenLine | None:
         ):
             return other
     return None
+
+
+def _common(line: BrokenLine, fit: Fit) -> BrokenLine | None:
+    """The broken line that all levels share in `fit`."""
+    lines = fit.problem.each(BrokenLine)
+    return next(
+        (own for own in lines if own.x.key == line.x.key and own.count and not own.is_part), None
+    )
 
 
 def _freed(line: BrokenLine, held: BrokenLine) -> Addition:
@@ -60,7 +73,12 @@ def _if_better(found: TestResult, simple: Fit, complex_: Fit) -> TestResult:
 class BreakNesting(Nesting):
     def check(self, term: Term, simple: Fit, complex_: Fit) -> None:
         assert isinstance(term, BrokenLine)
-        if _host(term, complex_):
+        levels = [own for own in complex_.problem.each(LevelLine) if own.x.key == term.x.key]
+        if _host(term, complex_) or (
+            levels
+            and not term.is_part
+            and all(_host(replace(term, by=own.by, code=own.code), complex_) for own in levels)
+        ):
             return
         if term.estimated:
             raise NotNested(
@@ -78,6 +96,12 @@ class BreakNesting(Nesting):
         held = guests[-1] if guests else term.with_count(0)
         if not term.estimated:
             return None
+        if term.is_part and not guests and (common := _common(term, simple.fit)):
+            # Each level may move the common breaks, and change their slopes.
+            own = term.with_count(len(common.breaks)).placed(common.breaks)
+            return Addition(
+                term, partial(free_columns, columns=own.free_columns(complex_.fit.problem.points))
+            )
         if type(held) is not type(term):
             return _freed(term, held)
         only_moves = held.count >= term.count
@@ -97,13 +121,13 @@ class BreakNesting(Nesting):
 
         closest = (
             None
-            if held.count or term.has_jumps
+            if held.count or term.has_jumps or term.is_part
             else partial(closest_line_resid, complex_.fit, term)
         )
         return Addition(term, alternative, alone, closest)
 
     def refit(self, complex_: ErrorModel) -> Refit | None:
         lines = [line for line in complex_.fit.problem.each(BrokenLine) if line.estimated]
-        if any(line.has_jumps for line in lines):
-            raise Inapplicable("Residual permutations are for continuous lines.")
+        if any(line.has_jumps or line.is_part for line in lines):
+            raise Inapplicable("Residual permutations are for continuous lines without by=.")
         return break_refit(complex_, lines) if lines else None

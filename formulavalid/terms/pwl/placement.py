@@ -139,11 +139,14 @@ def place_breaks(fit: Fit) -> Fit:
 def _place_breaks(straight: Fit) -> Fit:
     """From the fit in which the unplaced lines are still straight."""
     lines = [line for line in straight.problem.each(BrokenLine) if line.unplaced]
-    continuous = [line for line in lines if not line.has_jumps]
-    groups = [[line] for line in lines if line.has_jumps] + ([continuous] if continuous else [])
+    continuous = [line for line in lines if not (line.has_jumps or line.is_part)]
+    groups = [[line] for line in lines if line not in continuous] + (
+        [continuous] if continuous else []
+    )
     if len(groups) < 2:
         return _place_together(straight, lines, True) if lines else straight
-    # All kinks are sought together, but each line's jumps apart, with the rest held.
+    # All kinks are sought together, but each line's jumps and each level's kinks apart, with the
+    # rest held.
     fit = straight
     for _ in range(_ROUNDS):
         before = fit

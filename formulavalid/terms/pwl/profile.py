@@ -1,6 +1,6 @@
 """The profile Q(B) of each break, and the interval that follows from it."""
 
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 
 import numpy as np
 
@@ -22,7 +22,7 @@ from formulavalid.terms.pwl.term import BrokenLine
 class BreakProfile:
     """One break. `excess` is the rise in Q at `positions` with the other breaks held, and `limit`
     the rise at which the interval ends. `gain` is the fall in Q that it brings, and `room` the
-    range that it was sought in."""
+    range that it was sought in. A kink's `squares` are each position's t² against it."""
 
     estimate: float
     lower: float
@@ -35,6 +35,7 @@ class BreakProfile:
     gain: float
     room: tuple[float, float]
     identified: bool = True
+    squares: Array = field(default_factory=lambda: np.empty(0))
 
     def unidentified(self) -> "BreakProfile":
         lower, upper = min(self.lower, self.room[0]), max(self.upper, self.room[1])
@@ -146,12 +147,8 @@ def _profile(
     noise = 1e-10 * float(pool.single_gains(()).max())
     scale = fit.scale if fit.df_resid and not fit.is_exact else 0.0
     assumed = covariance.working_root if fit.baseline is None else covariance.model_root
-    limit = max(
-        scale
-        * inflation(covariance.root, assumed, tangent)
-        * covariance.critical(tangent[None], alpha)[0] ** 2,
-        noise,
-    )
+    critical = covariance.critical(tangent[None], alpha)[0]
+    limit = max(scale * inflation(covariance.root, assumed, tangent) * critical**2, noise, 1e-290)
     inside, roots = np.flatnonzero(excess <= limit), np.sqrt(excess)
     lower, upper = _with_flat_ends(
         line,
@@ -170,6 +167,7 @@ def _profile(
         float(gains[best]),
         (low, high),
         identified=upper - lower < np.ptp(line.axis.distinct),
+        squares=excess / limit * critical**2,
     )
 
 

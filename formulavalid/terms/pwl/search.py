@@ -37,7 +37,7 @@ class BreakSearch:
 
     def run(self) -> tuple[list[Break], bool]:
         """The breaks (none if no set is possible), and whether they are the proven optimum."""
-        if len(self.owners) == 1 and self.base.mixed is None:
+        if len(self.owners) == 1 and self.base.mixed is None and self.lines[0].axis.members is None:
             return self._at_limits(self._scan()), True
         if self._is_affordable():
             pool = HingePool.against(

@@ -3,8 +3,11 @@
 from functools import partial
 
 import numpy as np
+import pandas as pd
 
 from formulavalid.dependence.description import cov_type_words
+from formulavalid.effects.fitted_term import YEAR
+from formulavalid.effects.section import ratios
 from formulavalid.inference.section import pvalue_cells
 from formulavalid.reporting import formats
 from formulavalid.reporting.blocks import HALF, Element, Figure, Table, each
@@ -75,7 +78,7 @@ def _selection(fitted: FittedLine) -> list[Element]:
 
 
 def _trends(fitted: FittedLine, alpha: float) -> list[Element]:
-    if fitted.model.response.log_unit is None or not fitted.term.has_slopes:
+    if fitted.model.response.log_unit is None or not fitted.term.has_slopes or fitted.fit.baseline:
         return []
     line, average = fitted.term, BrokenLineFindings(fitted).average_percent_change(alpha=alpha)
     values = [formats.number(average[name], 3) for name in ("aapc", "lower", "upper")]
@@ -86,6 +89,17 @@ def _trends(fitted: FittedLine, alpha: float) -> list[Element]:
     return [
         Table.of(caption, BrokenLineFindings(fitted).percent_change(alpha), labels, cells, [note])
     ]
+
+
+def ratio_table(fitted: FittedLine, table: pd.DataFrame) -> Table:
+    """From the `ratios` of one line, or of each level's."""
+    name, per = fitted.fit.problem.family.ratio, float(table["per"].iloc[0])
+    is_years = fitted.x.kind != "number" and per >= YEAR
+    unit = f"of {fitted.x.label}" if fitted.x.kind == "number" else "years" if is_years else "days"
+    labels = {"start": "from", "end": "to", "estimate": name} | _INTERVAL
+    cells = dict.fromkeys(("start", "end"), each(fitted.places()))
+    caption = f"{name.capitalize()} in each segment, per {per / YEAR if is_years else per:g} {unit}"
+    return Table.of(caption, table, labels, cells)
 
 
 _INTERVAL = {"se": "s.e.", "lower": "lower", "upper": "upper", "pvalue": "p"}
@@ -142,6 +156,9 @@ def _blocks(fitted: FittedLine, alpha: float) -> list[Element]:
     blocks = _selection(fitted) + ([_breaks(fitted, alpha)] if line.estimated else [])
     blocks += [_segments(fitted, alpha), *_changes(fitted, alpha)]
     blocks += _trends(fitted, alpha)
+    if fitted.fit.problem.family.ratio and line.has_slopes:
+        blocks.append(ratio_table(fitted, BrokenLineFindings(fitted).ratios(alpha=alpha)))
+    blocks += ratios(fitted, alpha)
     if line.estimated:
         caption = f"The profile Q(B). Breaks below the dotted line form the {level} interval."
         alt = (
@@ -152,7 +169,7 @@ def _blocks(fitted: FittedLine, alpha: float) -> list[Element]:
     return blocks
 
 
-def _methods(fitted: FittedLine) -> Method:
+def line_method(fitted: FittedLine) -> Method:
     line = fitted.term
     shape = (
         "a broken line, with a jump at each break,"
@@ -180,13 +197,14 @@ def _methods(fitted: FittedLine) -> Method:
         f", or {outer} in an outer one" if outer != inner else ""
     )
     counted = " Their number was chosen by testing in sequence." if line.most else ""
+    criterion = "residual sum of squares" if fitted.fit.problem.family.is_linear else "likelihood"
     cited = (Reference.SIEGMUND,) if line.has_jumps else () if grid else (Reference.HUDSON,)
     return Method(
         f"{start}. Breaks were sought over {where[grid]}{''.join(limits)}, with at least {sizes}."
-        f"{counted} Their intervals came from the profile of the residual sum of squares"
+        f"{counted} Their intervals came from the profile of the {criterion}"
         f"{' (Siegmund 1988)' if line.has_jumps else ''}.",
         cited,
     )
 
 
-LINE_SECTION = Section(draw_broken_line, _caption, _blocks, _methods)
+LINE_SECTION = Section(draw_broken_line, _caption, _blocks, line_method)

@@ -6,7 +6,7 @@ from typing import ClassVar, Self
 
 import numpy as np
 
-from formulavalid.data.formula.variables import Number, Points
+from formulavalid.data.formula.variables import Factor, Number, Points
 from formulavalid.design.blocks import Block, Parameters
 from formulavalid.design.term import Term
 from formulavalid.inference.result import TestResult
@@ -49,7 +49,8 @@ class BrokenLine(Term):
     """`count` breaks, at `breaks` once they are `known` or found.
 
     `most` is the largest count to consider where the data choose it, and None otherwise;
-    `trials` then holds the counts that were fitted, from none upwards.
+    `trials` then holds the counts that were fitted, from none upwards. A `LevelLine` is that of one
+    `code` of the factor `by`.
     """
 
     x: Number
@@ -61,6 +62,8 @@ class BrokenLine(Term):
     breaks: Array = field(default_factory=lambda: np.empty(0))
     certified: bool = True
     trials: tuple[Trial, ...] = ()
+    by: Factor | None = None
+    code: int = 0
     has_jumps: ClassVar[bool] = False
     has_slopes: ClassVar[bool] = True
     noun: ClassVar[str] = "break"
@@ -87,7 +90,7 @@ class BrokenLine(Term):
     @property
     def straight_column(self) -> Array:
         """(n, 1): x itself, about the origin."""
-        return segment_columns(self.axis.x, np.empty(0), None, self.origin)
+        return self.axis.among_all(segment_columns(self.axis.x, np.empty(0), None, self.origin))
 
     @property
     def sloped(self) -> range:
@@ -131,6 +134,11 @@ class BrokenLine(Term):
         if self.known or not len(self.breaks):
             return None
         return np.asarray(points[self.x.key][:, None] > self.breaks, float)
+
+    def free_columns(self, points: Points) -> Array:
+        """Its columns, and the directions in which its breaks can move."""
+        columns, tangents = self.block(points).to_array(), self.tangents(points)
+        return columns if tangents is None else np.hstack([columns, tangents])
 
     def parameters(self) -> Parameters:
         names = [f"{self.label}[slope {j + 1}]" for j in self.sloped]
@@ -177,3 +185,70 @@ class Step(JumpingLine):
     def shape_words(self, count: int) -> str:
         shape = f"a level with {formats.plural(count, 'step')}" if count else "a constant level"
         return f"{shape} along {self.x.label}"
+
+
+@dataclass(frozen=True, eq=False)
+class LevelLine(BrokenLine):
+    """Zero in the other levels. Its first segment passes through the origin, so that the level's
+    own mean is its intercept."""
+
+    is_part: ClassVar[bool] = True
+
+    @property
+    def inputs(self) -> tuple[Number | Factor, ...]:
+        assert self.by is not None
+        return self.x, self.by
+
+    def _is_inside(self, points: Points) -> Array:
+        return np.asarray(points[self.inputs[1].key] == self.code)[:, None]
+
+    def data_range(
+        self, x: Number, training: Points, points: Points
+    ) -> tuple[Array | float, Array | float]:
+        inside, (low, high) = self._is_inside(points)[:, 0], self.axis.sorted[[0, -1]]
+        return np.where(inside, low, -np.inf), np.where(inside, high, np.inf)
+
+    def block(self, points: Points, lam: Sequence[float] = ()) -> Block:
+        columns = super().block(points).to_array() - super().parameters().constant
+        return Block.dense(columns * self._is_inside(points))
+
+    def tangents(self, points: Points) -> Array | None:
+        found = super().tangents(points)
+        return None if found is None else found * self._is_inside(points)
+
+    def parameters(self) -> Parameters:
+        return replace(super().parameters(), constant=0.0)
+
+
+@dataclass(frozen=True, eq=False)
+class LinesBy(Term):
+    """A broken line for each level of `by`. Its own columns are the `own_means` of the levels after
+    the first, unless another term holds those."""
+
+    x: Number
+    by: Factor
+    own_means: bool
+    lines: tuple[BrokenLine, ...]
+
+    @property
+    def axes(self) -> tuple[Number, ...]:
+        return (self.x,)
+
+    @property
+    def inputs(self) -> tuple[Number | Factor, ...]:
+        return self.x, self.by
+
+    @property
+    def parts(self) -> tuple[Term, ...]:
+        return self.lines
+
+    @property
+    def _codes(self) -> range:
+        return range(1, len(self.lines) * self.own_means)
+
+    def block(self, points: Points, lam: Sequence[float] = ()) -> Block:
+        return Block.dense(np.asarray(points[self.by.key][:, None] == np.array(self._codes), float))
+
+    def parameters(self) -> Parameters:
+        names = [self.lines[code].label for code in self._codes]
+        return Parameters(names, np.eye(len(names)))

@@ -22,14 +22,14 @@ class KnownBreaks(Transform):
         at: Positions | None = None,
         flat: Positions | None = None,
         jump: object = False,
-        **_: object,
+        **options: object,
     ) -> None:
-        if at is None or others:
+        if at is None or others or "by" in options:
             raise FormulaValidError(
                 f"{self.name}() can search for breaks only as a term of its own in "
                 "formulavalid.fit. Elsewhere, and in interactions, give their positions: "
                 f"{self.name}(x, at=[24]). "
-                "For a break per group, use fit_groups."
+                "For a break per group, write pwl(x, by=g)."
             )
         self.flat = one_of("flat", flat, (None, "left", "right"))
         self.jump = flag("jump", jump)

@@ -19,6 +19,8 @@ from formulavalid.terms.pwl.caveats import break_notes, limit_note
 from formulavalid.terms.pwl.fitted import FittedLine, freed
 from formulavalid.terms.pwl.placement import with_breaks
 
+_LARGEST_LOG = 50
+
 
 def _still_allowed(fitted: FittedLine, alpha: float) -> str:
     """A sentence on the largest change at the least clear break, or at the best one."""
@@ -45,26 +47,40 @@ def _sizes(fitted: FittedLine, contrasts: Array, table: pd.DataFrame) -> str:
         return formats.series(
             [formats.number(own, 3) for own in fitted.fit.beyond_rounding(contrasts)]
         )
-    rows = [
-        [formats.number(own, 3) for own in row]
-        for row in table[["estimate", "lower", "upper"]].to_numpy()
-    ]
-    return formats.series([f"{change} ({lower} to {upper})" for change, lower, upper in rows])
+    return _intervals(table[["estimate", "lower", "upper"]].to_numpy())
+
+
+def _intervals(rows: Array, unit: str = "") -> str:
+    texts = ([formats.number(own, 3) + unit for own in row] for row in rows)
+    return formats.series([f"{change} ({lower} to {upper})" for change, lower, upper in texts])
+
+
+def _as_ratio(fitted: FittedLine, table: pd.DataFrame) -> str:
+    """A sentence on the jumps as percentages or ratios, where the scale makes them so."""
+    unit, ratio = fitted.model.response.log_unit, fitted.fit.problem.family.ratio
+    jumps = table[["estimate", "lower", "upper"]].to_numpy()
+    if fitted.fit.is_exact or not np.all(np.abs(jumps) < _LARGEST_LOG):
+        return ""
+    if ratio:
+        return f" For the level, the {ratio} is {_intervals(np.exp(jumps))}."
+    if unit is None:
+        return ""
+    return f" In percent, the level changes by {_intervals(100 * np.expm1(unit * jumps), '%')}."
 
 
 def _changes(fitted: FittedLine, alpha: float) -> str:
-    """A sentence on what changes at the breaks of a line that jumps."""
+    """Sentences on what changes at the breaks of a line that jumps."""
     line, link = fitted.term, fitted.fit.problem.family.link.name
     if not line.has_jumps:
         return ""
-    words = (
-        f"the level changes by {_sizes(fitted, fitted.jump_contrasts, fitted.jump_table(alpha))}"
-    )
+    jumps = fitted.jump_table(alpha)
+    words = f"the level changes by {_sizes(fitted, fitted.jump_contrasts, jumps)}"
     if line.has_slopes:
         contrasts = np.diff(fitted.slope_contrasts, axis=0)
         bends = _sizes(fitted, contrasts, fitted.wald(contrasts, "estimate", alpha))
         words += f", and the slope by {bends} per {line.x.unit}"
-    return f" There{'' if link == 'identity' else f', on the {link} scale,'} {words}."
+    scale = "" if link == "identity" else f", on the {link} scale,"
+    return f" There{scale} {words}.{_as_ratio(fitted, jumps)}"
 
 
 def _open_steps(fitted: FittedLine, alpha: float) -> list[str]:
@@ -78,7 +94,7 @@ def _open_steps(fitted: FittedLine, alpha: float) -> list[str]:
     ]
 
 
-def _where(fitted: FittedLine, alpha: float) -> str:
+def where(fitted: FittedLine, alpha: float) -> str:
     line, level = fitted.term, formats.percent(1 - alpha)
     places = [
         f"{line.place(own.estimate)} ({level} interval {line.place(own.lower)} to "
@@ -97,8 +113,7 @@ def _not_rejected(fitted: FittedLine, result: TestResult, alpha: float) -> str:
         said = f"No {noun} in {x} was found ({p})."
     elif line.known:
         said = (
-            f"The data do not show {result.claim.split(' in ')[0]} at {_where(fitted, alpha)} "
-            f"({p})."
+            f"The data do not show {result.claim.split(' in ')[0]} at {where(fitted, alpha)} ({p})."
         )
     else:
         said = (
@@ -134,9 +149,9 @@ def _rejected(fitted: FittedLine, result: TestResult, alpha: float) -> str:
         return f"{said} But any break between {ends} fits about as well, so it is not identified."
     if line.known:
         lead = "It changes at" if line.has_jumps else "The slope differs on the two sides of"
-        return f"{said} {lead} {_where(fitted, alpha)}.{_changes(fitted, alpha)}"
+        return f"{said} {lead} {where(fitted, alpha)}.{_changes(fitted, alpha)}"
     best = f"The best fit has {'its ' + line.noun if line.count == 1 else line.noun + 's'}"
-    said += f" {best} at {_where(fitted, alpha)}.{_changes(fitted, alpha)}"
+    said += f" {best} at {where(fitted, alpha)}.{_changes(fitted, alpha)}"
     said = " ".join([said, *_open_steps(fitted, alpha), *break_notes(line, located)])
     estimates = fitted.errors.estimates
     is_open = all(own.lower <= own.room[0] and own.upper >= own.room[1] for own in located)
@@ -175,4 +190,9 @@ def robust_line(fitted: FittedLine, settings: Settings) -> TestResult:
     result = known_breaks(fitted) if fitted.term.known else _last_break(fitted, settings)
     words = _rejected if result.pvalue <= settings.alpha else _not_rejected
     finding = f"{words(fitted, result, settings.alpha)} {limit_note(fitted.fit, fitted.term)}"
-    return replace(result, finding=finding.strip())
+    description = ""
+    if fitted.term.known and fitted.term.has_jumps:
+        description = (
+            f" The break is at {where(fitted, settings.alpha)}.{_changes(fitted, settings.alpha)}"
+        )
+    return replace(result, finding=finding.strip(), description=description)

@@ -7,7 +7,7 @@ from formulavalid.terms.ranef.findings import SubjectFindings
 from formulavalid.terms.ranef.fitted import FittedSubjects
 from formulavalid.terms.ranef.nesting import SubjectNesting
 from formulavalid.terms.ranef.section import SUBJECT_SECTION
-from formulavalid.terms.ranef.subject_curves import subject_curves
+from formulavalid.terms.ranef.subject_curves import subject_curves, subjects_effect
 from formulavalid.terms.ranef.term import RandomEffect, build_random_effect
 
 
@@ -24,6 +24,7 @@ SUBJECTS = TermKind(
     findings=SubjectFindings,
     tests=(Test(subject_curves, applies=lambda fitted: fitted.term.margin is not None),),
     section=SUBJECT_SECTION,
+    any_effect=subjects_effect,
     nesting=SubjectNesting(),
 )
 RANEF = FormulaFunction(build_random_effect, ranef)

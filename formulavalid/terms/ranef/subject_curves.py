@@ -5,6 +5,7 @@ from dataclasses import replace
 import numpy as np
 
 from formulavalid.dependence.error_model import ErrorModel
+from formulavalid.effects.any_effect import any_effect
 from formulavalid.fitting.nuisance import nuisance_columns
 from formulavalid.inference.resampling import Settings, monte_carlo
 from formulavalid.inference.result import Inapplicable, TestResult
@@ -130,3 +131,10 @@ def subject_curves(fitted: FittedSubjects, settings: Settings) -> TestResult:
         else f"The data do not show that each {group} needs its own curve, beyond a line"
     )
     return replace(result, finding=f"{finding} ({result.p_text}).")
+
+
+def subjects_effect(fitted: FittedSubjects, settings: Settings) -> TestResult:
+    """Whether the subjects differ at all."""
+    if fitted.term.absorbed:
+        return subject_parts(fitted.errors, fitted.term, 0, settings)
+    return any_effect(fitted, settings)

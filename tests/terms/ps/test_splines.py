@@ -83,7 +83,7 @@ def test_the_leukaemia_ladder(leukemia):
         leukemia,
         cov_type="nonrobust",
     )
-    table = result.validate(rng=0).table
+    table = result.validate(rng=0).table.drop("monotone")
     assert list(table.index) == ["rlrt", "robust_line", "equal_curves", "subject_curves"]
     assert table["pvalue"].max() < 0.01
     assert result.term().peak(7, 15)["estimate"].between(9, 12.5).all()

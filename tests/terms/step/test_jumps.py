@@ -139,7 +139,9 @@ def test_the_figure_shows_the_course_that_would_have_followed(series):
         own for own in result.plot(Figure().subplots()).lines if own.get_linestyle() == ":"
     )
     before = series[series.x < 1995]
-    assert_allclose(dotted.get_ydata(), np.polyval(np.polyfit(before.x, before.y, 1), [1995, 2019]))
+    x, y = dotted.get_data()
+    assert_allclose(x[[0, -1]], [1995, 2019])
+    assert_allclose(y, np.polyval(np.polyfit(before.x, before.y, 1), x))
 
 
 def test_a_jump_is_no_part_of_a_percent_change(series):

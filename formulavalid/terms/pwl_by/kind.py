@@ -1,0 +1,30 @@
+"""What `pwl(x, by=g)` brings to the registry."""
+
+from dataclasses import replace
+
+from formulavalid.inference.running import Test
+from formulavalid.terms.kind import TermKind
+from formulavalid.terms.pwl.kind import JUMPING_LINE
+from formulavalid.terms.pwl.overall import line_effect
+from formulavalid.terms.pwl.term import LevelLine, LinesBy
+from formulavalid.terms.pwl_by.comparisons import equal_breaks, equal_curves, parallel
+from formulavalid.terms.pwl_by.findings import LinesByFindings
+from formulavalid.terms.pwl_by.fitted import FittedLines
+from formulavalid.terms.pwl_by.section import LINES_SECTION
+from formulavalid.terms.pwl_by.verdict import robust_line
+
+LINES_BY = TermKind(
+    term=LinesBy,
+    fitted=FittedLines,
+    findings=LinesByFindings,
+    tests=(
+        Test(robust_line, deciding=True),
+        Test(equal_breaks, descriptive=True),
+        Test(parallel),
+        Test(equal_curves, unless="parallel"),
+    ),
+    section=LINES_SECTION,
+    any_effect=line_effect,
+)
+# A part is placed by `pwl`'s steps, and needs a kind only for its nesting.
+LEVEL_LINE = replace(JUMPING_LINE, term=LevelLine, tests=())
