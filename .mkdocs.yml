@@ -22,6 +22,7 @@ nav:
       - jumps.md
       - polynomials.md
       - splines.md
+      - effects.md
       - counts.md
       - surveys.md
       - survival.md

@@ -196,3 +196,23 @@ def test_any_coding_of_times_and_events(veteran):
 def test_errors_name_their_cause(veteran, formula, options, cause):
     with pytest.raises(fv.FormulaValidError, match=cause):
         fv.fit(formula, veteran, **options)
+
+
+def test_labels_of_no_evident_meaning_need_the_event_named(veteran):
+    data = veteran.assign(end=np.where(veteran["status"], "relapse", "withdrawn"))
+    with pytest.raises(fv.FormulaValidError, match="positive="):
+        fv.fit("Surv(time, end) ~ karno", data)
+    named = fv.fit("Surv(time, end) ~ karno", data, positive="relapse")
+    assert_allclose(named.params, fv.fit("Surv(time, status) ~ karno", veteran).params)
+
+
+def test_a_subset_of_censored_rows_is_not_read_as_events(veteran):
+    with pytest.raises(fv.FormulaValidError, match="needs events"):
+        fv.fit("Surv(time, status + 1) ~ karno", veteran, subset="status == 0")
+
+
+def test_models_with_other_strata_are_not_nested(veteran):
+    with pytest.raises(fv.FormulaValidError, match="same Surv"):
+        fv.compare(
+            "Surv(time, status) ~ karno", "Surv(time, status) ~ ps(karno) + strata(trt)", veteran
+        )

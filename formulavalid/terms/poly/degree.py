@@ -5,6 +5,7 @@ import math
 import numpy as np
 
 from formulavalid.dependence.description import test_note
+from formulavalid.effects.any_effect import any_effect
 from formulavalid.effects.departure import departure_sentence
 from formulavalid.fitting.nuisance import population_columns
 from formulavalid.inference.resampling import Settings
@@ -76,3 +77,14 @@ def beyond_a_line(fitted: FittedPolynomial, settings: Settings) -> TestResult:
     if fitted.tests.testable < 2:
         raise Inapplicable("It has no degree above the first.")
     return degree(fitted, settings)
+
+
+def any_degree(fitted: FittedPolynomial, settings: Settings) -> TestResult:
+    """A sandwich estimates one degree's variance far better than their whole matrix, so there the
+    degrees are tested one by one."""
+    table = fitted.tests
+    if fitted.errors.sandwich_units is None or table.degree(settings.alpha) is None:
+        return any_effect(fitted, settings)
+    best = 1 + int(np.nanargmin(table.deciding[1:]))
+    pvalue = _adjusted(table.deciding[best], table)
+    return TestResult("a constant is enough", float(table.frame["F"][best]), pvalue)

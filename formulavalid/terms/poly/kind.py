@@ -2,7 +2,7 @@
 
 from formulavalid.inference.running import Test
 from formulavalid.terms.kind import FormulaFunction, TermKind
-from formulavalid.terms.poly.degree import beyond_a_line, degree
+from formulavalid.terms.poly.degree import any_degree, beyond_a_line, degree
 from formulavalid.terms.poly.findings import PolynomialFindings
 from formulavalid.terms.poly.fitted import FittedPolynomial
 from formulavalid.terms.poly.lack_of_fit import lack_of_fit
@@ -16,6 +16,7 @@ POLYNOMIAL = TermKind(
     findings=PolynomialFindings,
     tests=(Test(degree, deciding=True), Test(lack_of_fit)),
     section=POLYNOMIAL_SECTION,
+    any_effect=any_degree,
     nonlinear=beyond_a_line,
 )
 POLY = FormulaFunction(build_polynomial, poly)

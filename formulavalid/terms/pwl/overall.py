@@ -1,5 +1,6 @@
 """A broken line or a step as a whole, for `anova`."""
 
+from dataclasses import replace
 from functools import partial
 
 import numpy as np
@@ -28,8 +29,18 @@ def searches(members: list[Term]) -> list[Departure]:
     ]
 
 
-def line_effect(fitted: FittedTerm[Term], settings: Settings) -> TestResult:
+def lines_effect(fitted: FittedTerm[Term], settings: Settings) -> TestResult:
     return any_effect(fitted, settings, searches(fitted.members))
+
+
+def line_effect(fitted: FittedLine, settings: Settings) -> TestResult:
+    """A sandwich counts as noise whichever of the slope and the break is left in the residuals. So
+    there the break is also tested beside the slope, and Bonferroni's rule joins the two."""
+    joint = lines_effect(fitted, settings)
+    if fitted.errors.sandwich_units is None or not fitted.term.has_slopes:
+        return joint
+    best = min(joint, line_nonlinear(fitted, settings), key=lambda own: own.pvalue)
+    return replace(best, pvalue=min(2 * best.pvalue, 1.0))
 
 
 def line_nonlinear(fitted: FittedLine, settings: Settings) -> TestResult:

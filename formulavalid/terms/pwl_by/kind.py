@@ -5,7 +5,7 @@ from dataclasses import replace
 from formulavalid.inference.running import Test
 from formulavalid.terms.kind import TermKind
 from formulavalid.terms.pwl.kind import JUMPING_LINE
-from formulavalid.terms.pwl.overall import line_effect
+from formulavalid.terms.pwl.overall import lines_effect
 from formulavalid.terms.pwl.term import LevelLine, LinesBy
 from formulavalid.terms.pwl_by.comparisons import equal_breaks, equal_curves, parallel
 from formulavalid.terms.pwl_by.findings import LinesByFindings
@@ -24,7 +24,7 @@ LINES_BY = TermKind(
         Test(equal_curves, unless="parallel"),
     ),
     section=LINES_SECTION,
-    any_effect=line_effect,
+    any_effect=lines_effect,
 )
 # A part is placed by `pwl`'s steps, and needs a kind only for its nesting.
 LEVEL_LINE = replace(JUMPING_LINE, term=LevelLine, tests=())
