@@ -13,7 +13,8 @@ SURPRISE = 1e-3
 MANY = ["a smooth truth", "jumps: a true line", "jumps: 95% intervals"]
 COSTS = [study for study in STUDIES if "wider" in study.bounds]
 CROSSED = [study for study in STUDIES if study.is_crossed]
-RATES = [study for study in STUDIES if study.bounds and study not in COSTS + CROSSED]
+REPEATED = [study for study in STUDIES if "setting" in getattr(study.experiment, "keywords", {})]
+RATES = [study for study in STUDIES if study.bounds and study not in COSTS + CROSSED + REPEATED]
 
 
 def assert_within_reach(measures, bounds):
@@ -26,6 +27,13 @@ def assert_within_reach(measures, bounds):
 def test_the_crossing_taken_together(group):
     studies = [study for study in CROSSED if study.group == group]
     measures = pd.concat([study.measures(range(2)) for study in studies])
+    assert_within_reach(measures, studies[0].bounds)
+
+
+@pytest.mark.parametrize("group", dict.fromkeys(study.group for study in REPEATED))
+def test_the_settings_taken_together(group):
+    studies = [study for study in REPEATED if study.group == group]
+    measures = pd.concat([study.measures(range(5)) for study in studies])
     assert_within_reach(measures, studies[0].bounds)
 
 

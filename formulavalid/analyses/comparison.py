@@ -109,6 +109,15 @@ def compare(
         raise FormulaValidError(
             "The models are not nested: give both the same Surv() and strata()."
         )
+    first, second = (
+        {term.label for term in own.problem.terms if term.is_constrained}
+        for own in (simple, complex_)
+    )
+    if first != second:
+        raise FormulaValidError(
+            f"compare cannot test {min(first ^ second)}, which is held to a shape. Leave shape "
+            "out, or use validate()."
+        )
     fitted = [solve_and_warn(own)._fitted for own in (simple, complex_)]
     with single_threaded_blas():
         pair = _nested_pair(*fitted)

@@ -70,6 +70,11 @@ class Term:
         """The variables along which the order of a penalty sets the course past the data."""
         return ()
 
+    @property
+    def is_constrained(self) -> bool:
+        """Whether its coefficients are held to inequalities."""
+        return False
+
     def with_order(self, key: str, order: int) -> "Term":
         """With another order of the penalty along the one of `forecast_axes` that has this key."""
         raise NotImplementedError

@@ -81,8 +81,7 @@ class FittedCurve(FittedTerm[AnyTerm]):
             future = future - base_future
         elif base_future is not None:
             future = base_future if future is None else np.hstack([future, base_future])
-        frame = self.bands(rows - base, alpha, future)
-        return self.widened(frame, self.leeway(points, alpha) - self.leeway(others, alpha))
+        return self.bands(rows - base, alpha, future)
 
     def effect(self, points: Points, reference: float, alpha: float) -> pd.DataFrame:
         """Against the curve at `reference`, as a ratio where the link makes it one."""

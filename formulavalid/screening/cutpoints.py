@@ -21,13 +21,15 @@ def cut(*arguments: object, **options: object) -> NoReturn:
 
 class Search(NamedTuple):
     """The best `cutpoint`, among so many `candidates`. `level` is the alpha at which each cut's own
-    interval must be taken for all of them to hold at once."""
+    interval must be taken for all of them to hold at once. `shown` is the cut-point in the
+    user's terms, such as a date."""
 
     cutpoint: float
     candidates: int
     pvalue: float
     is_floor: bool
     level: float
+    shown: object = np.nan
 
 
 def _candidates(x: Array, weights: Array) -> Array:

@@ -16,9 +16,11 @@ from formulavalid.data.formula.scope import Expression, complete_rows
 from formulavalid.data.formula.source import Data, RowValues, Source
 from formulavalid.data.formula.subset import selected_rows
 from formulavalid.data.formula.syntax import called_name, expression_tree
+from formulavalid.data.formula.variables import Number
 from formulavalid.dependence.description import lonely_warning
 from formulavalid.errors import FormulaValidError, probability, suggestion, warn
 from formulavalid.numerics.arrays import Array
+from formulavalid.reporting import formats
 from formulavalid.reporting.canvas import on_axes
 from formulavalid.reporting.document import Report
 from formulavalid.screening.cutpoints import Search, best_cut, cut
@@ -99,8 +101,9 @@ def _measurement(code: str) -> str | None:
     return ast.unparse(call.args[0]) if len(call.args) == 1 and not call.keywords else cut()
 
 
-def _sides(x: Array, cutpoint: float) -> Column:
-    labels = [f"≤ {cutpoint:.10g}", f"> {cutpoint:.10g}"]
+def _sides(x: Array, cutpoint: float, shown: object) -> Column:
+    place = f"{shown:.10g}" if isinstance(shown, float) else formats.number(shown)
+    labels = [f"≤ {place}", f"> {place}"]
     return Column(
         pd.Categorical.from_codes(np.where(np.isnan(x), -1, x > cutpoint), labels), "label"
     )
@@ -217,10 +220,13 @@ def indicators(
         if (inner := _measurement(code)) is None:
             columns[label(code)] = _evaluate(dataset, code)
             continue
-        x = _evaluate(dataset, inner).numbers(label(inner), dataset.index)
-        search = best_cut(x[seen], outcome, sample, alpha)
-        columns[label(code)] = _sides(x, search.cutpoint if search else np.inf)
-        searches |= {label(code): search} if search else {}
+        variable, x = Number.learn(inner, dataset.scope)
+        if search := best_cut(x[seen], outcome, sample, alpha):
+            searches[label(code)] = search._replace(shown=variable.to_user(search.cutpoint))
+        cutpoint, shown = (
+            (search.cutpoint, searches[label(code)].shown) if search else (np.inf,) * 2
+        )
+        columns[label(code)] = _sides(x, cutpoint, shown)
     columns |= {k: clean(source.column(k), k) for k in chosen if k in tables}
     for key, column in columns.items():
         tables[key] = tabulate(column, key, seen, outcome, chosen.pop(key, None), sample)

@@ -74,12 +74,13 @@ def verdict(results: Screening) -> list[str]:
     spurious = table.index[
         (table["J"] > 0.95) & ~table["supported"] & (lean.abs() * table["nobs"] ** 0.5 > 1.5)
     ]
-    if len(spurious):
+    if len(spurious) and results.confounder:
+        paragraphs.append(f"J is high for {_names(spurious)}, but it ignores {results.confounder}.")
+    elif len(spurious):
         paragraphs.append(
-            f"J is high for {_names(spurious)} only because both variables have a common "
-            "value and a "
-            "rarer one. J compares with a fair coin, and two such variables agree more often "
-            "by chance."
+            f"J is high for {_names(spurious)} only because both variables have a common value and "
+            "a rarer one. J compares with a fair coin, and two such variables agree more often by "
+            "chance."
         )
     return paragraphs
 
@@ -99,8 +100,8 @@ def _caveats(results: Screening) -> list[str]:
     if "cutpoint" in results.table:
         said.append(
             "Each cut-point has the largest χ² among those that leave a tenth of the rows on "
-            "either side. Its p-value, by resampling, and its intervals allow for that search, but "
-            "its estimates flatter it."
+            "either side, or as near to that as ties allow. Its p-value and intervals allow for "
+            "that search, but its estimates flatter it."
         )
     return said
 

@@ -106,7 +106,7 @@ def indicator_table(
         "nobs": n.astype(np.int64),
         "missing": rows - n.astype(np.int64),
         **(
-            {"cutpoint": [searches[key].cutpoint if key in searches else np.nan for key in tables]}
+            {"cutpoint": [searches[key].shown if key in searches else np.nan for key in tables]}
             if searches
             else {}
         ),

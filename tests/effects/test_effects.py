@@ -155,3 +155,10 @@ def test_anova_does_not_depend_on_coding(data):
 def test_anova_tells_a_u_from_nothing(data, term):
     found = fv.fit(f"y ~ {term.format('x')} + {term.format('z')}", data).anova(199)
     assert found["pvalue"].iloc[0] <= 0.01 < found["pvalue"].iloc[1]
+
+
+def test_a_reference_that_may_lie_on_either_side_of_a_step(data):
+    term = fv.fit("y ~ step(x)", data.assign(y=data["z"] + (data["x"] > 50))).term()
+    jump, ends = term.jumps.iloc[0], ["lower", "upper"]
+    found = term.effect([5, 95], reference=term.breakpoints[0])[ends]
+    assert_allclose(found, [[-jump["upper"], 0], [0, jump["upper"]]], atol=1e-9)

@@ -3,6 +3,7 @@
 from itertools import combinations
 
 import numpy as np
+import pandas as pd
 import pytest
 from numpy.testing import assert_allclose
 
@@ -46,3 +47,10 @@ def test_refusals(term, cause):
     data = {"x": range(6), "word": list("abcdef"), "ill": [0, 0, 1, 0, 1, 1]}
     with pytest.raises(fv.FormulaValidError, match=cause):
         fv.indicators(f"ill ~ {term}", data)
+
+
+def test_a_date_is_cut_at_a_date():
+    data = {"day": pd.date_range("2020-01-01", periods=40), "ill": np.arange(40) > 19}
+    results = fv.indicators("ill ~ cut(day)", data)
+    assert results.table["cutpoint"].iloc[0] == pd.Timestamp("2020-01-20")
+    assert "> 2020-01-20" in results.verdict and "2020-01-20" in results.summary().as_json()

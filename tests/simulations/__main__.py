@@ -5,7 +5,7 @@ import re
 
 from joblib import Parallel, delayed
 
-from . import (
+from . import (  # noqa: F401  (they register studies)
     choice,
     crossing,
     dependence,
@@ -16,7 +16,7 @@ from . import (
     samples,
     shapes,
     thresholds,
-)  # noqa: F401  (they register studies)
+)
 from .study import STUDIES
 from .tables import print_tables
 

@@ -126,6 +126,24 @@ each_setting(
 )
 
 
+def subjects(rng, family):
+    """Thirty subjects of ten rows, beside a covariate that moves the mean a long way."""
+    x, subject, found = rng.uniform(-5, 5, 300), rng.integers(0, 30, 300), {}
+    for name, spread in (("false", 0), ("found", 2)):
+        predictor = x + rng.normal(0, spread, 30)[subject]
+        binary = rng.random(300) < special.expit(predictor)
+        y = binary if family == "binomial" else rng.poisson(np.exp(predictor / 2 - 1))
+        result = fv.fit("y ~ x + ranef(g)", {"x": x, "g": subject, "y": y}, family=family)
+        found[name] = result.anova(RESAMPLES, rng=rng)["pvalue"]["ranef(g)"] <= 0.05
+    return found
+
+
+for family in ("binomial", "poisson"):
+    add(
+        "anova", f"ranef(g): {family}", partial(subjects, family=family), false=AT_MOST, found=FOUND
+    )
+
+
 def turns(rng, setting):
     sample = Sample(rng, setting)
     x, rejects = sample.x, partial(sample.rejects, "monotone", "ps(x)")
@@ -189,6 +207,15 @@ each_setting(
     difference="covered",
     found=FOUND,
 )
+
+
+def one_parabola(rng):
+    sample = Sample(rng, "normal", levels=2)
+    shape = 5 * TERMS["poly(x, 4)"](sample.x)
+    return rejections(sample.fit("pwl(x, by=level)", shape), ["equal_breaks", "parallel"], rng)
+
+
+add("breaks by group", "one parabola", one_parabola, equal_breaks=AT_MOST, parallel=AT_MOST)
 
 
 def two_trends(rng, rho):

@@ -35,7 +35,7 @@ class Study:
     @property
     def is_slow(self):
         """Whether every sample needs many fits."""
-        return self.group.startswith(("number of breaks", "shapes"))
+        return self.group.startswith(("number of breaks", "shapes", "breaks by group"))
 
     def once(self, seed, run):
         rng = np.random.default_rng([seed, zlib.crc32(self.name.encode()), run])

@@ -71,5 +71,8 @@ def _constrained(fit: Fit, constraints: Array) -> Fit:
 def hold_shapes(errors: ErrorModel, alpha: float) -> ErrorModel:
     fit, rows = errors.fit, []
     for term in (own for own in fit.problem.each(Smooth) if own.shape):
-        rows.append(term.constraints @ np.eye(len(fit.solution.coef))[fit.span(term)])
+        rows.append(
+            term.constraints(fit.problem.family.link)
+            @ np.eye(len(fit.solution.coef))[fit.span(term)]
+        )
     return errors.of(_constrained(fit, np.vstack(rows))) if rows else errors

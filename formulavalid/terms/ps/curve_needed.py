@@ -108,12 +108,15 @@ def robust_line(fitted: FittedSmooth, settings: Settings) -> TestResult:
     result = shape_test(
         null, [partial(random_columns, block=penalised)], f"{shape} is enough", settings
     )
-    edf = formats.number(fitted.edf, 3)
+    # The test is of the free curve, so a constrained one's edf would mislead.
+    edf = (
+        "" if term.shape else f", with {formats.number(fitted.edf, 3)} effective degrees of freedom"
+    )
     if not result.n_resamples:
         finding = f"The data lie exactly on {shape}."
     elif result.pvalue <= settings.alpha:
         finding = (
-            f"The data support a curve in {term.x.label}, with {edf} effective degrees of freedom: "
+            f"The data support a curve in {term.x.label}{edf}: "
             f"{shape} is rejected ({result.p_text})."
         )
     else:

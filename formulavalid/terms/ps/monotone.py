@@ -165,15 +165,15 @@ def _trend(fitted: FittedSmooth, alpha: float) -> str:
     row = wald_table(fitted.fit, fitted.model.covariance, slope[None], alpha).iloc[0]
     if not row["pvalue"] <= alpha:
         return ""
-    link, sign = fitted.fit.problem.family.link, np.sign(row["estimate"])
-    size, *ends = (
-        formats.number(own, 3)
-        for own in [sign * row["estimate"], *sorted(sign * row[["lower", "upper"]])]
+    family = fitted.fit.problem.family
+    size, lower, upper = (formats.number(row[name], 3) for name in ("estimate", "lower", "upper"))
+    verb = "rises" if (row["estimate"] > 0) != family.link.is_decreasing else "falls"
+    scale = "" if family.link.is_identity else f" on the {family.link.name} scale"
+    what = family.mean_label("the response").removeprefix("the ")
+    return (
+        f"Overall, the {what} {verb}, with a slope{scale} of {size} ({lower} to {upper}) per "
+        f"{fitted.x.unit}."
     )
-    verb = "rises" if (sign > 0) != link.is_decreasing else "falls"
-    scale = "" if link.is_identity else f" on the {link.name} scale"
-    rate = f"{size} ({ends[0]} to {ends[1]}) per {fitted.x.unit}"
-    return f"Overall, the response {verb}, by {rate}{scale}."
 
 
 def _turn(fitted: FittedSmooth, sign: float, alpha: float) -> str:
@@ -224,7 +224,7 @@ def monotone(fitted: FittedSmooth, settings: Settings) -> TestResult:
 def constraint(fitted: FittedSmooth, settings: Settings) -> TestResult:
     shape, x = fitted.term.shape, fitted.x
     assert shape is not None
-    result = _breach(*_binned(fitted), shape, settings)
+    result = _breach(*_binned(fitted), shape.under(fitted.fit.problem.family.link), settings)
     start, end = (fitted.places()(x.to_user(result.details[name])) for name in ("start", "end"))
     finding = (
         f"But the data contradict shape={shape.name!r} ({result.p_text}): the mean {shape.breach} "

@@ -2,6 +2,8 @@
 
 from typing import NamedTuple
 
+from formulavalid.families.link import Link
+
 
 class Shape(NamedTuple):
     """`sign` times the derivative of this `order` is never negative. `breach` is what a curve that
@@ -11,6 +13,10 @@ class Shape(NamedTuple):
     order: int
     sign: int
     breach: str
+
+    def under(self, link: Link) -> "Shape":
+        """The rule for the predictor, which under some links falls where the mean rises."""
+        return self._replace(sign=-self.sign) if self.order == 1 and link.is_decreasing else self
 
 
 SHAPES = {

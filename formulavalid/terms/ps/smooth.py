@@ -12,6 +12,7 @@ from formulavalid.design.blocks import Block, Parameters, Penalty
 from formulavalid.design.margin import Margin
 from formulavalid.design.term import Term
 from formulavalid.errors import whole_number
+from formulavalid.families.link import Link
 from formulavalid.numerics.arrays import Array
 from formulavalid.numerics.linalg import row_squares
 from formulavalid.numerics.splines import continuation, differences
@@ -148,11 +149,14 @@ class Smooth(Spline):
         return Block(rows, self._by_level(mean @ self.margin.standardised)), future
 
     @property
-    def constraints(self) -> Array:
+    def is_constrained(self) -> bool:
+        return self.shape is not None
+
+    def constraints(self, link: Link) -> Array:
         """Rows whose products with the coefficients may not be negative. On equally spaced knots, a
         spline has the signs of its B-spline coefficients' differences."""
         assert self.shape is not None
-        steps = self.shape.sign * differences(self.margin.k, self.shape.order)
+        steps = self.shape.under(link).sign * differences(self.margin.k, self.shape.order)
         return self._by_level(steps @ self.margin.standardised)
 
     def each_level(self, block: Block, points: Points) -> Block:

@@ -190,6 +190,25 @@ class FittedLine(FittedCurve[BrokenLine]):
         span = np.ptp(self.fit.block(line).dot(self.fit.solution.coef[self.fit.span(line)]))
         return np.asarray(np.clip(total, -span, span))
 
+    def gaps(self, points: Points, others: Points, alpha: float) -> pd.DataFrame:
+        """The bands hold for a jump at either end of its interval, or between the two points."""
+        line = self.term
+        if not (line.has_jumps and line.estimated):
+            return super().gaps(points, others, alpha)
+        ends = np.array([own[line.x.key] for own in (points, others)])
+        contrasts = self.rows(points, 0)[0] - self.rows(others, 0)[0]
+        frame, bends = self.bands(contrasts, alpha), np.diff(self.slope_contrasts, axis=0)
+        for own, jump, bend in zip(self.located(alpha), self.jump_contrasts, bends, strict=True):
+            for at in (own.lower, own.upper, np.clip(ends.mean(axis=0), own.lower, own.upper)):
+                moved = (ends >= at) * 1.0 - (ends >= own.estimate)
+                reach = moved * (ends - own.estimate)
+                change = np.outer(moved[0] - moved[1], jump) + np.outer(reach[0] - reach[1], bend)
+                other = self.bands(contrasts + change, alpha)
+                for name in frame.filter(regex="lower|upper"):
+                    wider = np.minimum if name.endswith("lower") else np.maximum
+                    frame[name] = wider(frame[name], other[name])
+        return frame
+
     def jump_table(self, alpha: float) -> pd.DataFrame:
         """As `wald`. Two sloped segments may part anywhere after the x before an estimated break,
         so the interval takes in the gap between them there too."""

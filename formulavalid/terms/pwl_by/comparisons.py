@@ -62,7 +62,11 @@ def _shown(fitted: FittedLines, result: TestResult, what: str, alpha: float) -> 
 
 def equal_breaks(fitted: FittedLines, settings: Settings) -> TestResult:
     """The least that the levels' profiles add up to at common breaks. Only levels whose breaks are
-    identified can take part."""
+    identified can take part.
+
+    Profiles are too sharp where the truth is smooth. But breaks can differ only if the lines are
+    not parallel, so the p-value is at least that test's.
+    """
     alpha = settings.alpha
     found = [(own, own.profiles(alpha)) for own in fitted.lines]
     found = [(own, each) for own, each in found if each and all(one.identified for one in each)]
@@ -83,7 +87,7 @@ def equal_breaks(fitted: FittedLines, settings: Settings) -> TestResult:
     result = TestResult(
         f"the levels of {fitted.term.by.label} share their breaks",
         total / count,
-        pvalue,
+        max(pvalue, parallel(fitted, settings.named("parallel")).pvalue),
         note="Levels whose breaks are not identified are left out."
         if left_out
         else test_note(fitted.errors),

@@ -85,7 +85,9 @@ class LinesByFindings(CurveFindings[FittedLines]):
         fitted, alpha = self._fitted, probability("alpha", alpha)
         codes = [fitted.code(a), fitted.code(b)]
         counts = [fitted.lines[code].term.searched for code in codes]
-        if not counts[0] or counts[0] != counts[1] or codes[0] == codes[1]:
+        if codes[0] == codes[1]:
+            raise FormulaValidError(f"That needs two different levels, but both are {a!r}.")
+        if not counts[0] or counts[0] != counts[1]:
             raise FormulaValidError(
                 f"That needs two levels with as many estimated breaks, but {a!r} has {counts[0]} "
                 f"and {b!r} has {counts[1]}."

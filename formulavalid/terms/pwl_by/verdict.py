@@ -79,4 +79,5 @@ def robust_line(fitted: FittedLines, settings: Settings) -> TestResult:
         _level_words(own, factor * test.pvalue <= settings.alpha, settings.alpha)
         for own, test in zip(lines, tests, strict=True)
     ]
+    said.append("That does not show that any bend is abrupt: a gradual curve may fit as well.")
     return replace(result, finding=" ".join(said))

@@ -6,6 +6,8 @@ import numpy as np
 
 from formulavalid.dependence.error_model import ErrorModel
 from formulavalid.effects.any_effect import any_effect
+from formulavalid.fitting.coefficients import fit_coefficients
+from formulavalid.fitting.fit import Fit
 from formulavalid.fitting.nuisance import nuisance_columns
 from formulavalid.inference.resampling import Settings, monte_carlo
 from formulavalid.inference.result import Inapplicable, TestResult
@@ -16,6 +18,25 @@ from formulavalid.terms.ranef.fitted import FittedSubjects
 from formulavalid.terms.ranef.term import RandomEffect
 
 _CORRECTIONS, _CORRECTING_ROWS = 3, 5_000
+_MOST_POOLS, _ROWS_PER_POOL = 12, 25
+
+
+def _working(fit: Fit, term: RandomEffect, held: int) -> Fit:
+    """The fit whose weights and working response are used. Large effects take the weight from the
+    very rows that show them, so where none is held, it is the fit without them."""
+    if held or fit.problem.family.is_linear:
+        return fit
+    others = tuple(own for own in fit.problem.terms if own is not term)
+    return fit_coefficients(replace(fit.problem, terms=others))
+
+
+def _pools(fit: Fit, order: Array, shown: Array) -> Array:
+    """Which rows may swap residuals. Outside the Gaussian family, their law depends on the mean."""
+    predictor = (fit.solution.predictor + fit.problem.offset)[order]
+    count = np.clip(shown.sum() // _ROWS_PER_POOL, 1, _MOST_POOLS)
+    shares = np.linspace(0, 1, 2 if fit.problem.family.is_linear else count + 1)[1:]
+    tops = np.unique(np.quantile(predictor[shown], shares, method="lower"))
+    return np.searchsorted(tops[:-1], predictor)
 
 
 class _WithinSubjects:
@@ -26,7 +47,7 @@ class _WithinSubjects:
     """
 
     def __init__(self, errors: ErrorModel, term: RandomEffect, held: int) -> None:
-        fit = errors.fit
+        fit, working = errors.fit, _working(errors.fit, term, held)
         subject, order = fit.solution.design.subject, errors.rows.order()
         assert subject is not None
         self.codes = subject.codes[order]
@@ -34,7 +55,9 @@ class _WithinSubjects:
         self.ones = np.ones(len(order))
 
         def whitened(columns: Array) -> Array:
-            return np.asarray(errors.estimates.noise.whiten(columns, fit.solution.weights)[order])
+            return np.asarray(
+                errors.estimates.noise.whiten(columns, working.solution.weights)[order]
+            )
 
         values = whitened(subject.values)
         self.subjects = Rows.indicators(self.codes, self.count)
@@ -51,28 +74,34 @@ class _WithinSubjects:
         rest = self._off_lines(others)
         varies = np.sum(rest**2, axis=0) > 1e-14 * np.sum(others**2, axis=0)
         self.basis = orthonormalise(rest[:, varies], 1e-7)[0] if varies.any() else rest[:, :0]
-        self.y = whitened(fit.solution.y[:, None])
+        self.y = whitened(working.solution.y[:, None])
+        self.room = 1 - row_squares(self.lines.values)
+        self.shown = self.room > 0.3
+        self.pools = _pools(working, order, self.shown)
         observed, self.sizes = self._standardised(self.y)
-        observed = self.pool = np.sort(observed)
+        observed = self.pool = self._sorted(observed)
         # Residuals mix their errors, and so are less skewed. The pool is corrected until the
         # residuals that it leaves have the observed quantiles (Van Cittert's iteration).
         generator, copies = np.random.default_rng(0), max(_CORRECTING_ROWS // len(order), 1)
         for _ in range(_CORRECTIONS):
             samples = self.errors(generator, copies)
             left = np.concatenate([self._standardised(own[:, None])[0] for own in samples.T])
-            self.pool = np.sort(
-                self.pool + observed - np.sort(left).reshape(-1, copies).mean(axis=1)
-            )
+            quantiles = self._sorted(left).reshape(-1, copies).mean(axis=1)
+            self.pool = self._sorted(self.pool + observed - quantiles, by_pool=True)
+
+    def _sorted(self, values: Array, by_pool: bool = False) -> Array:
+        """By pool and then by size. `values` are copies of the shown rows, or already `by_pool`."""
+        pools = np.sort(self.pools[self.shown]) if by_pool else self.pools[self.shown]
+        return values[np.lexsort((values, np.resize(pools, len(values))))]
 
     def _standardised(self, y: Array) -> tuple[Array, Array]:
         """The residuals that show much of their errors, over their subjects' sizes; and those."""
         resid = self.residuals(y)[:, 0]
-        totals, room = np.bincount(self.codes, resid**2), 1 - row_squares(self.lines.values)
+        totals = np.bincount(self.codes, resid**2)
         # Each subject's variance, drawn a little towards the common one.
         sizes = np.sqrt((totals + totals.sum() / self.dof.sum()) / (self.dof + 1))[self.codes]
-        return (resid / np.sqrt(np.maximum(room, 0.3)) / np.maximum(sizes, 1e-150))[
-            room > 0.3
-        ], sizes
+        resid = resid / np.sqrt(np.maximum(self.room, 0.3)) / np.maximum(sizes, 1e-150)
+        return resid[self.shown], sizes
 
     def _whitened(self, values: Array, ridge: float) -> tuple[Rows, Array]:
         """Each subject's columns times (their Gram matrix + ridge)^(−1/2), and its eigenvalues."""
@@ -101,7 +130,11 @@ class _WithinSubjects:
 
     def errors(self, generator: np.random.Generator, count: int) -> Array:
         """Draws from the standardised residuals, at each subject's own size."""
-        picks = generator.integers(len(self.pool), size=(len(self.y), count), dtype=np.int32)
+        picks, start = np.empty((len(self.y), count), np.int32), 0
+        for pool, size in enumerate(np.bincount(self.pools[self.shown])):
+            rows = np.flatnonzero(self.pools == pool)
+            picks[rows] = generator.integers(start, start + size, (len(rows), count), np.int32)
+            start += size
         return np.asarray(self.pool[picks] * self.sizes[:, None])
 
     def draw(self, key: int, start: int, count: int) -> Array:
