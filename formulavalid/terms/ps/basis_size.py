@@ -7,6 +7,7 @@ from formulavalid import limits
 from formulavalid.dependence.axes import Axis
 from formulavalid.fitting.coefficients import fit_coefficients
 from formulavalid.fitting.fit import Fit
+from formulavalid.fitting.identifiability import Unidentified
 from formulavalid.numerics.linalg import chunks, distinct_count
 from formulavalid.terms.ps.smooth import Smooth, Spline
 
@@ -137,7 +138,10 @@ def enlarge_bases(fit: Fit, kind: type[Spline]) -> Fit:
         trial, bar = fit, None
         while (larger := _enlarged(trial, trial.problem.named(term))) is not None:
             bar = _criterion(fit) - _serial_gain(fit, term) if bar is None else bar
-            trial = fit_coefficients(trial.problem.replacing(larger))
+            try:
+                trial = fit_coefficients(trial.problem.replacing(larger))
+            except Unidentified:  # The smaller basis did fit, and so it stands.
+                break
             if _criterion(trial) < bar - _WORTHWHILE:
                 fit, bar = trial, _criterion(trial)
             elif not (shortfalls(trial, trial.problem.named(term)) or _alike(trial, term)):

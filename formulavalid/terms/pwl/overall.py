@@ -1,12 +1,11 @@
 """A broken line or a step as a whole, for `anova`."""
 
-from dataclasses import replace
 from functools import partial
 
 import numpy as np
 
 from formulavalid.design.term import Term
-from formulavalid.effects.any_effect import any_effect
+from formulavalid.effects.any_effect import any_effect, either
 from formulavalid.effects.fitted_term import FittedTerm
 from formulavalid.inference.alternatives import free_columns
 from formulavalid.inference.null_model import NullModel
@@ -34,13 +33,12 @@ def lines_effect(fitted: FittedTerm[Term], settings: Settings) -> TestResult:
 
 
 def line_effect(fitted: FittedLine, settings: Settings) -> TestResult:
-    """A sandwich counts as noise whichever of the slope and the break is left in the residuals. So
-    there the break is also tested beside the slope, and Bonferroni's rule joins the two."""
+    """Whichever of the slope and the break is left in the residuals passes for noise there. So
+    where the errors are not plain, the break is also tested beside the slope."""
     joint = lines_effect(fitted, settings)
-    if fitted.errors.sandwich_units is None or not fitted.term.has_slopes:
+    if fitted.errors.is_plain or not fitted.term.has_slopes:
         return joint
-    best = min(joint, line_nonlinear(fitted, settings), key=lambda own: own.pvalue)
-    return replace(best, pvalue=min(2 * best.pvalue, 1.0))
+    return either(joint, line_nonlinear(fitted, settings))
 
 
 def line_nonlinear(fitted: FittedLine, settings: Settings) -> TestResult:
