@@ -1,1 +1,14 @@
 """Seeded simulations of every p-value and interval. Run `python -m tests.simulations`."""
+
+from . import (  # noqa: F401  (they register studies)
+    choice,
+    crossing,
+    dependence,
+    effects,
+    jumps,
+    mixed,
+    polynomials,
+    samples,
+    shapes,
+    thresholds,
+)

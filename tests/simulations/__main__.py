@@ -5,18 +5,6 @@ import re
 
 from joblib import Parallel, delayed
 
-from . import (  # noqa: F401  (they register studies)
-    choice,
-    crossing,
-    dependence,
-    effects,
-    jumps,
-    mixed,
-    polynomials,
-    samples,
-    shapes,
-    thresholds,
-)
 from .study import STUDIES
 from .tables import print_tables
 
