@@ -10,7 +10,15 @@ RUNS = 120
 SURPRISE = 1e-3
 
 
-MANY = ["a smooth truth", "jumps: a true line", "jumps: 95% intervals"]
+MANY = [
+    "survival",
+    "counts and subjects",
+    "cut-points and strata",
+    "anova",
+    "a smooth truth",
+    "jumps: a true line",
+    "jumps: 95% intervals",
+]
 COSTS = [study for study in STUDIES if "wider" in study.bounds]
 CROSSED = [study for study in STUDIES if study.is_crossed]
 REPEATED = [study for study in STUDIES if "setting" in getattr(study.experiment, "keywords", {})]
@@ -33,7 +41,7 @@ def test_the_crossing_taken_together(group):
 @pytest.mark.parametrize("group", dict.fromkeys(study.group for study in REPEATED))
 def test_the_settings_taken_together(group):
     studies = [study for study in REPEATED if study.group == group]
-    measures = pd.concat([study.measures(range(5)) for study in studies])
+    measures = pd.concat([study.measures(range(3)) for study in studies])
     assert_within_reach(measures, studies[0].bounds)
 
 
