@@ -221,12 +221,13 @@ def indicators(
             columns[label(code)] = _evaluate(dataset, code)
             continue
         variable, x = Number.learn(inner, dataset.scope)
-        if search := best_cut(x[seen], outcome, sample, alpha):
-            searches[label(code)] = search._replace(shown=variable.to_user(search.cutpoint))
-        cutpoint, shown = (
-            (search.cutpoint, searches[label(code)].shown) if search else (np.inf,) * 2
-        )
-        columns[label(code)] = _sides(x, cutpoint, shown)
+        search = best_cut(x[seen], outcome, sample, alpha)
+        if search is None:
+            columns[label(code)] = _sides(x, np.inf, np.inf)
+            continue
+        shown = variable.to_user(search.cutpoint)
+        searches[label(code)] = search._replace(shown=shown)
+        columns[label(code)] = _sides(x, search.cutpoint, shown)
     columns |= {k: clean(source.column(k), k) for k in chosen if k in tables}
     for key, column in columns.items():
         tables[key] = tabulate(column, key, seen, outcome, chosen.pop(key, None), sample)
