@@ -81,6 +81,11 @@ def assumption(errors: ErrorModel) -> str:
     if problem.survey is not None:
         return f"those of a survey with {design_words(problem.survey)}"
     correlation, variance = correlation_words(errors), variance_words(errors)
+    if errors.sandwich_units is not None and errors.has_few_groups:
+        return (
+            f"independent between the {_groups(errors)}, with the mean of their own covariance "
+            "and that of a shared frailty"
+        )
     if errors.sandwich_units is not None:
         words = f"independent between the {_groups(errors)}, with any covariance within each"
         working = [correlation, variance and f"of a variance that {variance}"]
@@ -111,7 +116,7 @@ def cov_type_words(errors: ErrorModel) -> str:
         return cov_type
     if errors.fit.problem.survey is not None:
         return "design-based"
-    if errors.sandwich_units is not None:
+    if errors.sandwich_units is not None and not errors.has_few_groups:
         return "cluster-robust" + " (CR2)" * _is_corrected(errors)
     allowed = {
         "correlation": errors.estimates.correlated > 0,
@@ -150,7 +155,7 @@ def error_method(errors: ErrorModel) -> Method:
             "(2002)."
         )
         references.append(Reference.BELL)
-    elif errors.sandwich_units is not None:
+    elif errors.sandwich_units is not None and not errors.has_few_groups:
         text += " Standard errors were cluster-robust."
     elif not errors.is_plain:
         text += " Intervals and tests allow for the uncertainty of that model."

@@ -85,8 +85,8 @@ class ErrorModel:
 
     @property
     def has_few_groups(self) -> bool:
-        grouped = self.request.cov_type == "auto" and self.rows.units is not None
-        return grouped and not self.rows.has_many_units
+        """Whether a model stands in for the groups' own covariance, or for half of it."""
+        return self.request.cov_type == "auto" and self.rows.has_few_units
 
     @property
     def is_plain(self) -> bool:

@@ -131,7 +131,7 @@ class Estimation:
         resid = found.innovations(self.resid if is_slight else _shown_errors(fit)[0])
         level = (
             _LESS_EVIDENCE
-            if self.fit.is_overdispersed or fit.df_resid < _FEW_RESIDUALS
+            if fit.is_overdispersed or fit.has_theta or fit.df_resid < _FEW_RESIDUALS
             else _EVIDENCE
         )
         power = problem.family.size_power(fit.solution.weights)

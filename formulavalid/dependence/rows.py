@@ -42,11 +42,19 @@ class RowStructure:
 
     @property
     def has_many_units(self) -> bool:
-        """Whether their own scores are to show their variance. A survey and survival times have no
-        model of it to fall back on."""
+        """Whether their own scores are to show their variance. In a survey and for survival times,
+        they always are."""
         problem = self._problem
         only_way = problem.survey is not None or problem.is_survival
         return self.count >= (2 if only_way else _FEWEST_FOR_SANDWICH)
+
+    @property
+    def has_few_units(self) -> bool:
+        """Whether a model must help. Under Cox's, it is that of their frailties."""
+        problem = self._problem
+        if problem.family.has_baseline and problem.survey is None:
+            return 0 < self.count < _FEWEST_FOR_SANDWICH
+        return self.units is not None and not self.has_many_units
 
     def order(self, key: str = "") -> Array:
         """An order of the rows that does not depend on the one they came in; first by `key`."""

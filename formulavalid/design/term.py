@@ -106,6 +106,11 @@ class Term:
         """Derivatives of the fit in the term's non-linear parameters, up to a factor."""
         return None
 
+    @property
+    def tangent_factors(self) -> Array:
+        """(tangents, columns): the combination of its coefficients that is each one's factor."""
+        raise NotImplementedError
+
     def owner(self, column: int) -> str:
         """What to call one of the columns in a message."""
         return self.label

@@ -1,6 +1,6 @@
 """One term of a fitted model: its curve, with bands."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Hashable
 from functools import cached_property, partial
 from typing import Generic, Self, TypeAlias, TypeVar
 
@@ -15,6 +15,7 @@ from formulavalid.effects.marginal_means import MarginalMeans
 from formulavalid.effects.predictive import NO_UPPER_LIMIT, unfounded_upper
 from formulavalid.errors import FormulaValidError, probability, warn
 from formulavalid.inference.covariance import t_quantile
+from formulavalid.inference.resampling import Settings
 from formulavalid.inference.result import TestResult
 from formulavalid.numerics.arrays import Array
 from formulavalid.numerics.linalg import row_squares, upper_factor
@@ -52,6 +53,13 @@ class FittedTerm(Generic[AnyTerm]):
 
     def __init__(self, model: FittedModel, term: AnyTerm) -> None:
         self.model, self.fit, self.errors, self.term = model, model.fit, model.errors, term
+        self._results: dict[Hashable, TestResult] = {}
+
+    def once(self, test: Callable[[Self, Settings], TestResult], settings: Settings) -> TestResult:
+        """The result of a test that other tests draw on too."""
+        if (test, settings) not in self._results:
+            self._results[test, settings] = test(self, settings)
+        return self._results[test, settings]
 
     def differs_from(self, other: Self, alpha: float) -> bool:
         """Whether the same term, fitted to fewer rows, has a plainly different shape."""

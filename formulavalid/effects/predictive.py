@@ -87,7 +87,7 @@ def predictor_variances(
         (fit.scale * unseen, subject_dof(fit)),
     ]
     total = np.asarray(sum(variance for variance, _ in parts))
-    plain = not covariance.meat.doubts and subject is None
+    plain = not covariance.doubts and subject is None
     return PredictorVariances(
         total, parts[0][1] if plain else pooled_dof(parts), fit.scale * averaged
     )

@@ -1,6 +1,6 @@
 """The covariance of the coefficients under the error model, with its degrees of freedom."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 from scipy import special
@@ -11,7 +11,7 @@ from formulavalid.fitting.hazards import centred
 from formulavalid.fitting.information import true_information
 from formulavalid.fitting.linearised import linearised
 from formulavalid.fitting.mixed.posterior import lam_posterior
-from formulavalid.inference.doubts import Variances
+from formulavalid.inference.doubts import Doubt, Linearisation, Variances
 from formulavalid.inference.meat import Meat, Scores
 from formulavalid.numerics.arrays import Array
 from formulavalid.numerics.linalg import column_squares, row_squares
@@ -38,6 +38,11 @@ class Covariance:
     loadings: Between | None
     bias_root: Array
     bias_dof: float = np.inf
+    linearisation: Linearisation | None = None
+
+    @property
+    def doubts(self) -> list[Doubt]:
+        return [*self.meat.doubts, *filter(None, [self.linearisation])]
 
     def errors(self, contrasts: Array) -> Array:
         """Standard errors of combinations (rows) of the leading coefficients."""
@@ -45,10 +50,10 @@ class Covariance:
 
     def dof(self, quantities: Array | Variances) -> Array | float:
         """The degrees of freedom of each, given as rows of contrasts or by their variances."""
-        if not self.meat.doubts:
+        if not self.doubts:
             return self.meat.dof
         variances = quantities if callable(quantities) else _variances(quantities)
-        total = sum(doubt.reciprocal(variances) for doubt in self.meat.doubts) + 1 / self.meat.dof
+        total = sum(doubt.reciprocal(variances) for doubt in self.doubts) + 1 / self.meat.dof
         return np.asarray(1 / np.clip(total, 1e-12, 1.0))
 
     def joint_dof(self, contrasts: Array) -> Array:
@@ -60,9 +65,9 @@ class Covariance:
             1 / np.clip(1 / self.dof(contrasts) + shares**2 / self.bias_dof, 1e-12, 1.0)
         )
 
-    def critical(self, contrasts: Array, alpha: float) -> Array:
-        """How many standard errors make each row's interval."""
-        return t_quantile(self.dof(contrasts), alpha) * np.ones(len(contrasts))
+    def profile_dof(self, contrasts: Array) -> Array:
+        """For an interval from a break's profile, which is not linearised."""
+        return replace(self, linearisation=None).dof(contrasts) * np.ones(len(contrasts))
 
 
 def t_quantile(dof: Array | float, alpha: float) -> Array:
@@ -95,6 +100,16 @@ def _smoothing_root(fit: Fit) -> Array:
     return np.asarray(unit[:, None] * root[:, column_squares(root) > 1e-8])
 
 
+def _linearisation(fit: Fit, root: Array) -> Linearisation | None:
+    rows, none = np.eye(len(fit.solution.coef)), {k: v[:0] for k, v in fit.problem.points.items()}
+    curved = [term for term in fit.problem.terms if term.tangents(none) is not None]
+    if not curved:
+        return None
+    factors = np.vstack([term.tangent_factors @ rows[fit.span(term)] for term in curved])
+    errors = np.sqrt(_variances(factors)(root)) + 1e-290
+    return Linearisation.of(root, np.abs(factors @ fit.solution.coef) / errors)
+
+
 def covariance_of(errors: ErrorModel) -> Covariance:
     fit = errors.fit
     linear, loadings = linearised(fit)
@@ -123,4 +138,5 @@ def covariance_of(errors: ErrorModel) -> Covariance:
         root, model, bias = (
             centred(fit.problem, linear.design, own) for own in (root, model, bias)
         )
-    return Covariance(root, model, working, meat, loadings, bias, dof)
+    curvature = _linearisation(fit, root) if errors.request.cov_type == "auto" else None
+    return Covariance(root, model, working, meat, loadings, bias, dof, curvature)

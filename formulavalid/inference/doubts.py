@@ -13,6 +13,7 @@ import numpy as np
 from scipy import special
 
 from formulavalid.numerics.arrays import Array
+from formulavalid.numerics.linalg import row_squares
 
 # A root of a covariance of the coefficients -> the variance of each quantity of interest.
 Variances: TypeAlias = Callable[[Array], Array]
@@ -94,3 +95,38 @@ class ClusterShares:
         return np.asarray(
             concentration / np.maximum(1 - np.minimum(variances(self.squared), whole) / whole, 1e-6)
         )
+
+
+@dataclass(frozen=True)
+class Linearisation:
+    """A break's tangent is wrong for the rows between its estimate and the truth. Their share, and
+    the error in an interval's level, fall as 1/t, for the t ratio of the change of slope. So 1/ν is
+    the share of the variance that each break brings, over its t.
+
+    `root` is the whole covariance's, and `parts` has a column for each break.
+    """
+
+    root: Array
+    parts: Array
+
+    @classmethod
+    def of(cls, root: Array, ratios: Array) -> "Linearisation":
+        """The last rows of `root` are the tangents, and `ratios` their t."""
+        own = root[len(root) - len(ratios) :]
+        return cls(root, root @ own.T / np.sqrt(row_squares(own) * np.maximum(ratios, 1) + _TINY))
+
+    def reciprocal(self, variances: Variances) -> Array:
+        return np.asarray(variances(self.parts) / np.maximum(variances(self.root), _TINY))
+
+
+@dataclass(frozen=True)
+class EstimatedPart:
+    """A `part` of the covariance `whole` has the reciprocal degrees of freedom `own`."""
+
+    whole: Array
+    part: Array
+    own: float
+
+    def reciprocal(self, variances: Variances) -> Array:
+        shares = variances(self.part) / np.maximum(variances(self.whole), _TINY)
+        return np.asarray(self.own * np.minimum(shares, 1) ** 2)

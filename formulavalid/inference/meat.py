@@ -6,10 +6,11 @@ import numpy as np
 
 from formulavalid.dependence.clusters import ClusterFits, cluster_sums
 from formulavalid.dependence.error_model import ErrorModel
+from formulavalid.dependence.frailty import Frailties
 from formulavalid.dependence.request import ROW_SANDWICHES
 from formulavalid.dependence.whitening import Scenario, Whitening
 from formulavalid.fitting.solution import Solution
-from formulavalid.inference.doubts import ClusterShares, Doubt, Mixture, Sensitivity
+from formulavalid.inference.doubts import ClusterShares, Doubt, EstimatedPart, Mixture, Sensitivity
 from formulavalid.numerics.arrays import Array
 from formulavalid.numerics.linalg import chunks
 from formulavalid.numerics.rows import Rows
@@ -88,7 +89,26 @@ class Scores:
         """Taylor linearisation (Binder 1983), which for a Cox model is Lin and Wei's sandwich."""
         fit, dof = self.fit, self.errors.sandwich_dof
         scores = self.errors.spread(fit.score_totals(units, self._columns()))
+        if self.errors.has_few_groups:
+            return self._with_frailties(units, scores.T @ scores)
         return Meat(scores.T @ scores + self.prior, dof, fit.scale, dof, [], bool(np.isfinite(dof)))
+
+    def _with_frailties(self, units: Array, sandwich: Array) -> Meat:
+        """A covariate of the clusters hides part of their differences from both estimates, and
+        that part is put back."""
+        assert self.fit.baseline is not None
+        model, dof = (
+            Frailties.of(self.fit.baseline, units, self._columns()),
+            self.errors.sandwich_dof,
+        )
+        between = model.between * dof / model.dof
+        estimated = (sandwich - model.between) / 2 + between
+        matrix = estimated + model.information / 2 + self.prior
+        doubts: list[Doubt] = [
+            EstimatedPart(self._root(matrix), self._root(part), own)
+            for part, own in ((estimated, 1 / dof), (between, 1 / model.dof - 1 / dof))
+        ]
+        return Meat(matrix, np.inf, self.fit.scale, dof, doubts)
 
     def _marginal_resid(self) -> Array:
         solution = self.fit.solution

@@ -165,6 +165,11 @@ class Multipliers:
         self._excess, self._bearing = _excess(null, parts, units)[own], bearing / bearing.sum()
         self._rest = _thin_root(scores[~kept].T @ scores[~kept], len(scores))
         self._rest_squares = null.rss * sizes[~kept].sum() / sizes.sum()
+        if null.errors.has_few_groups:
+            model = null.frailties(np.hstack([own.rows() for own in parts]))
+            self._rest = _thin_root((model.information + model.between) / 2, null.nobs)
+            self._scores, self._squares = self._scores / np.sqrt(2), self._squares / 2
+            self._rest_squares = null.rss / 2
 
     def shares(self, key: int, start: int, count: int) -> Array:
         generator = np.random.default_rng([key, start])

@@ -5,6 +5,7 @@ import copy
 import numpy as np
 
 from formulavalid.dependence.error_model import ErrorModel
+from formulavalid.dependence.frailty import Frailties
 from formulavalid.dependence.whitening import Scenario, Whitening
 from formulavalid.design.random import random_terms
 from formulavalid.design.term import Term
@@ -133,6 +134,11 @@ class NullModel:
         return np.asarray(
             self.ordered(self.baseline.scores(self._raw(values))) + values * self._misfit
         )
+
+    def frailties(self, values: Array) -> Frailties:
+        """Of a Cox model's clusters, for whitened columns."""
+        assert self.baseline is not None and self.errors.rows.units is not None
+        return Frailties.of(self.baseline, self.errors.rows.units, self._raw(values))
 
     def ordered(self, values: Array) -> Array:
         """The data's rows in canonical order, and then zeros for the further rows."""

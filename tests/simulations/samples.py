@@ -8,7 +8,7 @@ from scipy import special
 
 import formulavalid as fv
 
-from .crossing import ERRORS, TERMS, supported
+from .crossing import ERRORS, FAMILIES, TERMS, supported
 from .study import AT_LEAST, AT_MOST, RESAMPLES, add, covers, hinge
 
 FALSE, COVERED = (0, 0.1), (0.88, 1)
@@ -127,6 +127,22 @@ def hazards(rng, power=1.0, clusters=0):
     return {"rejected": result.proportional_hazards.loc["x", "pvalue"] <= 0.05}
 
 
+def few_centres(rng):
+    """Four clusters, two of which have z. Neither z nor a bend has any effect on average."""
+    errors = replace(ERRORS["4 clusters"], rows=300)
+    x, g = errors.positions(rng), errors.labels
+
+    def fit(right, shape):
+        y = FAMILIES["Cox"].draw(rng, errors, shape, errors.draw(rng, x))
+        return fv.fit(f"Surv(abs(y), y > 0) ~ {right}", {"x": x, "z": g % 2, "y": y}, cluster=g)
+
+    own = x / 10 + 0.7 * rng.normal(size=4)[g] * TERMS["poly(x, 4)"](x)
+    return {"z": fit("x + z", x / 10).pvalues["z"] <= 0.05} | {
+        term.split("(")[0]: supported(fit(term, own), term, rng)
+        for term in ("poly(x, 4)", "pwl(x)", "ps(x)")
+    }
+
+
 def person_years(rng):
     x = rng.uniform(0, 10, 600)
     time, end = rng.exponential(size=600) / np.exp((x - 5) / 10), rng.uniform(0, 1, 600)
@@ -144,6 +160,12 @@ add(group, "a Cox model's step", cox_step, place=AT_LEAST, size=AT_LEAST)
 add(group, "a saturating hazard", cox_claims, threshold=AT_MOST, jump=AT_MOST)
 add(group, "proportional hazards", hazards, rejected=AT_MOST)
 add(group, "proportional hazards in 30 clusters", partial(hazards, clusters=30), rejected=FALSE)
+add(
+    group,
+    "four clusters, with a covariate or bends of their own",
+    few_centres,
+    **dict.fromkeys(("z", "poly", "pwl", "ps"), FALSE),
+)
 add(group, "hazards that cross", partial(hazards, power=1.6))
 add(group, "a true line in a Poisson rate of single events", person_years, pwl=AT_MOST, ps=AT_MOST)
 

@@ -6,6 +6,7 @@ from scipy import special
 from formulavalid.dependence.axes import Axis
 from formulavalid.effects.fitted_model import FittedModel
 from formulavalid.fitting.fit import Fit
+from formulavalid.inference.covariance import t_quantile
 from formulavalid.numerics.arrays import Array
 from formulavalid.terms.pwl.axis import BreakAxis
 from formulavalid.terms.pwl.contrasts import change_contrasts
@@ -29,7 +30,8 @@ def _limit(model: FittedModel, line: BrokenLine, j: int, alpha: float) -> float:
             line.axis.order[max(row - _NEIGHBOURS, 0) : row + _NEIGHBOURS]
         ].mean()
     # The variance is itself uncertain, as far as Student's t exceeds the normal.
-    doubt = (covariance.critical(contrast[None], alpha)[0] / special.ndtri(1 - alpha / 2)) ** 2
+    critical = t_quantile(covariance.profile_dof(contrast[None]), alpha)[0]
+    doubt = (critical / special.ndtri(1 - alpha / 2)) ** 2
     size = fit.scale * max(inflation(covariance.root, covariance.working_root, contrast), local)
     return float(jump_critical(alpha) * size * doubt)
 

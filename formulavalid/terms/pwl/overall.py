@@ -43,9 +43,13 @@ def line_effect(fitted: FittedLine, settings: Settings) -> TestResult:
 
 def line_nonlinear(fitted: FittedLine, settings: Settings) -> TestResult:
     """The deciding test, where its null is a straight line."""
+    return fitted.once(_beyond_a_line, settings.named("robust_line"))
+
+
+def _beyond_a_line(fitted: FittedLine, settings: Settings) -> TestResult:
     line = fitted.term
     if line.has_slopes and (line.known or line.count < 2):
-        return robust_line(fitted, settings.named("robust_line"))
+        return robust_line(fitted, settings)
     null = NullModel(fitted.errors, [line], [line.axis.x[:, None] - line.axis.mean], line.x.key)
     departures = searches([line]) or [
         partial(free_columns, columns=fitted.fit.block(line).to_array())

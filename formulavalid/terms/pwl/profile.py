@@ -9,7 +9,7 @@ from formulavalid.design.blocks import Block
 from formulavalid.fitting.coefficients import solve_working
 from formulavalid.fitting.fit import Fit
 from formulavalid.fitting.problem import Problem
-from formulavalid.inference.covariance import Covariance
+from formulavalid.inference.covariance import Covariance, t_quantile
 from formulavalid.inference.directions import Directions
 from formulavalid.inference.null_model import NullModel
 from formulavalid.numerics.arrays import Array
@@ -147,7 +147,7 @@ def _profile(
     noise = 1e-10 * float(pool.single_gains(()).max())
     scale = fit.scale if fit.df_resid and not fit.is_exact else 0.0
     assumed = covariance.working_root if fit.baseline is None else covariance.model_root
-    critical = covariance.critical(tangent[None], alpha)[0]
+    critical = t_quantile(covariance.profile_dof(tangent[None]), alpha)[0]
     limit = max(scale * inflation(covariance.root, assumed, tangent) * critical**2, noise, 1e-290)
     inside, roots = np.flatnonzero(excess <= limit), np.sqrt(excess)
     lower, upper = _with_flat_ends(

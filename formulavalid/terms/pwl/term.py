@@ -135,6 +135,10 @@ class BrokenLine(Term):
             return None
         return np.asarray(points[self.x.key][:, None] > self.breaks, float)
 
+    @property
+    def tangent_factors(self) -> Array:
+        return np.diff(np.eye(len(self.breaks) + 1)[:, self.sloped], axis=0)
+
     def free_columns(self, points: Points) -> Array:
         """Its columns, and the directions in which its breaks can move."""
         columns, tangents = self.block(points).to_array(), self.tangents(points)

@@ -30,7 +30,7 @@ def _squares(profile: BreakProfile, at: Array) -> Array:
 def _dof(fitted: FittedLines, lines: list[FittedLevel]) -> float:
     """The fewest that any of these lines' slopes has."""
     contrasts = np.vstack([own.slope_contrasts[list(own.term.sloped)] for own in lines])
-    return min(float(np.min(fitted.model.covariance.dof(contrasts))), 1e9)
+    return min(float(np.min(fitted.model.covariance.profile_dof(contrasts))), 1e9)
 
 
 def break_gap(
@@ -106,8 +106,19 @@ def _own_lines(fitted: FittedLines) -> Array:
     )
 
 
+def _shared_curve(fitted: FittedLines) -> list[Array]:
+    """A cubic for all levels. Where they share a curve that is no broken line, what the line
+    misses of it would pass for a difference."""
+    x = fitted.fit.problem.points[fitted.x.key]
+    return [np.vander((x - x.mean()) / np.ptp(x), 4)[:, :2]]
+
+
 def parallel(fitted: FittedLines, settings: Settings) -> TestResult:
-    null = NullModel(fitted.errors.of(fitted.parallel[0]), [], [], fitted.x.key)
+    return fitted.once(_parallel, settings)
+
+
+def _parallel(fitted: FittedLines, settings: Settings) -> TestResult:
+    null = NullModel(fitted.errors.of(fitted.parallel[0]), [], _shared_curve(fitted), fitted.x.key)
     words = f"the levels of {fitted.term.by.label} have parallel lines"
     result = shape_test(null, [partial(free_columns, columns=_own_lines(fitted))], words, settings)
     return _shown(fitted, result, "the lines differ in shape", settings.alpha)
@@ -122,7 +133,9 @@ def equal_curves(fitted: FittedLines, settings: Settings) -> TestResult:
     )
     columns, constant = fit.block(ordinary).to_array(), means.sum(axis=1, keepdims=True)
     held = [constant, columns[:, outside_span(columns, [constant, means])]]
-    null = NullModel(fitted.errors.of(fit), [ordinary, fitted.term], held, fitted.x.key)
+    null = NullModel(
+        fitted.errors.of(fit), [ordinary, fitted.term], held + _shared_curve(fitted), fitted.x.key
+    )
     departure = partial(free_columns, columns=np.hstack([means, _own_lines(fitted)]))
     words = f"the levels of {fitted.term.by.label} share one line"
     result = shape_test(null, [departure], words, settings)
