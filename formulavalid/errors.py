@@ -18,6 +18,10 @@ class FormulaValidError(ValueError):
     """A fault in the formula, the data or an option. The message names the cause."""
 
 
+class Unavailable(FormulaValidError, AttributeError):
+    """An attribute that this model lacks. `hasattr` is False for it."""
+
+
 class FormulaValidWarning(UserWarning):
     """A result was computed, but needs care: extrapolation, or a fit that did not converge."""
 

@@ -15,6 +15,7 @@ MANY = [
     "counts and subjects",
     "cut-points and strata",
     "anova",
+    "origin and slopes",
     "a smooth truth",
     "jumps: a true line",
     "jumps: 95% intervals",

@@ -31,7 +31,8 @@ def _ordinary(model: FittedModel) -> Iterator[Row]:
     """A term is tested together with the interactions that contain it, or the answer would depend
     on their coding."""
     covariates = model.fit.problem.ordinary.covariates
-    owners, factors = np.array(covariates.owners), covariates.factors
+    owners = np.array(covariates.owners)
+    factors = {name: frozenset(own) for name, own in covariates.factor_names.items()}
     for name, own in factors.items():
         chosen = np.flatnonzero([own <= factors.get(owner, frozenset()) for owner in owners])
         contrasts = np.eye(len(owners), len(model.fit.solution.coef))[chosen]

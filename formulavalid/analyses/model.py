@@ -2,8 +2,10 @@
 
 from collections.abc import Hashable
 from dataclasses import replace
+from functools import cached_property
 from typing import Literal, Never, Unpack
 
+from formulavalid.analyses.bound_formula import BoundFormula
 from formulavalid.analyses.request import FitOptions, read_request, specify
 from formulavalid.analyses.results import Results
 from formulavalid.data.formula.source import Data, RowValues, Source
@@ -26,8 +28,10 @@ def solve(specification: Specification) -> FittedModel:
 
 
 def publish(fitted: FittedModel) -> Results:
+    model = Model(fitted.specification)
+    model._fitted = fitted
     with single_threaded_blas():
-        return Results(Model(fitted.specification), fitted)
+        return Results(model, fitted)
 
 
 def solve_and_warn(specification: Specification) -> Results:
@@ -37,7 +41,7 @@ def solve_and_warn(specification: Specification) -> Results:
     return results
 
 
-class Model:
+class Model(BoundFormula):
     """A formula bound to its data. Make one with `from_formula`.
 
     Attributes
@@ -48,9 +52,10 @@ class Model:
         The response.
     """
 
-    def __init__(self, specification: Specification) -> None:
-        self._specification = specification
-        self.formula, self.endog_names = specification.formula, specification.response.label
+    @cached_property
+    def _fitted(self) -> FittedModel:
+        """The columns of an estimated break are known only from a fit."""
+        return solve(self._specification)
 
     @classmethod
     def from_formula(

@@ -128,7 +128,9 @@ def _criterion(problem: Problem) -> str:
     """What the fit optimised."""
     if problem.is_integrated:
         subjects = absorbed_term(problem.terms)
-        method = "Laplace's approximation" if subjects and subjects.x else "adaptive quadrature"
+        method = (
+            "Laplace's approximation" if subjects and subjects.slopes else "adaptive quadrature"
+        )
         return f"maximum likelihood, with the subjects' effects integrated out by {method}"
     variances = "REML" if problem.reml else "maximum likelihood"
     if problem.family.is_linear:

@@ -15,7 +15,7 @@ from formulavalid.data.formula.source import RowValues, Source
 from formulavalid.data.formula.subset import selected_rows
 from formulavalid.data.formula.survival import SURVIVAL_FUNCTIONS, survival_codes
 from formulavalid.dependence.axes import Axis
-from formulavalid.dependence.request import COV_TYPES, ROW_SANDWICHES, ErrorRequest
+from formulavalid.dependence.request import COV_TYPES, ROW_SANDWICHES, ErrorRequest, check_grouping
 from formulavalid.design.context import Context
 from formulavalid.design.random import absorbed_term, is_nested, random_terms
 from formulavalid.design.term import Term
@@ -184,14 +184,8 @@ def _check_errors(data: Dataset, options: Options) -> None:
 
 
 def _error_request(data: Dataset, options: Options, terms: list[Term]) -> ErrorRequest:
-    cov_type, grouped = options.cov_type, "cluster" in data.options or absorbed_term(terms)
-    if cov_type == "cluster" and not grouped:
-        raise FormulaValidError("cov_type='cluster' needs cluster= or a ranef term.")
-    if cov_type in ROW_SANDWICHES and grouped:
-        raise FormulaValidError(
-            f"cov_type={cov_type!r} takes the rows for independent, and clusters or subjects say "
-            "that they are not. Leave out one of them."
-        )
+    cov_type = options.cov_type
+    check_grouping(cov_type, "cluster" in data.options or absorbed_term(terms) is not None)
     time = None if options.independent else _time(data)
     panels = (
         tuple(map(np.asarray, data.index.codes)) if isinstance(data.index, pd.MultiIndex) else ()

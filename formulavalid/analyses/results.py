@@ -1,10 +1,10 @@
 """A fitted model, under statsmodels' names."""
 
-import math
 import os
-from collections.abc import Sequence
+from collections.abc import Hashable, Sequence
 from functools import cached_property, partial
-from typing import TYPE_CHECKING, Protocol
+from types import SimpleNamespace
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 import pandas as pd
@@ -12,44 +12,36 @@ from scipy import sparse
 
 from formulavalid.analyses.anova import anova
 from formulavalid.analyses.backtest import backtest
+from formulavalid.analyses.bound_formula import BoundFormula
+from formulavalid.analyses.hypotheses import Hypotheses
 from formulavalid.analyses.model_report import Tables, model_analysis
+from formulavalid.analyses.robust import with_cov_type
+from formulavalid.analyses.stock import held_attribute, influence, stock_results
 from formulavalid.data.formula.source import Data, RowValues
 from formulavalid.data.formula.variables import Positions
-from formulavalid.dependence.description import cov_type_words, lonely_warning
+from formulavalid.dependence.description import lonely_warning
+from formulavalid.design.random import random_terms
 from formulavalid.design.term import Term
 from formulavalid.effects.curve_findings import CurveFindings, Scale
 from formulavalid.effects.fitted_model import FittedModel
 from formulavalid.effects.fitted_term import FittedTerm
-from formulavalid.effects.prediction import Prediction, predict
-from formulavalid.errors import FormulaValidError, listing
-from formulavalid.fitting.coefficients import null_deviance
-from formulavalid.fitting.criteria import incomparable, log_likelihood, parameter_count
+from formulavalid.effects.prediction import Prediction, fixed_columns, predict
+from formulavalid.errors import FormulaValidError, Unavailable, listing, one_of
 from formulavalid.fitting.fit import Fit
 from formulavalid.fitting.mixed.components import Components
-from formulavalid.fitting.parameters import ParameterMap
 from formulavalid.inference.proportional_hazards import proportional_hazards
 from formulavalid.inference.resampling import Settings
 from formulavalid.inference.validation import Validation, same_text
-from formulavalid.inference.wald import wald_table
 from formulavalid.numerics.arrays import Array
 from formulavalid.numerics.scheduling import Seed, single_threaded_blas
 from formulavalid.reporting.canvas import on_axes
 from formulavalid.reporting.document import Analysis, Report
-from formulavalid.terms.registry import TermFindings, findings_of, fitted_terms
+from formulavalid.terms.registry import SubjectFindings, TermFindings, findings_of, fitted_terms
 from formulavalid.terms.testing import run_tests, test_names
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
     from statsmodels.regression.mixed_linear_model import MixedLMResultsWrapper
-
-
-class BoundFormula(Protocol):
-    """`Results.model`, which is the `Model` that was fitted."""
-
-    formula: str
-    endog_names: str
-
-    def fit(self, reml: bool | None = None) -> "Results": ...
 
 
 def _warnings(fit: Fit, terms: list[FittedTerm[Term]]) -> list[str]:
@@ -80,7 +72,7 @@ def _find_term(every: list[FittedTerm[Term]], key: str | None) -> FittedTerm[Ter
     return matches[0]
 
 
-class Results:
+class Results(Hypotheses):
     """A fitted model. The attributes that statsmodels has mean what they do there.
 
     Attributes
@@ -94,151 +86,9 @@ class Results:
     """
 
     def __init__(self, model: BoundFormula, fitted: FittedModel) -> None:
-        self.model, self._fitted, self._fit = model, fitted, fitted.fit
-        self._terms = fitted_terms(fitted)
-        self.nobs, self.converged = len(fitted.fit.problem.y), fitted.fit.converged
+        super().__init__(fitted)
+        self.model, self._terms = model, fitted_terms(fitted)
         self.warnings = _warnings(fitted.fit, self._terms)
-
-    @cached_property
-    def _map(self) -> ParameterMap:
-        found = ParameterMap.of(self._fit)
-        first = int(self._fit.problem.family.has_baseline)  # A Cox model has no intercept.
-        return ParameterMap(found.names[first:], found.matrix[first:], found.scale[first:])
-
-    def _by_parameter(self, values: Array) -> pd.Series:
-        return pd.Series(values, self._map.names)
-
-    def _column(self, name: str) -> pd.Series:
-        return self._by_parameter(self.tidy()[name].to_numpy())
-
-    def _by_row(self, values: Array) -> pd.Series:
-        data = self._fitted.data
-        return pd.Series(values[data.originals], data.index[data.originals], copy=True)
-
-    @property
-    def params(self) -> pd.Series:
-        """The fixed effects: a slope per segment of `pwl`, the monic polynomials' coefficients
-        for `poly`, and the unpenalised part of `ps`."""
-        return self._by_parameter(self._map.matrix @ self._fit.solution.coef * self._map.scale)
-
-    @property
-    def bse(self) -> pd.Series:
-        """Standard errors, of the kind that `cov_type` names."""
-        return self._column("se")
-
-    @property
-    def cov_type(self) -> str:
-        """How the standard errors were computed, in words."""
-        return cov_type_words(self._fitted.errors)
-
-    def cov_params(self) -> pd.DataFrame:
-        """The covariance matrix of `params`."""
-        matrix = self._map.matrix * self._map.scale[:, None]
-        root = matrix @ self._fitted.covariance.root[: matrix.shape[1]]
-        return pd.DataFrame(root @ root.T, self._map.names, self._map.names)
-
-    @property
-    def tvalues(self) -> pd.Series:
-        """Estimates over their standard errors."""
-        return self._column("statistic")
-
-    @property
-    def pvalues(self) -> pd.Series:
-        """Two-sided p-values for each parameter being zero."""
-        return self._column("pvalue")
-
-    def conf_int(self, alpha: float = 0.05) -> pd.DataFrame:
-        """Intervals for `params`, in columns 0 and 1."""
-        return self.tidy(alpha)[["lower", "upper"]].set_axis([0, 1], axis=1).rename_axis(None)
-
-    @property
-    def edf(self) -> float:
-        """The whole model's effective degrees of freedom, one for each estimated break included."""
-        return self._fit.edf
-
-    @property
-    def df_model(self) -> float:
-        """`edf`, less the constant."""
-        problem = self._fit.problem
-        return self.edf - (
-            problem.ordinary.constant is not None and not problem.family.has_baseline
-        )
-
-    @property
-    def df_resid(self) -> float:
-        """`nobs` − `edf`."""
-        return self._fit.df_resid
-
-    @property
-    def scale(self) -> float:
-        """The error variance, or the dispersion."""
-        return self._fit.scale
-
-    @property
-    def theta(self) -> float:
-        """The negative binomial's θ, in its variance μ + μ²/θ. It is infinite where the counts show
-        no overdispersion, and NaN under any other family."""
-        return self._fit.problem.family.theta
-
-    @property
-    def deviance(self) -> float:
-        """The deviance, which for the Gaussian family is `ssr`."""
-        return self._fit.deviance
-
-    @cached_property
-    def ssr(self) -> float:
-        """The weighted sum of squared `resid`."""
-        return float(self._fit.problem.weights @ (self._fit.problem.y - self._fit.expected) ** 2)
-
-    @cached_property
-    def rsquared(self) -> float:
-        """The share of the null model's deviance that is explained."""
-        problem = self._fit.problem
-        if problem.family.has_baseline:
-            return math.nan
-        if problem.family.is_linear:
-            y = self._fit.solution.y
-            centre = (
-                0.0 if problem.ordinary.constant is None else np.average(y, weights=problem.weights)
-            )
-            null = float(problem.weights @ (y - centre) ** 2)
-        else:
-            null = null_deviance(problem)
-        return 1 - self.deviance / null if null > self._fit.floor else math.nan
-
-    @cached_property
-    def llf(self) -> float:
-        """The log likelihood given the fitted curves; in a Cox model, the partial one.
-
-        Subjects' effects are integrated out, except under the Gaussian family, where they are taken
-        as fitted and `mixedlm.llf` is the marginal one.
-        """
-        unbounded = self._fit.is_exact or self._fit.is_saturated
-        if unbounded and not (
-            self._fit.problem.family.is_discrete or self._fit.problem.scale_is_known
-        ):
-            return math.nan
-        return log_likelihood(self._fit)
-
-    def _criterion(self, charge: float) -> float:
-        return (
-            math.nan
-            if incomparable(self._fit)
-            else charge * parameter_count(self._fit) - 2 * self.llf
-        )
-
-    @property
-    def aic(self) -> float:
-        """−2 `llf` + 2 `edf`, with θ counted too, and variances in place of the effects that `llf`
-        integrates out. NaN where it cannot compare models: in a survey, and for overdispersed
-        counts."""
-        return self._criterion(2)
-
-    @property
-    def bic(self) -> float:
-        """As `aic`, with the log of `nobs`, or of a Cox model's events, in place of 2."""
-        problem = self._fit.problem
-        return self._criterion(math.log(problem.family.effective_rows(problem.y)))
 
     @cached_property
     def proportional_hazards(self) -> pd.DataFrame:
@@ -249,30 +99,16 @@ class Results:
         with single_threaded_blas():
             return proportional_hazards(self._fitted.errors)
 
-    @property
-    def fittedvalues(self) -> pd.Series:
-        """The fitted mean of each row used, random effects included. In a Cox model it is the
-        hazard ratio against the average row."""
-        return self._by_row(self._fit.mean)
-
-    @property
-    def resid(self) -> pd.Series:
-        """The response less `fittedvalues`; in a Cox model, the martingale residuals."""
-        return self._by_row(self._fit.problem.y - self._fit.expected)
-
-    @property
-    def resid_pearson(self) -> pd.Series:
-        """`resid` over the root of its variance function, weighted; in a Cox model, the deviance
-        residuals."""
-        return self._by_row(self._fit.pearson)
-
-    def get_prediction(self, new: Data | None = None, **options: RowValues | None) -> Prediction:
+    def get_prediction(
+        self, new: Data | None = None, *, exog: Data | None = None, **options: RowValues | None
+    ) -> Prediction:
         """Predictions with their intervals; see `Prediction.summary_frame`.
 
         Parameters
         ----------
         new : DataFrame or dict, optional
-            The rows to predict; by default, those that were fitted.
+            The rows to predict; by default, those that were fitted. `exog` is statsmodels' name
+            for it.
         **options
             `exposure`, `offset`, `weights` or `trials` of the new rows: a column name, an array
             or one number. By default, the column that the fit used.
@@ -281,12 +117,35 @@ class Results:
         -------
         Prediction
         """
-        return predict(self._fitted, new, options, self._terms)
+        return predict(self._fitted, exog if new is None else new, options, self._terms)
 
-    def predict(self, new: Data | None = None, **options: RowValues | None) -> pd.Series:
-        """The expected response, indexed like `new`. The arguments are `get_prediction`'s."""
-        prediction = self.get_prediction(new, **options)
-        return pd.Series(prediction.predicted_mean, prediction.index, copy=True)
+    def predict(
+        self,
+        new: Data | None = None,
+        *,
+        exog: Data | None = None,
+        which: str = "mean",
+        **options: RowValues | None,
+    ) -> pd.Series:
+        """Predictions without intervals, indexed like `new`.
+
+        Parameters
+        ----------
+        new, **options
+            As for `get_prediction`. `exog` is statsmodels' name for `new`.
+        which : {"mean", "linear", "var_unscaled"}
+            The expected response, the linear predictor, or the family's variance function.
+
+        Returns
+        -------
+        Series
+        """
+        which = one_of("which", which, ("mean", "linear", "var_unscaled"))
+        found = self.get_prediction(new, exog=exog, **options)
+        values = found.linear_predictor if which == "linear" else found.predicted_mean
+        if which == "var_unscaled":
+            values = self._fit.problem.family.variance(values) + 0 * values
+        return pd.Series(values, found.index, copy=True)
 
     def forecast(self, new: Data, alpha: float = 0.05, **options: RowValues | None) -> pd.DataFrame:
         """Predictions past the data, with the columns of `summary_frame`.
@@ -361,7 +220,86 @@ class Results:
     def mixedlm(self) -> "MixedLMResultsWrapper | None":
         """statsmodels' MixedLM results; for other families, those of the last working model.
         A Cox model has none."""
-        return self._fit.solution.mixedlm
+        if (found := self._fit.solution.mixedlm) is not None:
+            found.model.formula = self.model.formula
+            found.model.fixed_columns = partial(fixed_columns, self._fitted)
+        return found
+
+    def _subjects(self, name: str) -> tuple[SubjectFindings, list[str]]:
+        """The one random term, and MixedLM's names for its effects."""
+        terms = random_terms(self._fit.problem.terms)
+        if len(terms) != 1:
+            raise Unavailable(
+                f"{name} needs one random term, and this model has {len(terms)}. Each has its own "
+                "term(name).effects and covariance."
+            )
+        found = self.term(terms[0].label)
+        assert isinstance(found, SubjectFindings)
+        return found, ["Group", *terms[0].slope_labels]
+
+    @property
+    def random_effects(self) -> dict[Hashable, pd.Series]:
+        """Each subject's predicted intercept, named "Group", and slopes."""
+        found, names = self._subjects("random_effects")
+        return dict(found.effects.set_axis(names, axis=1).iterrows())
+
+    @property
+    def cov_re(self) -> pd.DataFrame:
+        """The covariance matrix of the subjects' intercepts and slopes."""
+        found, names = self._subjects("cov_re")
+        return pd.DataFrame(found.covariance.to_numpy(), names, names)
+
+    def to_statsmodels(self) -> Any:
+        """statsmodels' own OLS, WLS or GLM results on `model.exog`, with the textbook's errors.
+
+        An estimated kink adds a column for its place, so that the other errors allow for it.
+        """
+        return stock_results(self._fitted)
+
+    def get_influence(self) -> Any:
+        """statsmodels' measures of leverage and influence, for `to_statsmodels`."""
+        return influence(self._fitted)
+
+    def get_robustcov_results(
+        self, cov_type: str = "HC1", use_t: bool | None = None, **options: Any
+    ) -> Any:
+        """The model fitted again with another covariance.
+
+        Parameters
+        ----------
+        cov_type : str
+            One of `fit`'s, or of statsmodels' others, such as "HAC".
+        use_t : bool, optional
+            False takes normal quantiles.
+        **options
+            As in statsmodels, such as `groups` or `maxlags`.
+
+        Returns
+        -------
+        Results
+            Or statsmodels' own, for a covariance or an option that `fit` lacks.
+        """
+        return with_cov_type(self._fitted, cov_type, use_t, options)
+
+    @property
+    def _results(self) -> SimpleNamespace:
+        """statsmodels' plots look here for plain arrays."""
+        arrays = {
+            name: getattr(self, name).to_numpy() for name in ("params", "fittedvalues", "resid")
+        }
+        numbers = {
+            name: getattr(self, name) for name in ("df_resid", "mse_resid") if hasattr(self, name)
+        }
+        return SimpleNamespace(
+            model=self.model, cov_params=self.cov_params().to_numpy, **arrays, **numbers
+        )
+
+    if not TYPE_CHECKING:  # A type checker should still catch a misspelt name.
+
+        def __getattr__(self, name: str) -> Any:
+            if name.startswith("_") or hasattr(type(self), name):
+                return object.__getattribute__(self, name)  # Raises the attribute's own error.
+            return held_attribute(self._fitted, name, [n for n in dir(self) if n[0] != "_"])
 
     def mixed_form(self) -> tuple[Array, Array | sparse.csr_array]:
         """X and Z of y = Xβ + Zα + ε. Z is a SciPy sparse array if it would be very large."""
@@ -372,36 +310,6 @@ class Results:
         assert solution.mixed is not None
         parts = Components(self._fit.problem, solution.design, solution.mixed.variances)
         return parts.fixed_matrix(), parts.random_matrix()
-
-    def tidy(self, alpha: float = 0.05, exponentiate: bool = False) -> pd.DataFrame:
-        """A row per parameter: `estimate`, `se`, `statistic`, `pvalue`, `lower`, `upper`.
-
-        Parameters
-        ----------
-        alpha : float
-            0.05 gives 95% intervals.
-        exponentiate : bool
-            Gives the estimate and its limits as ratios, under a log or logit link or for a log
-            response. `se` stays on the scale of the link.
-
-        Returns
-        -------
-        DataFrame
-        """
-        table = wald_table(self._fit, self._fitted.covariance, self._map.matrix, alpha)
-        for name in ("estimate", "se", "lower", "upper"):
-            table[name] *= self._map.scale
-        if exponentiate:
-            unit = 1.0 if self._fit.problem.family.ratio else self._fitted.response.log_unit
-            if unit is None:
-                raise FormulaValidError(
-                    "exponentiate needs a log or logit link, or a log response."
-                )
-            with np.errstate(over="ignore"):
-                table[["estimate", "lower", "upper"]] = np.exp(
-                    unit * table[["estimate", "lower", "upper"]]
-                )
-        return table.set_axis(pd.Index(self._map.names, name="term"))
 
     def anova(
         self, n_resamples: int | None = None, rng: Seed = 0, n_jobs: int | None = None

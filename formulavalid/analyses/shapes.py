@@ -20,7 +20,7 @@ from formulavalid.data.formula.source import Data, Source
 from formulavalid.data.formula.variables import Number
 from formulavalid.effects.fitted_model import FittedModel
 from formulavalid.errors import FormulaValidError, suggestion, warn
-from formulavalid.fitting.criteria import incomparable, parameter_count
+from formulavalid.fitting.criteria import incomparable
 from formulavalid.fitting.influence import suspect_rows
 from formulavalid.fitting.nuisance import nuisance_columns
 from formulavalid.inference.resampling import Settings
@@ -40,7 +40,7 @@ def _aics(fits: dict[str, Results]) -> dict[str, float]:
     """A shape's misfit passes for overdispersion, so they stand or fall by the best of them."""
     if all(incomparable(own._fit) for own in fits.values()):
         return dict.fromkeys(fits, np.nan)
-    return {name: 2 * (parameter_count(own._fit) - own.llf) for name, own in fits.items()}
+    return {name: own._criterion(2) for name, own in fits.items()}
 
 
 class ShapeResults(Mapping[str, Results]):

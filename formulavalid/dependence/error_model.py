@@ -91,8 +91,7 @@ class ErrorModel:
     @property
     def is_plain(self) -> bool:
         """Whether it adds nothing to what the textbook assumes of this model."""
-        modelled = self.estimates.variance is not None or self.estimates.correlated > 0
-        return not modelled and self.sandwich_units is None and not self.has_few_groups
+        return self.estimates.is_plain and self.sandwich_units is None and not self.has_few_groups
 
     @cached_property
     def scenarios(self) -> list[Scenario]:

@@ -77,6 +77,10 @@ class Estimates:
         return sum(weight for weight, own in self.correlations if own is not None)
 
     @property
+    def is_plain(self) -> bool:
+        return self.variance is None and not self.correlated
+
+    @property
     def noise(self) -> Noise:
         """The median one."""
         weights = np.cumsum([weight for weight, _ in self.correlations])

@@ -30,6 +30,7 @@ class Context:
     scope: Scope
     weights: Array
     covariates: Covariates
+    through_origin: bool
     points: Points = field(default_factory=dict)
     variables: dict[str, Readable] = field(default_factory=dict)
     with_means: set[str] = field(default_factory=set)

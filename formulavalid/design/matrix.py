@@ -65,7 +65,8 @@ class Design:
 
     def cross(self, other: Block, weights: Array) -> Array:
         """(width, other.width)."""
-        return np.vstack([block.cross(other, weights) for block, _ in self.parts])
+        products = [block.cross(other, weights) for block, _ in self.parts]
+        return np.vstack([np.empty((0, other.width)), *products])
 
     def gram(self, weights: Array) -> Array:
         gram, parts = np.empty((self.width, self.width)), self.parts

@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
-from typing import ClassVar
+from typing import ClassVar, NamedTuple
 
 import numpy as np
 import pandas as pd
@@ -15,22 +15,27 @@ from formulavalid.errors import FormulaValidError
 from formulavalid.numerics.arrays import Array
 
 
+class Slope(NamedTuple):
+    x: Number
+    centre: float
+    spread: float
+
+
 @dataclass(frozen=True, eq=False)
 class RandomTerm(Term):
     """The subjects of `group`, or its combinations with `within` that the data hold (`pairs`).
 
-    A slope is on (x − centre)/spread. The model's largest random term is `absorbed`: it is
-    eliminated subject by subject, and has no columns in the main design.
+    Each of the `slopes` is on (x − centre)/spread. The model's largest random term is `absorbed`:
+    it is eliminated subject by subject, and has no columns in the main design.
     """
 
     is_random: ClassVar[bool] = True
+    needs_constant: ClassVar[bool] = False
 
     group: Factor
     within: Factor | None = None
     pairs: Array | None = None
-    x: Number | None = None
-    centre: float = 0.0
-    spread: float = 1.0
+    slopes: tuple[Slope, ...] = ()
     absorbed: bool = False
 
     @property
@@ -60,7 +65,18 @@ class RandomTerm(Term):
     @property
     def subject_size(self) -> int:
         """At most how many coefficients each subject has."""
-        return 2
+        return 1 + len(self.slopes)
+
+    @property
+    def slope_labels(self) -> list[str]:
+        return [own.x.label for own in self.slopes]
+
+    @property
+    def raw_columns(self) -> Array:
+        """The constant and each slope's own x, as combinations of the standardised columns."""
+        matrix = np.diag([1.0, *(own.spread for own in self.slopes)])
+        matrix[0, 1:] = [own.centre for own in self.slopes]
+        return matrix
 
     def subject_block(self, points: Points) -> SubjectBlock:
         raise NotImplementedError
@@ -79,7 +95,7 @@ def absorb_largest(terms: list[Term]) -> list[Term]:
     random = random_terms(terms)
     if not random:
         return terms
-    largest = max(random, key=lambda term: (term.x is not None, term.count))
+    largest = max(random, key=lambda term: (len(term.slopes), term.count))
     groupings = [(term.group.key, term.within and term.within.key) for term in random]
     for term, grouping in zip(random, groupings, strict=True):
         if term is largest:
@@ -87,9 +103,9 @@ def absorb_largest(terms: list[Term]) -> list[Term]:
         if groupings.count(grouping) > 1:
             raise FormulaValidError(
                 f"{term.label} repeats the random intercept of another term on {term.group.label}. "
-                "Keep only the fuller one."
+                "Keep one term; for several slopes, write slope=[a, b]."
             )
-        if term.x is not None:
+        if term.slopes:
             raise FormulaValidError(
                 f"Only one random term can have slopes or curves, but both {term.label} and "
                 f"{largest.label} do. Reduce one to a random intercept."

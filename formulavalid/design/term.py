@@ -20,6 +20,8 @@ class Term:
     is_random: ClassVar[bool] = False
     # It is fitted as a term, but reported within the one whose `parts` it is among.
     is_part: ClassVar[bool] = False
+    # It has no version through the origin.
+    needs_constant: ClassVar[bool] = True
 
     @property
     def parts(self) -> tuple["Term", ...]:
@@ -59,6 +61,11 @@ class Term:
     def searched(self) -> int:
         """How many non-linear parameters, such as breaks, were estimated."""
         return 0
+
+    @property
+    def is_selected(self) -> bool:
+        """Whether the data choose how many such parameters it has, which may be none."""
+        return False
 
     @property
     def features(self) -> frozenset[str]:
@@ -107,10 +114,21 @@ class Term:
         return None
 
     @property
-    def tangent_factors(self) -> Array:
-        """(tangents, columns): the combination of its coefficients that is each one's factor."""
+    def searched_effects(self) -> Array:
+        """(searched, columns): the combination of its coefficients without which each non-linear
+        parameter means nothing. It is the factor of that parameter's tangent."""
         raise NotImplementedError
 
     def owner(self, column: int) -> str:
         """What to call one of the columns in a message."""
         return self.label
+
+
+@dataclass(frozen=True, eq=False)
+class Columns(Term):
+    """Given columns, for a model that serves a test and never predicts."""
+
+    values: Array
+
+    def block(self, points: Points, lam: Sequence[float] = ()) -> Block:
+        return Block.dense(self.values)

@@ -2,7 +2,7 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass, replace
-from functools import cached_property
+from functools import cached_property, partial
 from typing import Any
 
 import numpy as np
@@ -33,6 +33,19 @@ class Specification:
     errors: ErrorRequest
     alpha: float
     on_rows: Callable[[Array], "Specification"]
+
+    def under(self, errors: ErrorRequest, clusters: Array | None) -> "Specification":
+        """The same model, with something else said of its errors."""
+        problem = replace(self.problem, clusters=clusters)
+        on_rows = partial(self._rows_under, errors, clusters)
+        return replace(self, problem=problem, errors=errors, on_rows=on_rows)
+
+    def _rows_under(
+        self, errors: ErrorRequest, clusters: Array | None, rows: Array
+    ) -> "Specification":
+        own = self.on_rows(rows)
+        kept = None if clusters is None else np.unique(clusters[rows], return_inverse=True)[1]
+        return own.under(replace(own.errors, cov_type=errors.cov_type, use_t=errors.use_t), kept)
 
 
 @dataclass(frozen=True, eq=False)

@@ -193,6 +193,11 @@ class Prediction:
         return predictor_variances(self._fit, self._model.covariance, self._design, self._points)
 
     @property
+    def linear_predictor(self) -> Array:
+        """The prediction on the link's scale, with any offset."""
+        return self._full(self._predictor)
+
+    @property
     def predicted_mean(self) -> Array:
         """The expected response."""
         return self._full(self._fit.problem.family.link.mean(self._predictor))
@@ -271,3 +276,11 @@ def predict(
     prediction = Prediction(model, new, options, terms)
     prediction._warn(forecasting)
     return prediction
+
+
+def fixed_columns(model: FittedModel, new: Data) -> pd.DataFrame:
+    """A mixed model's unpenalised columns at new rows."""
+    rows, at = Prediction(model, new, {}), model.fit.solution.mixed
+    assert at is not None
+    columns = rows._design.dot(np.eye(rows._design.width)[:, ~at.products.penalised])
+    return pd.DataFrame(np.column_stack([*map(rows._full, columns.T)]), rows.index)

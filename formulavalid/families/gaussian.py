@@ -44,6 +44,9 @@ class LeastSquares(Gaussian):
     def variance(self, mean: Array) -> float:
         return 1.0
 
+    def row_deviances(self, y: Array, expected: Array, weights: Array) -> Array:
+        return np.asarray(weights * (y - expected) ** 2)
+
     def deviance(self, y: Array, mean: Array, weights: Array) -> float:
         return float(weights @ (y - mean) ** 2)
 

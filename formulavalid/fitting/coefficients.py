@@ -247,6 +247,9 @@ def _completed(fit: Fit) -> Fit:
 
 def null_deviance(problem: Problem) -> float:
     """The deviance of a constant, with the offset."""
+    if problem.family.is_linear:
+        y = problem.y - problem.offset
+        return float(problem.weights @ (y - np.average(y, weights=problem.weights)) ** 2)
     predictor, _ = iterate(
         problem, lambda y, weights, _: np.full(len(y), np.average(y, weights=weights))
     )

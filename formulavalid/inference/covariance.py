@@ -105,7 +105,7 @@ def _linearisation(fit: Fit, root: Array) -> Linearisation | None:
     curved = [term for term in fit.problem.terms if term.tangents(none) is not None]
     if not curved:
         return None
-    factors = np.vstack([term.tangent_factors @ rows[fit.span(term)] for term in curved])
+    factors = np.vstack([term.searched_effects @ rows[fit.span(term)] for term in curved])
     errors = np.sqrt(_variances(factors)(root)) + 1e-290
     return Linearisation.of(root, np.abs(factors @ fit.solution.coef) / errors)
 

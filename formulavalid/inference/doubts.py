@@ -19,6 +19,8 @@ from formulavalid.numerics.linalg import row_squares
 Variances: TypeAlias = Callable[[Array], Array]
 
 _TINY, _TAIL = 1e-290, 0.025
+# A search through noise alone reaches about this t, so a smaller one says no more of a break.
+_BY_SEARCH = 3.0
 _RECIPROCALS = np.linspace(0, 1, 101)
 _LIMITS = -special.stdtrit(1 / (_RECIPROCALS + 1e-12), _TAIL)
 
@@ -113,7 +115,9 @@ class Linearisation:
     def of(cls, root: Array, ratios: Array) -> "Linearisation":
         """The last rows of `root` are the tangents, and `ratios` their t."""
         own = root[len(root) - len(ratios) :]
-        return cls(root, root @ own.T / np.sqrt(row_squares(own) * np.maximum(ratios, 1) + _TINY))
+        return cls(
+            root, root @ own.T / np.sqrt(row_squares(own) * np.maximum(ratios, _BY_SEARCH) + _TINY)
+        )
 
     def reciprocal(self, variances: Variances) -> Array:
         return np.asarray(variances(self.parts) / np.maximum(variances(self.root), _TINY))

@@ -47,7 +47,7 @@ class Scores:
     def __init__(self, errors: ErrorModel, linear: Solution, loadings: Between | None) -> None:
         self.errors, self.fit, self.linear, self.loadings = errors, errors.fit, linear, loadings
         self.size = linear.root.shape[1]
-        self.dof = self.fit.dof
+        self.dof = self.fit.df_resid if self.fit.has_theta and not errors.is_plain else self.fit.dof
         # The penalty's share of the Bayesian covariance, which stands for the smoothing bias.
         self.prior = self.fit.scale * self.fit.problem.design_effect * linear.penalty_share
 
@@ -83,7 +83,8 @@ class Scores:
         )
         if kind == "HC1":
             squares *= len(squares) / fit.df_resid
-        return Meat(self._weighted_gram(squares) + self.prior, np.inf, fit.scale, self.dof)
+        dof = self.dof if self.errors.request.use_t else np.inf
+        return Meat(self._weighted_gram(squares) + self.prior, dof, fit.scale, self.dof)
 
     def _by_scores(self, units: Array) -> Meat:
         """Taylor linearisation (Binder 1983), which for a Cox model is Lin and Wei's sandwich."""
@@ -144,7 +145,8 @@ class Scores:
         """The fit's, changed as the residuals' sum of squares is by whitening them this way.
 
         Where the correlation is of another form than the model's, that can fall short of the
-        residuals' own mean square, which the errors' cannot.
+        residuals' own mean square, which the errors' cannot. An estimated θ sets the scale to 1
+        only under the textbook's errors, so there the residuals' own is taken.
         """
         linear, resid = self.linear, self._marginal_resid()
         own, fitted = (
@@ -152,6 +154,8 @@ class Scores:
             for each in (scenario, Scenario(1.0, linear.noise))
         )
         least = np.mean(scenario.noise.precision(linear.weights) * self.fit.solution.resid**2)
+        if self.fit.has_theta:
+            return float(max(own / self.fit.df_resid, least))
         scale = max(self.fit.scale * own / fitted, least)
         return float(np.clip(scale, *self.fit.problem.scale_bounds))
 

@@ -30,12 +30,15 @@ def t_ratio(estimates: Array, errors: Array) -> Array:
         return np.where((estimates == 0) & ~np.isnan(errors), 0.0, estimates / errors)
 
 
-def wald_test(fit: Fit, covariance: Covariance, contrasts: Array, words: str) -> TestResult:
-    """Test that all the `contrasts` are zero, by Hotelling's T² on their mean degrees of freedom.
+def wald_test(
+    fit: Fit, covariance: Covariance, contrasts: Array, words: str, values: Array | float = 0.0
+) -> TestResult:
+    """Test that all the `contrasts` equal their `values`, by Hotelling's T² on their mean degrees
+    of freedom. The statistic is an F, whose `df_denom` is in the details.
 
     It does not depend on their order or basis, and for one is the t-test of `wald_table`.
     """
-    estimates, count = fit.beyond_rounding(contrasts), len(contrasts)
+    estimates, count = fit.beyond_rounding(contrasts) - values, len(contrasts)
     if fit.is_saturated:
         raise Inapplicable("The model leaves no residual degrees of freedom.")
     if fit.is_exact:
@@ -61,4 +64,5 @@ def wald_test(fit: Fit, covariance: Covariance, contrasts: Array, words: str) ->
         pvalue,
         textbook_pvalue=textbook,
         explained=squares / (squares + fit.df_resid),
+        details={"df_denom": left},
     )

@@ -26,7 +26,7 @@ def triangle(parts: list[Array], root_w: Array | None = None) -> Array:
     """R of the QR decomposition of the weighted columns in `parts`, square and upper."""
     width = sum(part.shape[1] for part in parts)
     upper = np.zeros((width, width))
-    for rows in chunks(len(parts[0]), width, 1 << 15):
+    for rows in chunks(len(parts[0]) * bool(width), width, 1 << 15):
         stacked = np.empty((width + rows.stop - rows.start, width), order="F")
         stacked[:width] = upper
         np.concatenate([part[rows] for part in parts], axis=1, out=stacked[width:])

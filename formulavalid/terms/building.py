@@ -71,16 +71,17 @@ def build_terms(data: Dataset, weights: Array) -> tuple[list[Term], Context]:
                 f"{data.scope.label(code)} cannot be part of an interaction. "
                 f"{function.interaction_advice}"
             )
-    if not ordinary:
-        raise FormulaValidError("The formula needs its intercept: remove the '- 1' or '0 +'.")
     covariates = Covariates(ordinary, data.scope)
-    context, first = Context(data.scope, weights, covariates), Ordinary.learn(covariates)
+    first = Ordinary.learn(covariates)
+    context = Context(data.scope, weights, covariates, through_origin=first.constant is None)
     context.keep(covariates, covariates.matrix)
-    if special and first.constant is None:
-        raise FormulaValidError(
-            "pwl, step, poly, ps and ranef need the intercept: remove the '- 1' or '0 +'."
-        )
     built = [build_term(code, context) for (code,) in special]
+    needing = [term.label for term in built if term.needs_constant and context.through_origin]
+    if needing or (not ordinary and all(term.is_random for term in built)):
+        raise FormulaValidError(
+            f"{[*needing, 'The formula'][0]} needs the intercept: remove the '- 1' or '0 +'. Only "
+            "poly and a single continuous pwl can pass through the origin."
+        )
     return absorb_largest([first, *(own for term in built for own in (term, *term.parts))]), context
 
 

@@ -24,7 +24,7 @@ from formulavalid.terms.pwl.findings import BrokenLineFindings
 from formulavalid.terms.pwl.kind import BROKEN_LINE, JUMPING_LINE, PWL
 from formulavalid.terms.pwl_by.findings import LinesByFindings
 from formulavalid.terms.pwl_by.kind import LEVEL_LINE, LINES_BY
-from formulavalid.terms.ranef.findings import SubjectFindings
+from formulavalid.terms.ranef.findings import SubjectFindings as SubjectFindings
 from formulavalid.terms.ranef.kind import RANEF, SUBJECTS
 from formulavalid.terms.step.kind import LEVELS, STEP
 

@@ -63,9 +63,14 @@ def stateful(transform: type[Transform]) -> Callable[[Function], Function]:
 
 def apply_directly(transform: Transform, x: ArrayLike, **options: Any) -> Array | pd.DataFrame:
     """A direct call. From patsy, only a dotted name gets here, and it would relearn new data."""
-    caller = sys._getframe(1)
-    if type(sys._getframe(2).f_locals).__module__.startswith("patsy"):
-        name = caller.f_code.co_name
+    name, engine = sys._getframe(1).f_code.co_name, type(sys._getframe(2).f_locals).__module__
+    if engine.startswith("formulaic"):
+        raise FormulaValidError(
+            f"{name}() is a patsy transform, and formulaic would learn it again from new data. "
+            "Choose patsy with statsmodels.formula.options.formula_engine = 'patsy', or use "
+            "formulavalid.fit."
+        )
+    if engine.startswith("patsy"):
         raise FormulaValidError(
             f"In a patsy formula, write {name}(...) after 'from formulavalid import {name}'. "
             "Under a dotted name, patsy would learn the basis again from new data."

@@ -71,8 +71,8 @@ def test_verdicts_say_no_more_than_was_tested(data):
 def test_prediction_options(data):
     counts = fv.fit("I(z.round()) ~ x", data, family="poisson", exposure="z")
     assert_allclose(counts.predict(exposure=1), counts.fittedvalues / data["z"])
-    with pytest.raises(fv.FormulaValidError, match="no option 'exog'"):
-        counts.predict(exog=data)
+    with pytest.raises(fv.FormulaValidError, match="no option 'newdata'"):
+        counts.predict(newdata=data)
     with pytest.raises(fv.FormulaValidError, match="log link"):
         fv.fit("y ~ x", data).predict(data, exposure=2)
     with pytest.warns(fv.FormulaValidWarning, match="no offset"):

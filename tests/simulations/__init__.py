@@ -5,6 +5,7 @@ from . import (  # noqa: F401  (they register studies)
     crossing,
     dependence,
     effects,
+    habits,
     jumps,
     mixed,
     polynomials,

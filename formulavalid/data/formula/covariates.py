@@ -90,8 +90,8 @@ class Covariates:
         learnt = {code: _learn_input(code, scope) for code in codes}
         self._inputs = {code: entry for code, (entry, _) in learnt.items()}
         self._check_size(len(scope.index))
-        self.names, self.owners = ["Intercept"], ["Intercept"]
-        if terms != [()]:
+        self.names, self.owners = ["Intercept"] * len(terms), ["Intercept"] * len(terms)
+        if codes:
             spans = self._design_info.term_name_slices.items()
             self.names = self._design_info.column_names
             self.owners = [name for name, span in spans for _ in range(span.start, span.stop)]
@@ -116,11 +116,10 @@ class Covariates:
         return list(self._inputs)
 
     @property
-    def factors(self) -> dict[str, frozenset[str]]:
+    def factor_names(self) -> dict[str, list[str]]:
         """Each term's, under the name that `owners` gives it."""
-        return {
-            ":".join(self._names[code] for code in term): frozenset(term) for term in self._terms
-        }
+        names = ([self._names[code] for code in term] for term in self._terms)
+        return {":".join(own): own for own in names}
 
     @property
     def variables(self) -> list[Number | Factor]:

@@ -52,9 +52,7 @@ class Components:
             axes = np.eye(len(covariance))
             if self.grouped:
                 # statsmodels users expect the slope on x itself, not on standardised x.
-                self.subject_columns = axes[:, :k].copy()
-                if k == 2:
-                    self.subject_columns[:2, 1] = subjects.centre, subjects.spread
+                self.subject_columns = axes[:, :k] @ subjects.raw_columns
                 back = np.linalg.pinv(self.subject_columns)
                 self.free = back @ covariance @ back.T
                 self.free += np.diag(1e-12 * np.diag(self.free) + 1e-30)

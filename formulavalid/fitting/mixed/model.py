@@ -2,12 +2,13 @@
 
 import copy
 import warnings
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from dataclasses import replace
 from functools import cached_property, partial
 from typing import Any, TypeAlias
 
 import numpy as np
+import pandas as pd
 from statsmodels.base._penalties import Penalty as StockPenalty
 from statsmodels.regression.mixed_linear_model import (
     MixedLM,
@@ -61,11 +62,24 @@ class PenalizedResults(_Deferred, MixedLMResults):  # type: ignore[misc]
         assert self.params is not None
         stock = copy.copy(self)
         stock.model = MixedLM(*self.model.rows, use_sqrt=False)
-        return np.asarray(MixedLMResults.profile_re(stock, *args, **options))
+        profile = np.asarray(MixedLMResults.profile_re(stock, *args, **options))
+        profile[:, 1] += np.log(self.model.row_weights).sum() / 2
+        return profile
+
+    def predict(self, exog: Any = None, transform: bool = True, *args: Any, **options: Any) -> Any:
+        """The fixed effects' part, at the rows of a table or of a matrix of their columns."""
+        if transform and isinstance(exog, pd.DataFrame | Mapping) and self.model.fixed_columns:
+            return self.model.fixed_columns(exog) @ np.asarray(self.fe_params)
+        return MixedLMResults.predict(self, exog, False, *args, **options)
 
 
 class PenalizedMixedLM(_Deferred, MixedLM):  # type: ignore[misc]
-    """A MixedLM whose likelihood costs nothing per row, and whose own optimiser is global."""
+    """A MixedLM whose likelihood costs nothing per row, and whose own optimiser is global.
+
+    `fixed_columns` reads a new table, once the model is handed to a user.
+    """
+
+    fixed_columns: Callable[[Any], pd.DataFrame] | None = None
 
     def __init__(self, problem: Problem, design: Design, y: Array, weights: Array) -> None:
         self.problem, self.design, self.response, self.row_weights = problem, design, y, weights
@@ -133,6 +147,7 @@ class PenalizedMixedLM(_Deferred, MixedLM):  # type: ignore[misc]
         if reml != self.problem.reml or "optimum" in vars(self):  # Earlier results must stay true.
             problem = replace(self.problem, reml=reml)
             model = type(self)(problem, self.design, self.response, self.row_weights)
+            model.fixed_columns = self.fixed_columns
         if stock:
             model.__dict__["components"] = self.components
             model._initialise()
@@ -185,7 +200,10 @@ class PenalizedMixedLM(_Deferred, MixedLM):  # type: ignore[misc]
             penalty += self.cov_pen.func(params.cov_re, np.linalg.pinv(params.cov_re))
         if self.fe_pen is not None:
             penalty += self.fe_pen.func(self._fixed_effects(at) if profile_fe else params.fe_params)
-        constant = self.sums.products.dof * float(np.log(2 * np.pi))
+        # Scaling the rows by their weights has a Jacobian.
+        constant = float(
+            self.sums.products.dof * np.log(2 * np.pi) - np.log(self.row_weights).sum()
+        )
         return -(at.log_det + misfit + constant) / 2 - penalty
 
     def _fixed_effects(self, at: Evaluation) -> Array:

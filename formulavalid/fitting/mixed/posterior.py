@@ -16,6 +16,7 @@ from formulavalid.numerics.quadrature import representatives
 Posterior = list[tuple[float, Evaluation]]
 
 _STEP, _NEGLIGIBLE, _MOST_STEPS = 0.8, 2 * np.log(1e3), 24
+_MOST_COVARIANCES = 81
 
 
 def _walk(
@@ -72,6 +73,11 @@ def subject_posterior(at: Evaluation) -> list[tuple[float, Array]]:
     for value, vector in zip(values, vectors.T, strict=True):
         changes = _axis_posterior(at, np.pad(vector, (0, len(covariance) - k)), max(value, 0.0))
         found = [(p * q, own + change) for p, own in found for q, change in changes]
+        if len(found) > _MOST_COVARIANCES:  # Evenly spaced quantiles stand for them.
+            totals = np.cumsum([p for p, _ in found])
+            shares = (np.arange(_MOST_COVARIANCES) + 0.5) / _MOST_COVARIANCES
+            picks = np.unique(np.searchsorted(totals, shares * totals[-1]), return_counts=True)
+            found = [(n / _MOST_COVARIANCES, found[i][1]) for i, n in zip(*picks, strict=True)]
     return found
 
 

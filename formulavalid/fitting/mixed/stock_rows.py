@@ -36,7 +36,7 @@ def stock_rows(problem: Problem, parts: Components, y: Array, weights: Array) ->
     if parts.grouped and term and subject:
         groups = term.levels.to_flat_index().to_numpy()[subject.codes]
         own = parts.own_columns(parts.subject_columns) * root_w[:, None]
-        exog_re = pd.DataFrame(own, columns=["Group", *([term.x.label] if term.x else [])])
+        exog_re = pd.DataFrame(own, columns=["Group", *term.slope_labels])
         rows = pd.Series(groups).groupby(groups).indices
         curves = (parts.own_columns(item.weights) * root_w[:, None] for item in parts.items)
         matrices = [[curve[rows[group]] for group in sorted(rows)] for curve in curves]

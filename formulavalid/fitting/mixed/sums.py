@@ -53,15 +53,12 @@ class Sums:
         fixed = np.flatnonzero(~penalties.any(axis=0))
         check_rows(problem.terms, design, fixed, 1)
         constant, shift = problem.ordinary.constant, np.zeros(design.width)
-        assert constant is not None
-        # Whitening a series leaves the constant no longer a column of ones.
-        ones = design.blocks[0].dot(constant) if problem.noise.correlation else 1.0
-        level = (
-            (weights * ones) @ y / np.sum(weights * ones**2)
-            if np.ndim(ones)
-            else weights @ y / weights.sum()
-        )
-        shift[: len(constant)] = level * constant
+        level, ones = 0.0, np.ones(1)
+        if constant is not None:
+            # Whitening a series leaves the constant no longer a column of ones.
+            ones = design.blocks[0].dot(constant) if problem.noise.correlation else ones
+            level = float((weights * ones) @ y / np.sum(weights * ones**2))
+            shift[: len(constant)] = level * constant
         centred = design.with_block(Block.dense((y - level * ones)[:, None]))
         gram = centred.gram(weights)
         if baseline is not None:

@@ -5,6 +5,7 @@ others held, then shows whether a better one exists, on the boundary or elsewher
 """
 
 from collections.abc import Sequence
+from itertools import combinations
 
 import numpy as np
 from scipy.linalg import cho_solve, lapack
@@ -20,46 +21,46 @@ _LARGEST_PROFILED = 600
 
 
 class _Coordinates:
-    """Parameters of G round its present value: the logs of the correlated part's eigenvalues, a
-    shear that turns its main axis, and the log variance of the remaining columns.
+    """Parameters of G round its present value: the logs of the correlated part's eigenvalues, the
+    log variance of the remaining columns, and `shears` that turn each axis towards the lesser ones.
 
     Unlike fixed Cholesky factors, these stay regular when G is singular.
     """
 
     def __init__(self, covariance: Array, correlated: int) -> None:
-        self.size, self.correlated = len(covariance), correlated
-        self.values, self.axes = np.diag(covariance).copy(), np.eye(self.size)
-        if correlated == 2:
-            values, vectors = np.linalg.eigh(covariance[:2, :2])
-            self.values[:2] = np.maximum(values[::-1], 1e-14 * values[1])
-            self.axes[:2, :2] = vectors[:, ::-1]
-        self.groups = [slice(j, j + 1) for j in range(correlated)]
-        self.groups += [slice(correlated, None)] if self.size > correlated else []
+        size, k = len(covariance), correlated
+        self.values, self.axes = np.diag(covariance).copy(), np.eye(size)
+        if k > 1:
+            values, vectors = np.linalg.eigh(covariance[:k, :k])
+            self.values[:k] = np.maximum(values[::-1], 1e-14 * values[-1])
+            self.axes[:k, :k] = vectors[:, ::-1]
+        self.shears = list(combinations(range(k), 2))
+        self.groups = [slice(j, j + 1) for j in range(k)] + [slice(k, None)] * (size > k)
         self.variances = np.array([self.values[group][0] for group in self.groups])
 
     def directions(self) -> list[Array]:
         found = [(self.axes[:, g] * self.values[g]) @ self.axes[:, g].T for g in self.groups]
-        if self.correlated == 2:
-            turn = self.values[0] * np.outer(self.axes[:, 0], self.axes[:, 1])
-            found.append(turn + turn.T)
-        return found
+        turns = (
+            self.values[i] * np.outer(self.axes[:, i], self.axes[:, j]) for i, j in self.shears
+        )
+        return found + [turn + turn.T for turn in turns]
 
     def add_curvature(self, gradient: Array, hessian: Array, in_covariance: Array) -> None:
         """Add what the parameters' own non-linearity contributes to the Hessian."""
         logs = np.arange(len(self.groups))
         hessian[logs, logs] += gradient[logs]
-        if self.correlated == 2:
-            minor = self.axes[:, 1]
-            hessian[-1, -1] += 2 * self.values[0] * minor @ in_covariance @ minor
-            hessian[0, -1] += gradient[-1]
-            hessian[-1, 0] += gradient[-1]
+        turned = self.axes.T @ in_covariance @ self.axes
+        for a, (i, j) in enumerate(self.shears, len(logs)):
+            hessian[[i, a], [a, i]] += gradient[a]
+            for b, (other, k) in enumerate(self.shears, len(logs)):
+                hessian[a, b] += 2 * self.values[i] * turned[j, k] * (other == i)
 
-    def covariance(self, variances: Array, shear: float = 0.0) -> Array:
+    def covariance(self, variances: Array, shears: Sequence[float] = ()) -> Array:
         values, axes = self.values.copy(), self.axes.copy()
         for group, variance in zip(self.groups, variances, strict=True):
             values[group] = variance
-        if self.correlated == 2:
-            axes[:, 0] += shear * axes[:, 1]
+        for (i, j), shear in zip(self.shears, shears, strict=False):
+            axes[:, i] += shear * self.axes[:, j]
         return np.asarray((axes * values) @ axes.T)
 
 
@@ -114,8 +115,7 @@ class VarianceSearch:
         lam[self.free] = np.clip(moved, 1e-10 * self.typical[self.free], 1e10 * self.top[self.free])
         variances = coordinates.variances * np.exp(step[k : k + logs])
         variances = np.clip(variances, 1e-10 / self.subject_top, 1e13 / self.subject_top)
-        shear = step[-1] if coordinates.correlated == 2 else 0.0
-        return Variances(lam, coordinates.covariance(variances, shear))
+        return Variances(lam, coordinates.covariance(variances, list(step[k + logs :])))
 
     def _noise(self, at: Evaluation) -> float:
         """How far rounding can move the objective."""
@@ -220,7 +220,7 @@ class VarianceSearch:
 
     def _near(self, previous: Variances) -> Evaluation:
         coordinates = _Coordinates(previous.subject, self.products.correlated)
-        still = np.zeros(len(self.given) + len(coordinates.groups) + 1)
+        still = np.zeros(len(self.given) + len(coordinates.groups))
         return Evaluation(self.products, self._inside(previous.lam, coordinates, still))
 
     def step(self, previous: Variances, count: int = 1) -> Evaluation:

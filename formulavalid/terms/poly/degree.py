@@ -29,6 +29,7 @@ def degree(fitted: FittedPolynomial, settings: Settings) -> TestResult:
     best = lowest + int(np.nanargmin(own[lowest:]))
     pvalue = _adjusted(own[best], table)
     shape = {0: "a constant", 1: "a straight line", 2: "a parabola"}.get(chosen)
+    origin = " through the origin" * term.polynomials.through_origin
     higher = (
         f"; no higher degree, up to {table.testable}, is significant"
         if chosen < table.testable
@@ -41,7 +42,8 @@ def degree(fitted: FittedPolynomial, settings: Settings) -> TestResult:
             f"{formats.p_equals(_adjusted(own[chosen], table))}"
         )
     finding = (
-        f"The data support a polynomial of degree {chosen} in {x}{f', {shape}' if shape else ''} "
+        f"The data support a polynomial of degree {chosen} in {x}{f', {shape}' if shape else ''}"
+        f"{origin} "
         f"({evidence}){higher}."
         if chosen
         else f"The data show no polynomial trend in {x} (degree 0){higher}."
@@ -61,7 +63,7 @@ def degree(fitted: FittedPolynomial, settings: Settings) -> TestResult:
     note = test_note(fitted.errors)
     gain = float(table.frame["sum_sq"][lowest:].sum())
     return TestResult(
-        f"{'a straight line' if lowest == 2 else 'a constant'} in {x} is enough",
+        f"{'a straight line' if lowest == 2 else 'a constant'} in {x}{origin} is enough",
         float(table.frame["F"][best]),
         pvalue,
         note=f"Šidák's adjustment over {formats.plural(table.testable, 'degree')}. {note}".strip(),

@@ -11,6 +11,7 @@ from formulavalid.dependence.description import assumption
 from formulavalid.dependence.error_model import ErrorModel
 from formulavalid.effects.fitted_model import FittedModel
 from formulavalid.fitting.coefficients import fit_coefficients
+from formulavalid.fitting.fit import Fit
 from formulavalid.fitting.nuisance import nuisance_columns
 from formulavalid.inference.meat import row_variances
 from formulavalid.inference.null_model import NullModel
@@ -55,6 +56,12 @@ class DegreeTable:
         )
 
 
+def _level(fit: Fit, values: Array) -> float:
+    """What the polynomial of degree 0 fits of them."""
+    has_constant = fit.problem.ordinary.constant is not None
+    return float(np.average(values, weights=fit.solution.weights)) * has_constant
+
+
 class _Sequence:
     """Least squares on the other terms and then each polynomial in turn."""
 
@@ -73,7 +80,7 @@ class _Sequence:
         else:
             self.parts = [*nuisance_columns(fit, [term]), powers]
             self.root_w = None if np.all(solution.weights == 1) else np.sqrt(solution.weights)
-            self.y = solution.y - np.average(solution.y, weights=solution.weights)
+            self.y = solution.y - _level(fit, solution.y)
         upper = triangle([*self.parts, self.y[:, None]], self.root_w)
         self.before = len(upper) - 1 - term.degree
         self.inverse, self.scores = invert_upper(upper[:-1, :-1]), upper[:-1, -1]
@@ -129,7 +136,7 @@ def degree_table(model: FittedModel, term: Polynomial) -> DegreeTable:
     problem, solution, degrees = fit.problem, fit.solution, np.arange(term.degree + 1)
     sequence, mean = (
         _Sequence(errors, term),
-        float(np.average(solution.y, weights=solution.weights)),
+        _level(fit, solution.y),
     )
     dof = (len(sequence.y) - sequence.before - degrees).astype(float)
     coef, rss, pearson = np.append(mean, sequence.coef), sequence.rss, sequence.rss
@@ -139,9 +146,11 @@ def degree_table(model: FittedModel, term: Polynomial) -> DegreeTable:
             fit_coefficients(problem.replacing(term.of_degree(k))) for k in range(term.degree)
         ] + [fit]
         rss, pearson = np.array([(each.deviance, each.solution.rss) for each in fits]).T
-        level = np.average(fits[0].solution.predictor, weights=fits[0].solution.weights)
+        level = _level(fits[0], fits[0].solution.predictor)
         coef = np.array([level, *(each.solution.coef[each.span(term)][-1] for each in fits[1:])])
         sum_sq = np.append(np.nan, np.maximum(-np.diff(rss), 0))
+    if term.polynomials.through_origin:
+        sum_sq[0] = np.nan
     scale = np.clip(pearson / np.maximum(dof, 1), *problem.scale_bounds)
     reference = np.full(len(dof), np.inf) if problem.scale_is_known else dof
     ratio, pvalues = _f_tests(sum_sq, rss, scale, reference, fit.floor)

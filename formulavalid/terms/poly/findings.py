@@ -88,7 +88,8 @@ class PolynomialFindings(CurveFindings[FittedPolynomial]):
 
     def _written(self, variable: str, coefs: list[str]) -> str:
         powers = ["", f"*{variable}", *(f"*{variable}**{k}" for k in range(2, len(coefs)))]
-        right = " + ".join(c + p for c, p in zip(coefs, powers, strict=False)).replace("+ -", "- ")
+        parts = [c + p for c, p in zip(coefs, powers, strict=False) if c + p != "0"]
+        right = " + ".join(parts or ["0"]).replace("+ -", "- ")
         left, link = self._fitted.model.response.label, self._fitted.fit.problem.family.link
         alone = len(self._fitted.fit.solution.coef) <= len(coefs) and not np.ndim(
             self._fitted.fit.problem.offset

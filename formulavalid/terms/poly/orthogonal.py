@@ -23,15 +23,20 @@ class OrthogonalPolynomials:
     The three-term recurrence drifts on skewed x, so earlier polynomials are removed again where
     needed. `steps[k]` records each removal, and `values` replays them operation for operation:
     it gives the training basis exactly, however ill-conditioned the recurrence is.
+
+    Those `through_origin` start from x itself, and the constant takes no part.
     """
 
     centre: float
     spread: float
     steps: list[Step]
     norms: list[float]
+    through_origin: bool
 
     @classmethod
-    def learn(cls, x: Array, weights: Array, degree: int) -> tuple["OrthogonalPolynomials", Array]:
+    def learn(
+        cls, x: Array, weights: Array, degree: int, through_origin: bool
+    ) -> tuple["OrthogonalPolynomials", Array]:
         """The polynomials, and their values (n, degree + 1) on the data."""
         share = weights / weights.sum()
         centre = float(share @ x)
@@ -45,15 +50,17 @@ class OrthogonalPolynomials:
         for k in range(1, degree + 1):
             column = np.multiply(t, basis[:, k - 1], out=basis[:, k])
             step = [(k - 1, float(np.multiply(share, column, out=weighted) @ basis[:, k - 1]))]
-            step += [(k - 2, norms[-1])] if k > 1 else []
-            removal = step
+            step += [(k - 2, norms[-1])] if k > 1 + through_origin else []
+            removal = step = [(0, -centre / spread)] if through_origin and k == 1 else step
             for attempt in range(5):
                 for rows in chunks(len(x), 4):
                     _subtract(column[rows], basis[rows], removal)
                 overlap = np.multiply(share, column, out=weighted) @ basis[:, : k + 1]
                 norm = float(np.sqrt(overlap[k]))
                 removal = [
-                    (j, float(overlap[j])) for j in range(k) if abs(overlap[j]) > 3e-14 * norm
+                    (j, float(overlap[j]))
+                    for j in range(through_origin, k)
+                    if abs(overlap[j]) > 3e-14 * norm
                 ]
                 if not removal or attempt == 4:
                     break
@@ -61,7 +68,7 @@ class OrthogonalPolynomials:
             column /= norm
             steps.append(step)
             norms.append(norm)
-        return cls(centre, spread, steps, norms), basis
+        return cls(centre, spread, steps, norms, through_origin), basis
 
     def values(self, x: Array) -> Array:
         t = (x - self.centre) / self.spread
@@ -82,6 +89,7 @@ class OrthogonalPolynomials:
         """aₖ and bₖ of Pₖ = (x − aₖ)Pₖ₋₁ + bₖPₖ₋₂, for k from 1."""
         shifts = [sum(c for j, c in step if j == k) for k, step in enumerate(self.steps)]
         previous = self.spread * np.array([0.0, *self.norms[:-1]])
+        previous[: 1 + self.through_origin] = 0
         return self.centre + self.spread * np.array(shifts), 0.0 - previous**2
 
     def powers_of_t(self) -> Array:

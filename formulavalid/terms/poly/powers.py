@@ -66,7 +66,7 @@ def power_coefficients(fit: Fit, covariance: Covariance, term: Polynomial) -> tu
     # The model's constant, then this term's coefficients.
     picks = np.vstack([constant_contrast(fit), np.eye(len(fit.solution.coef))[span]])
     coef = _exact(fit.solution.coef)
-    has_intercept = fit.problem.ordinary.covariates.names[0] == "Intercept"
+    has_intercept = fit.problem.ordinary.covariates.names[:1] == ["Intercept"]
     if fit.problem.is_least_squares and has_intercept and term.degree <= _HIGHEST_REFINED:
         coef = _refined(fit, term, [0, *range(span.start, span.stop)], to_powers)
     in_x = term.polynomials.to_powers_of_x(to_powers)

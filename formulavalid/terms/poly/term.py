@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
+from typing import ClassVar
 
 import numpy as np
 
@@ -17,16 +18,16 @@ from formulavalid.terms.poly.orthogonal import OrthogonalPolynomials
 
 
 def learn_polynomials(
-    label: str, x: Array, weights: Array, degree: object
+    label: str, x: Array, weights: Array, degree: object, through_origin: bool = False
 ) -> tuple[OrthogonalPolynomials, Array]:
-    degree = whole_number(f"The degree in {label}", degree, 0, limits.POLY_DEGREE)
+    degree = whole_number(f"The degree in {label}", degree, int(through_origin), limits.POLY_DEGREE)
     distinct = distinct_count(x, degree + 2)
     if distinct <= max(degree, 1):
         raise FormulaValidError(
             f"{label} needs at least {max(degree, 1) + 1} distinct values of x, but there are "
             f"{distinct}. The highest possible degree is {distinct - 1}."
         )
-    return OrthogonalPolynomials.learn(x, weights, degree)
+    return OrthogonalPolynomials.learn(x, weights, degree, through_origin)
 
 
 @dataclass(frozen=True, eq=False)
@@ -37,6 +38,7 @@ class Polynomial(Term):
     degree: int
     polynomials: OrthogonalPolynomials
     training: tuple[Array, Array]
+    needs_constant: ClassVar[bool] = False
 
     @property
     def axes(self) -> tuple[Number, ...]:
@@ -58,5 +60,7 @@ class Polynomial(Term):
 
 def build_polynomial(context: Context, label: str, x: str, degree: object) -> Term:
     variable, values = context.number(x)
-    polynomials, basis = learn_polynomials(label, values, context.weights, degree)
+    polynomials, basis = learn_polynomials(
+        label, values, context.weights, degree, context.through_origin
+    )
     return Polynomial(label, variable, len(polynomials.steps), polynomials, (values, basis))

@@ -4,8 +4,7 @@ A smoothed curve overshoots a plateau, and so may turn where the truth does not.
 unpenalised means of bins along x, which rise if the truth does, and are convex if it is.
 """
 
-from collections.abc import Sequence
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from functools import partial
 from itertools import combinations
 from typing import NamedTuple
@@ -13,11 +12,9 @@ from typing import NamedTuple
 import numpy as np
 from scipy import special
 
-from formulavalid.data.formula.variables import Points
 from formulavalid.dependence.description import test_note
-from formulavalid.design.blocks import Block
 from formulavalid.design.matrix import Design, penalty_spans
-from formulavalid.design.term import Term
+from formulavalid.design.term import Columns
 from formulavalid.effects.fitted_model import FittedModel
 from formulavalid.effects.landmarks import extreme
 from formulavalid.fitting.coefficients import solve_linear
@@ -35,14 +32,6 @@ _MOST_BINS, _FEWEST_BINS, _ROWS_PER_BIN, _FEWEST_ROWS = 16, 5, 12, 3
 # A turn shows in a figure if it goes back by this share of the curve's range.
 _VISIBLE = 0.05
 _METHOD = "Departures from a shape were tested by the largest contrast among means in bins."
-
-
-@dataclass(frozen=True, eq=False)
-class _Columns(Term):
-    values: Array
-
-    def block(self, points: Points, lam: Sequence[float] = ()) -> Block:
-        return Block.dense(self.values)
 
 
 class _Bins(NamedTuple):
@@ -89,7 +78,7 @@ def _binned(fitted: FittedSmooth) -> tuple[FittedModel, list[_Bins]]:
             slopes[:, is_wide],
             means.sum(axis=1, keepdims=True)[:, : code > 0 and term.own_means],
         ]
-    binned = _Columns(term.label, np.hstack(columns))
+    binned = Columns(term.label, np.hstack(columns))
     problem, variances = fit.problem.replacing(binned), at.variances
     assert variances is not None
     lam = np.delete(variances.lam, penalty_spans(fit.problem.terms)[fit.problem.terms.index(term)])

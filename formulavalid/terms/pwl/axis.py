@@ -22,6 +22,7 @@ class BreakAxis:
     grid: str | None = None
     within: tuple[float, float] = (-np.inf, np.inf)
     members: Array | None = field(default=None, kw_only=True)
+    through_origin: bool = field(default=False, kw_only=True)
 
     @property
     def own_rows(self) -> Array | slice:
@@ -41,8 +42,15 @@ class BreakAxis:
         return float(self.sorted[-1])
 
     @cached_property
-    def mean(self) -> float:
-        return float(self.x.mean())
+    def centre(self) -> float:
+        """Where the line may be taken as zero: the origin, or with an intercept, the mean."""
+        return 0.0 if self.through_origin else float(self.x.mean())
+
+    @property
+    def free_level(self) -> Array:
+        """A constant column, where the model has none. How a line bends is judged without tying it
+        to the origin."""
+        return np.ones((len(self.x), int(self.through_origin)))
 
     @cached_property
     def order(self) -> Array:

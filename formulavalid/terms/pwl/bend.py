@@ -110,7 +110,9 @@ def bend_at(errors: ErrorModel, line: BrokenLine, j: int, alpha: float) -> Bend:
     """With the other breaks held, but free to move a little."""
     axis, at, others = line.axis, line.breaks[[j]], np.delete(line.breaks, j)
     held = [np.maximum(axis.x[:, None] - others, 0), step_columns(axis.x, others[: line.searched])]
-    null = NullModel(errors, [line], [line.straight_column, *held], line.x.key, refit=False)
+    null = NullModel(
+        errors, [line], [axis.free_level, line.straight_column, *held], line.x.key, refit=False
+    )
     if null.dof < 4 or len(axis.distinct) < 2 * line.count + 3:
         raise Inapplicable(
             f"There are too few values of {line.x.label} to show how the line bends."

@@ -91,6 +91,15 @@ def _axis(
     return BreakAxis(values, inner, outer, options.grid, within, members=members)
 
 
+def _through_origin(axis: BreakAxis, label: str, options: BreakOptions) -> BreakAxis:
+    if axis.x.min() < 0 or options.flat:
+        raise FormulaValidError(
+            f"Through the origin, {label} needs x of zero or more, and takes no flat=. Otherwise "
+            "keep the intercept."
+        )
+    return replace(axis, through_origin=True)
+
+
 def capacity(line: BrokenLine, most: int) -> int:
     """How many breaks the data can hold, up to `most`. One degree of freedom must be left."""
     left, each = len(line.axis.x) - 2 - line.has_slopes, 1 + line.has_slopes + line.has_jumps
@@ -115,6 +124,8 @@ def build_line(
     variable, values = context.number(x)
     values = values if members is None else values[members]
     axis = _axis(kind, label, variable, values, options, members)
+    if context.through_origin and not kind.needs_constant:
+        axis = _through_origin(axis, label, options)
     line = partial(kind, label, variable, axis, flat=options.flat)
     if options.at is not None:
         known = check_positions(label, variable.from_user(options.at), values, kind.has_jumps)

@@ -77,7 +77,11 @@ def _test(
             f"There are too few values of {line.x.label} to tell a jump from a bend."
         )
     null = NullModel(
-        errors, [line], [np.column_stack([x - x[0], evened]), held], line.x.key, refit=False
+        errors,
+        [line],
+        [line.axis.free_level, np.column_stack([x - x[0], evened]), held],
+        line.x.key,
+        refit=False,
     )
     departures = [
         partial(_steps, axis=_level_axis(line.axis), room=room),

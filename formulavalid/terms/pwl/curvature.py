@@ -6,6 +6,7 @@ from functools import partial
 import numpy as np
 
 from formulavalid.design.margin import Margin
+from formulavalid.design.term import Columns
 from formulavalid.fitting.coefficients import fit_coefficients
 from formulavalid.fitting.fit import Fit
 from formulavalid.fitting.nuisance import effective_columns
@@ -21,7 +22,9 @@ from formulavalid.terms.pwl.term import BrokenLine
 
 def _smooth_is_better(fit: Fit, line: BrokenLine, margin: Margin) -> bool:
     """By AIC."""
-    smooth = fit_coefficients(fit.problem.replacing(Smooth(line.label, (line.x,), (margin,))))
+    problem = fit.problem.replacing(Smooth(line.label, (line.x,), (margin,)))
+    level = Columns("a constant", line.axis.free_level)
+    smooth = fit_coefficients(replace(problem, terms=(*problem.terms, level)))
     scale = max(float(np.fmin(smooth.scale, fit.scale)), fit.floor, 1e-290)
     return smooth.deviance / scale + 2 * smooth.edf < fit.deviance / scale + 2 * fit.edf
 
@@ -32,7 +35,7 @@ def curvature(fitted: FittedLine, settings: Settings) -> TestResult:
     if not line.count or len(line.axis.distinct) < 2 * line.count + 4:
         raise Inapplicable("It needs a break, and more distinct x than the line has parameters.")
     margin = Margin.learn(line.label, line.axis.x, most=20)
-    columns = [line.straight_column, effective_columns(fit, line)]
+    columns = [line.axis.free_level, line.straight_column, effective_columns(fit, line)]
     null = NullModel(errors, [line], columns, line.x.key)
     departure = partial(random_columns, block=margin.penalised_basis(line.axis.x))
     result = shape_test(null, [departure], "the segments are straight, with a sharp kink", settings)

@@ -13,7 +13,7 @@ from formulavalid.terms.pwl.axis import BreakAxis
 
 def pivot(axis: BreakAxis, flat: str | None) -> float:
     """Hinges left of this point open to the left, (B − x)₊, and the others to the right."""
-    return {"left": -np.inf, "right": np.inf}[flat] if flat else axis.mean
+    return {"left": -np.inf, "right": np.inf}[flat] if flat else axis.centre
 
 
 @dataclass(frozen=True)

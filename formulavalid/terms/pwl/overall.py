@@ -50,7 +50,7 @@ def _beyond_a_line(fitted: FittedLine, settings: Settings) -> TestResult:
     line = fitted.term
     if line.has_slopes and (line.known or line.count < 2):
         return robust_line(fitted, settings)
-    null = NullModel(fitted.errors, [line], [line.axis.x[:, None] - line.axis.mean], line.x.key)
+    null = NullModel(fitted.errors, [line], [line.axis.x[:, None] - line.axis.centre], line.x.key)
     departures = searches([line]) or [
         partial(free_columns, columns=fitted.fit.block(line).to_array())
     ]

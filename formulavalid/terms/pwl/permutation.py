@@ -39,6 +39,8 @@ def closest_line_resid(fit: Fit, line: BrokenLine) -> Array:
     nodes = (edges[:-1, None] + halves * (1 + np.array([-1, 1]) / np.sqrt(3))).ravel()
     masses = np.repeat(halves, 2) * line.block({line.x.key: nodes}).dot(slopes)
     closest = masses.sum() / width + 12 * masses @ (nodes - middle) / width**3 * (x - middle)
+    if line.axis.through_origin:
+        closest = 3 * masses @ nodes / (edges[-1] ** 3 - edges[0] ** 3) * x
     return np.asarray(fit.solution.resid + fit.block(line).dot(slopes) - closest)
 
 

@@ -67,6 +67,7 @@ class BrokenLine(Term):
     has_jumps: ClassVar[bool] = False
     has_slopes: ClassVar[bool] = True
     noun: ClassVar[str] = "break"
+    needs_constant: ClassVar[bool] = False
 
     @property
     def axes(self) -> tuple[Number, ...]:
@@ -84,6 +85,10 @@ class BrokenLine(Term):
     def searched(self) -> int:
         return len(self.breaks) if self.estimated else 0
 
+    @property
+    def is_selected(self) -> bool:
+        return self.most is not None
+
     def fixed_columns(self, points: Points) -> Array:
         return (self.with_count(1) if self.estimated else self).block(points).to_array()
 
@@ -100,6 +105,8 @@ class BrokenLine(Term):
     @property
     def origin(self) -> float:
         """Where the columns are all zero."""
+        if self.axis.through_origin:
+            return 0.0
         return float(self.breaks[0] if len(self.breaks) else self.axis.x[0])
 
     @property
@@ -122,13 +129,16 @@ class BrokenLine(Term):
     def shape_words(self, count: int) -> str:
         """This kind of line with `count` breaks."""
         shape = f"a line with {formats.plural(count, 'break')}" if count else "a straight line"
-        return f"{shape} in {self.x.label}"
+        return f"{shape} in {self.x.label}" + " through the origin" * self.axis.through_origin
 
     def place(self, at: float) -> str:
         return formats.position(self.x.to_user(at), float(np.ptp(self.axis.x)))
 
     def block(self, points: Points, lam: Sequence[float] = ()) -> Block:
-        return Block.dense(segment_columns(points[self.x.key], self.breaks, self.flat, self.origin))
+        columns = segment_columns(points[self.x.key], self.breaks, self.flat, self.origin)
+        if self.axis.through_origin:
+            columns -= segment_columns(np.zeros(1), self.breaks, self.flat)
+        return Block.dense(columns)
 
     def tangents(self, points: Points) -> Array | None:
         if self.known or not len(self.breaks):
@@ -136,7 +146,7 @@ class BrokenLine(Term):
         return np.asarray(points[self.x.key][:, None] > self.breaks, float)
 
     @property
-    def tangent_factors(self) -> Array:
+    def searched_effects(self) -> Array:
         return np.diff(np.eye(len(self.breaks) + 1)[:, self.sloped], axis=0)
 
     def free_columns(self, points: Points) -> Array:
@@ -155,6 +165,7 @@ class JumpingLine(BrokenLine):
     """The level changes at each break too. The coefficients are the slopes, and then the jumps."""
 
     has_jumps: ClassVar[bool] = True
+    needs_constant: ClassVar[bool] = True
 
     def block(self, points: Points, lam: Sequence[float] = ()) -> Block:
         x = points[self.x.key]
@@ -164,6 +175,10 @@ class JumpingLine(BrokenLine):
     def tangents(self, points: Points) -> Array | None:
         """None: a jump's place is found at the rate 1/n, and so costs the coefficients nothing."""
         return None
+
+    @property
+    def searched_effects(self) -> Array:
+        return np.eye(len(self.sloped) + len(self.breaks))[len(self.sloped) :]
 
     def parameters(self) -> Parameters:
         slopes, count = super().parameters(), len(self.breaks)

@@ -20,7 +20,7 @@ class SubjectFindings(Findings[FittedSubjects]):
 
     @property
     def covariance(self) -> pd.DataFrame:
-        """The covariance matrix of the intercept and slope."""
+        """The covariance matrix of the intercept and slopes."""
         return self._fitted.covariance
 
     @property
@@ -31,7 +31,7 @@ class SubjectFindings(Findings[FittedSubjects]):
     @property
     def variance(self) -> float | pd.Series:
         """The variance of a subject's curve, or of a lone intercept; `variances` for a line."""
-        is_line = self._fitted.term.x is not None and self._fitted.term.margin is None
+        is_line = self._fitted.term.slopes and self._fitted.term.margin is None
         return self.variances if is_line else float(self.variances.iloc[-1])
 
     @property
@@ -42,14 +42,14 @@ class SubjectFindings(Findings[FittedSubjects]):
 
     @property
     def correlation(self) -> float:
-        """Between the intercept and the slope; NaN if either does not vary."""
+        """Between the intercept and the first slope; NaN if either does not vary."""
         matrix = self.covariance.to_numpy()
         size = np.sqrt(np.prod(self.variances.iloc[:2]))
         return float(np.clip(matrix[0, 1] / size, -1, 1)) if len(matrix) > 1 and size else np.nan
 
     @property
     def effects(self) -> pd.DataFrame:
-        """Each subject's predicted intercept and slope, as departures from the population."""
+        """Each subject's predicted intercept and slopes, as departures from the population."""
         return self._fitted.effects
 
     def curve(self, at: Positions | None = None, alpha: float = 0.05) -> pd.DataFrame:

@@ -11,17 +11,17 @@ from formulavalid.terms.ranef.term import RandomEffect
 class FittedSubjects(FittedTerm[RandomEffect]):
     @property
     def variables(self) -> list[str]:
-        return [self.term.group.label, *([self.term.x.label] if self.term.x else [])]
+        return [self.term.group.label, *self.term.slope_labels]
 
     @property
     def names(self) -> list[str]:
-        return ["intercept", "slope"][: 1 + (self.term.x is not None)]
+        labels = self.term.slope_labels
+        return ["intercept", *(["slope"] if len(labels) == 1 else (f"slope {x}" for x in labels))]
 
     @property
     def _to_raw(self) -> Array:
         """From effects on standardised x to effects on x."""
-        matrix = np.array([[1, -self.term.centre / self.term.spread], [0, 1 / self.term.spread]])
-        return matrix[: len(self.names), : len(self.names)]
+        return np.linalg.inv(self.term.raw_columns)
 
     @property
     def _relative(self) -> Array:
@@ -58,6 +58,6 @@ class FittedSubjects(FittedTerm[RandomEffect]):
     def variance_components(self) -> dict[str, tuple[float, float]]:
         label = self.term.label
         return {
-            f"{label}[{part}]" if self.term.x else label: (variance, np.nan if i else self.edf)
+            f"{label}[{part}]" if self.term.slopes else label: (variance, np.nan if i else self.edf)
             for i, (part, variance) in enumerate(self.variances.items())
         }

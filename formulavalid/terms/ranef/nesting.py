@@ -20,5 +20,7 @@ class SubjectNesting(PenalisedNesting):
         smaller = (
             own for own in random_terms(simple.fit.problem.terms) if own.features < term.features
         )
-        held = max((1 + (own.x is not None) for own in smaller), default=0)
+        known = frozenset().union(*(own.features for own in smaller))
+        keys = [term.group.key, *(own.x.key for own in term.slopes)]
+        held = [column for column, key in enumerate(keys) if key in known]
         return Addition(term, apart=partial(subject_parts, complex_, term, held))

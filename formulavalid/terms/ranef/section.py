@@ -1,7 +1,11 @@
 """The report of a random term."""
 
+from functools import partial
+
+import numpy as np
+
 from formulavalid.reporting import formats
-from formulavalid.reporting.blocks import Element, Note
+from formulavalid.reporting.blocks import Element, Note, Table, each
 from formulavalid.reporting.references import Method
 from formulavalid.terms.kind import Section
 from formulavalid.terms.ranef.figures import draw_intercepts
@@ -11,11 +15,16 @@ from formulavalid.terms.ranef.fitted import FittedSubjects
 
 def _blocks(fitted: FittedSubjects, alpha: float) -> list[Element]:
     text = f"{fitted.term.group.label} has {fitted.term.count:,} levels."
-    correlation = SubjectFindings(fitted).correlation
-    if fitted.term.x and abs(correlation) <= 1:
+    correlation, labels = SubjectFindings(fitted).correlation, fitted.term.slope_labels
+    if len(labels) > 1:
+        spreads = np.sqrt(fitted.variances.where(fitted.variances > 0))
+        table = (fitted.covariance / np.outer(spreads, spreads)).rename_axis("effect")
+        cells = dict.fromkeys(table, each(partial(formats.number, digits=2)))
+        caption = "Correlations of the subjects' effects"
+        return [Note(text), Table.of(caption, table, {name: name for name in table}, cells)]
+    if labels and abs(correlation) <= 1:
         text += (
-            f" Their intercepts (at {fitted.term.x.label} = 0) and slopes have correlation "
-            f"{correlation:.2f}."
+            f" Their intercepts (at {labels[0]} = 0) and slopes have correlation {correlation:.2f}."
         )
     return [Note(text)]
 
@@ -23,8 +32,8 @@ def _blocks(fitted: FittedSubjects, alpha: float) -> list[Element]:
 def _methods(fitted: FittedSubjects) -> Method:
     term = fitted.term
     parts = (
-        f"a correlated random intercept and slope in {term.x.label}"
-        if term.x
+        f"a correlated random intercept and slope in {formats.series(term.slope_labels)}"
+        if term.slopes
         else "a random intercept"
     )
     curve = (

@@ -21,7 +21,7 @@ _CORRECTIONS, _CORRECTING_ROWS = 3, 5_000
 _MOST_POOLS, _ROWS_PER_POOL = 12, 25
 
 
-def _working(fit: Fit, term: RandomEffect, held: int) -> Fit:
+def _working(fit: Fit, term: RandomEffect, held: list[int]) -> Fit:
     """The fit whose weights and working response are used. Large effects take the weight from the
     very rows that show them, so where none is held, it is the fit without them."""
     if held or fit.problem.family.is_linear:
@@ -40,13 +40,13 @@ def _pools(fit: Fit, order: Array, shown: Array) -> Array:
 
 
 class _WithinSubjects:
-    """Residuals from the population's terms, and from each subject's first `held` columns.
+    """Residuals from the population's terms, and from each subject's `held` columns.
 
     They are free of those columns' covariance. Each subject's score is divided by
     its own residual variance, so the null holds when some subjects are noisier than others.
     """
 
-    def __init__(self, errors: ErrorModel, term: RandomEffect, held: int) -> None:
+    def __init__(self, errors: ErrorModel, term: RandomEffect, held: list[int]) -> None:
         fit, working = errors.fit, _working(errors.fit, term, held)
         subject, order = fit.solution.design.subject, errors.rows.order()
         assert subject is not None
@@ -61,11 +61,11 @@ class _WithinSubjects:
 
         values = whitened(subject.values)
         self.subjects = Rows.indicators(self.codes, self.count)
-        self.lines, sizes = self._whitened(values[:, : max(held, 1)] * bool(held), 0.0)
+        self.lines, sizes = self._whitened(values[:, held or [0]] * bool(held), 0.0)
         self.dof = np.bincount(self.codes) - np.sum(sizes > 1e-12 * sizes[:, -1:], axis=1)
         if not np.any(self.dof >= 2):
-            raise Inapplicable(f"It needs subjects with at least {held + 2} rows.")
-        curves = self._off_lines(values[:, held:])
+            raise Inapplicable(f"It needs subjects with at least {len(held) + 2} rows.")
+        curves = self._off_lines(np.delete(values, held, axis=1))
         typical = float(np.sum(curves**2)) / np.sum(self.dof > 0)
         self.curves = self._whitened(curves, typical)[0]
         others = whitened(
@@ -142,9 +142,9 @@ class _WithinSubjects:
 
 
 def subject_parts(
-    errors: ErrorModel, term: RandomEffect, held: int, settings: Settings
+    errors: ErrorModel, term: RandomEffect, held: list[int], settings: Settings
 ) -> TestResult:
-    """Test whether the subjects' columns after the first `held` have any variance."""
+    """Test whether the subjects' columns beside the `held` ones have any variance."""
     within = _WithinSubjects(errors, term, held)
     words = f"each {term.group.label} departs from the population's curve by a straight line"
     if np.sum(within.residuals(within.y) ** 2) <= errors.fit.floor:
@@ -157,7 +157,10 @@ def subject_parts(
 
 
 def subject_curves(fitted: FittedSubjects, settings: Settings) -> TestResult:
-    result, group = subject_parts(fitted.errors, fitted.term, 2, settings), fitted.term.group.label
+    result, group = (
+        subject_parts(fitted.errors, fitted.term, [0, 1], settings),
+        fitted.term.group.label,
+    )
     finding = (
         f"Each {group} needs its own curve: its own intercept and slope are not enough"
         if result.pvalue <= settings.alpha
@@ -169,5 +172,5 @@ def subject_curves(fitted: FittedSubjects, settings: Settings) -> TestResult:
 def subjects_effect(fitted: FittedSubjects, settings: Settings) -> TestResult:
     """Whether the subjects differ at all."""
     if fitted.term.absorbed:
-        return subject_parts(fitted.errors, fitted.term, 0, settings)
+        return subject_parts(fitted.errors, fitted.term, [], settings)
     return any_effect(fitted, settings)

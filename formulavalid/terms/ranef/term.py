@@ -1,17 +1,21 @@
 """ranef(g) and ps(x, subject=s): a random intercept, line or curve for each subject."""
 
+import ast
 from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cached_property
 
 import numpy as np
 
+from formulavalid import limits
+from formulavalid.data.formula.syntax import expression_tree
 from formulavalid.data.formula.variables import NEW_LEVEL, NO_LEVEL, Points
 from formulavalid.design.blocks import Block, Penalty, SubjectBlock
 from formulavalid.design.context import Context
 from formulavalid.design.margin import Margin
-from formulavalid.design.random import RandomTerm
-from formulavalid.errors import FormulaValidError
+from formulavalid.design.random import RandomTerm, Slope
+from formulavalid.errors import FormulaValidError, whole_number
+from formulavalid.numerics.linalg import independent, triangle
 from formulavalid.numerics.rows import Rows
 from formulavalid.numerics.splines import continuation
 from formulavalid.reporting import formats
@@ -29,7 +33,8 @@ class RandomEffect(RandomTerm):
 
     @property
     def features(self) -> frozenset[str]:
-        keys = [own.key for own in (self.group, self.within, self.x) if own is not None]
+        keys = [own.key for own in (self.group, self.within) if own is not None]
+        keys += [own.x.key for own in self.slopes]
         return frozenset([*keys, "curves"] if self.margin else keys)
 
     @cached_property
@@ -47,15 +52,25 @@ class RandomEffect(RandomTerm):
     def subject_block(self, points: Points) -> SubjectBlock:
         codes = self.codes(points)
         columns = [np.ones((len(codes), 1))]
-        if self.x is not None:
-            columns.append(((points[self.x.key] - self.centre) / self.spread)[:, None])
-        if self.x is not None and self.margin is not None:
-            rows, known = self.margin.rows(points[self.x.key])
+        columns += [((points[x.key] - centre) / size)[:, None] for x, centre, size in self.slopes]
+        if self.margin is not None:
+            rows, known = self.margin.rows(points[self.slopes[0].x.key])
             vectors = self.margin.standardised[:, self.margin.mixed.fixed :]
             if not known.all():
                 vectors = continuation(self.margin.root_penalty(len(known)), known)[0] @ vectors
             columns.append(rows.dot(vectors))
-        return SubjectBlock(codes, self.count, np.hstack(columns), min(len(columns), 2))
+        return SubjectBlock(codes, self.count, np.hstack(columns), 1 + len(self.slopes))
+
+
+def _slope_codes(label: str, slope: str | None) -> list[str]:
+    if slope is None:
+        return []
+    tree = expression_tree(slope)
+    items = tree.elts if isinstance(tree, ast.List | ast.Tuple) else [tree]
+    whole_number(f"The number of slopes in {label}", len(items), 1, limits.SUBJECT_SLOPES)
+    if any(isinstance(item, ast.Constant) for item in items):
+        raise FormulaValidError(f"In {label}, write each slope's column without quotes.")
+    return [*map(ast.unparse, items)]
 
 
 def build_random_effect(
@@ -72,13 +87,18 @@ def build_random_effect(
             f"{label} needs at least two subjects, and some with more than one row, but "
             f"{group.label} has {formats.plural(count, 'level')} in {len(codes):,} rows."
         )
-    if slope is None:
-        return RandomEffect(label, group, outer, pairs)
-    x, values = context.number(slope)
-    example = np.empty(len(group.levels))
-    example[codes] = values
-    if pairs is None and np.all(values == example[codes]):
-        raise FormulaValidError(
-            f"In {label}, {x.label} does not vary within any subject, so it has no slope there."
-        )
-    return RandomEffect(label, group, outer, pairs, x, float(values.mean()), float(values.std()))
+    slopes = tuple(context.number(code) for code in _slope_codes(label, slope))
+    for x, values in slopes:
+        example = np.empty(len(group.levels))
+        example[codes] = values
+        if pairs is None and np.all(values == example[codes]):
+            raise FormulaValidError(
+                f"In {label}, {x.label} does not vary within any subject, so it has no slope there."
+            )
+    if len(slopes) > 1:
+        upper = triangle([(values - values.mean())[:, None] for _, values in slopes])
+        if not (kept := independent(upper, 1e-7)).all():
+            repeated = slopes[int(np.argmin(kept))][0].label
+            raise FormulaValidError(f"In {label}, {repeated} is collinear with the other slopes.")
+    scaled = tuple(Slope(x, float(values.mean()), float(values.std())) for x, values in slopes)
+    return RandomEffect(label, group, outer, pairs, scaled)

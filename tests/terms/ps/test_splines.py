@@ -136,13 +136,14 @@ def test_stock_likelihood_agrees_at_and_near_our_optimum(terms):
     stock = MixedLM(ours.endog, ours.exog, ours.groups, ours.exog_re, ours.exog_vc)
     stock.cov_pen, params = None, result.mixedlm.params_object.copy()
     params.vcomp = np.maximum(params.vcomp, 1e-8)
-    assert_allclose(stock.loglike(params), result.mixedlm.llf, atol=1e-5)
+    jacobian = np.log(DATA["w"]).sum() / 2  # The stock model sees only the weighted rows.
+    assert_allclose(stock.loglike(params) + jacobian, result.mixedlm.llf, atol=1e-5)
     assert_allclose(
         result.mixedlm.fittedvalues, result.fittedvalues * np.sqrt(DATA["w"]), atol=1e-6
     )
     params.vcomp, params.cov_re = params.vcomp * 1.5, params.cov_re * 0.7
-    assert_allclose(stock.loglike(params), ours.loglike(params), atol=1e-5)
-    assert stock.loglike(params) < result.mixedlm.llf
+    assert_allclose(stock.loglike(params) + jacobian, ours.loglike(params), atol=1e-5)
+    assert stock.loglike(params) + jacobian < result.mixedlm.llf
 
 
 def test_random_lines_against_smf_mixedlm():
