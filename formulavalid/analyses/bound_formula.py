@@ -7,7 +7,7 @@ import numpy as np
 import pandas as pd
 import patsy
 
-from formulavalid.analyses.stock import check_linear_tests
+from formulavalid.analyses.stock import check_sums_of_squares
 from formulavalid.effects.fitted_model import FittedModel, Specification
 from formulavalid.fitting.fit import Fit
 from formulavalid.fitting.parameters import ParameterMap
@@ -47,7 +47,7 @@ class ModelData:
     def model_spec(self) -> patsy.DesignInfo:
         """The terms and their columns, which `anova_lm` tests."""
         fit = self._model._fitted.fit
-        check_linear_tests(fit.problem.terms, "anova_lm", "anova()")
+        check_sums_of_squares(fit, "anova()")
         spec, spans = patsy.DesignInfo(self.xnames), term_columns(fit)
         spec.term_name_slices = {name: slice(own[0], own[-1] + 1) for name, own in spans.items()}
         factors: dict[str, list[str]] = fit.problem.ordinary.covariates.factor_names | {

@@ -4,6 +4,7 @@ from dataclasses import replace
 from typing import Any
 
 import numpy as np
+import pandas as pd
 
 from formulavalid.analyses.stock import stock_results
 from formulavalid.data.formula.columns import clean
@@ -18,7 +19,7 @@ from formulavalid.numerics.arrays import Array
 def _clusters(model: FittedModel, groups: RowValues) -> Array:
     data, problem = model.data, model.fit.problem
     index, labels = data.index[data.originals], as_series(groups, "groups")
-    if len(labels) != len(index) and labels.index.is_unique and index.isin(labels.index).all():
+    if isinstance(groups, pd.Series) and labels.index.is_unique and index.isin(labels.index).all():
         labels = labels.loc[index]
     if len(labels) != len(index) or labels.isna().any() or labels.nunique() < 2:
         raise FormulaValidError(
@@ -31,6 +32,21 @@ def _clusters(model: FittedModel, groups: RowValues) -> Array:
     if subjects and not is_nested(subjects.codes(problem.points), codes):
         raise FormulaValidError(f"Each subject of {subjects.label} must lie in one of the groups.")
     return codes
+
+
+def _stock(model: FittedModel, cov_type: str, use_t: bool, options: dict[str, Any]) -> Any:
+    if model.fit.problem.is_mixed or model.fit.problem.family.has_baseline:
+        raise FormulaValidError(
+            f"This model has no cov_type={cov_type!r} with those options. For serial "
+            "correlation, fit it with time=; for clusters, with cluster=."
+        )
+    if np.ndim(options.get("groups", 0)) == 1:
+        options = options | {"groups": _clusters(model, options["groups"])}
+    try:
+        return stock_results(model, cov_type=cov_type, cov_kwds=options, use_t=use_t)
+    except (KeyError, ValueError) as error:
+        cause = f"it needs the option {error}" if isinstance(error, KeyError) else error
+        raise FormulaValidError(f"statsmodels refuses cov_type={cov_type!r}: {cause}.") from None
 
 
 def with_cov_type(
@@ -47,12 +63,7 @@ def with_cov_type(
     if name is None or (
         set(options) - {"groups"} if is_clustered else options or name == "cluster"
     ):
-        if problem.is_mixed or problem.family.has_baseline:
-            raise FormulaValidError(
-                f"This model has no cov_type={cov_type!r} with those options. For serial "
-                "correlation, fit it with time=; for clusters, with cluster=."
-            )
-        return stock_results(model, cov_type=cov_type, cov_kwds=options, use_t=use_t is not False)
+        return _stock(model, cov_type, use_t is not False, options)
     if problem.family.has_baseline and name in ("HC1", "HC2", "HC3"):
         raise FormulaValidError("A Cox model has one sandwich for single rows: cov_type='HC0'.")
     if "groups" in options:

@@ -27,7 +27,7 @@ if TYPE_CHECKING:
     pass
 
 
-from formulavalid.analyses.stock import check_linear_tests
+from formulavalid.analyses.stock import check_anova
 
 
 class Statistics:
@@ -134,9 +134,11 @@ class Statistics:
     @property
     def ssr(self) -> float:
         """The weighted sum of squared `resid`."""
-        if sys._getframe(1).f_globals.get("__name__") == "statsmodels.stats.anova":
-            # It is all that anova_lm asks of the models that it compares.
-            check_linear_tests(self._fit.problem.terms, "anova_lm", "formulavalid.compare")
+        caller = sys._getframe(1)
+        is_anova = caller.f_globals.get("__name__") == "statsmodels.stats.anova"
+        if is_anova and not caller.f_code.co_name.endswith("single"):
+            # anova_lm compares several models by this alone, so it can be stopped only here.
+            check_anova(self._fitted, "compare_f_test", "formulavalid.compare")
         return float(self._fit.problem.weights @ (self._fit.problem.y - self._fit.expected) ** 2)
 
     @cached_property
@@ -166,6 +168,19 @@ class Statistics:
     def _check_linear(self, name: str) -> None:
         if not self._fit.problem.family.is_linear:
             raise Unavailable(f"{name} is for least squares. Use deviance, null_deviance or scale.")
+
+    @property
+    def effects(self) -> Array:
+        """The response along each orthogonalised column, from which type I `anova_lm` works."""
+        check_anova(self._fitted, "typ=2", "anova()")
+        root_w = np.sqrt(self._fit.problem.weights)
+        basis = np.linalg.qr(self._map.columns(self._fit) * root_w[:, None])[0]
+        return np.asarray((self._fit.solution.y * root_w) @ basis)
+
+    @property
+    def k_constant(self) -> int:
+        """1 if the model has a constant."""
+        return round(self.edf - self.df_model)
 
     @property
     def ess(self) -> float:

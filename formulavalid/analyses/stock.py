@@ -6,9 +6,11 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from formulavalid.dependence.description import assumption
 from formulavalid.design.term import Term
 from formulavalid.effects.fitted_model import FittedModel
 from formulavalid.errors import FormulaValidError, Unavailable, suggestion
+from formulavalid.fitting.fit import Fit
 from formulavalid.fitting.parameters import ParameterMap
 
 # These do not depend on the model of the errors, or name their own.
@@ -48,10 +50,27 @@ def check_linear_tests(terms: Sequence[Term], habit: str, instead: str) -> None:
         raise FormulaValidError(f"{habit} would mislead here, since {reason}. Use {instead}.")
 
 
+def check_sums_of_squares(fit: Fit, instead: str) -> None:
+    check_linear_tests(fit.problem.terms, "anova_lm", instead)
+    if not fit.problem.family.is_linear:
+        raise FormulaValidError("anova_lm is for least squares. Use anova() or compare_lr_test.")
+
+
+def check_anova(model: FittedModel, for_errors: str, for_terms: str) -> None:
+    """For the tables of `anova_lm` that know only the textbook's errors."""
+    check_sums_of_squares(model.fit, for_terms)
+    if not model.errors.is_plain:
+        raise FormulaValidError(
+            f"The errors are {assumption(model.errors)}, which this anova_lm would ignore. Use "
+            f"{for_errors}, or fit with cov_type='nonrobust'."
+        )
+
+
 def _columns(model: FittedModel) -> pd.DataFrame:
     """Those of `params`, and then each estimated kink's tangent."""
     fit, parameters = model.fit, ParameterMap.of(model.fit)
-    frame = pd.DataFrame(parameters.columns(fit), model.data.index, parameters.names)
+    index = model.data.index if model.data.index.is_unique else None
+    frame = pd.DataFrame(parameters.columns(fit), index, parameters.names)
     for term in fit.problem.terms:
         if (tangents := term.tangents(fit.problem.points)) is not None:
             frame[[f"{term.label}[break {j}]" for j in range(1, term.searched + 1)]] = tangents
@@ -71,7 +90,12 @@ def stock_results(model: FittedModel, as_glm: bool = False, **options: Any) -> A
     y = pd.Series(problem.y, columns.index, name=model.response.label)
     if as_glm or not problem.family.is_linear:
         offset = problem.offset if np.ndim(problem.offset) else None
-        stock = sm.GLM(y, columns, problem.family.stock, offset, var_weights=problem.weights)
+        if np.max(problem.trials) > 1:
+            y = pd.DataFrame(
+                {"successes": y * problem.trials, "failures": (1 - y) * problem.trials}
+            )
+        weights = problem.weights / problem.trials
+        stock = sm.GLM(y, columns, problem.family.stock, offset, var_weights=weights)
         start = np.linalg.lstsq(columns, fit.solution.predictor)[0]
         scale = None if fit.scale == 1 else fit.scale if problem.scale_is_known else "X2"
         return stock.fit(start, scale=scale, **options)

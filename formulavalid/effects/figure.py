@@ -131,6 +131,8 @@ def draw_curve(
     else:
         draw_data(ax, fitted, link)
     draw_levels(ax, fitted, lambda points: link.bands(fitted.band(points, alpha)))
+    if fitted.fit.problem.ordinary.constant is None:  # The origin is part of the claim.
+        ax.plot(0, link.mean(np.zeros(1)), "+", color=GREY)
     fit_to_means(ax, fitted, link)
 
 

@@ -76,8 +76,13 @@ def build_terms(data: Dataset, weights: Array) -> tuple[list[Term], Context]:
     context = Context(data.scope, weights, covariates, through_origin=first.constant is None)
     context.keep(covariates, covariates.matrix)
     built = [build_term(code, context) for (code,) in special]
-    needing = [term.label for term in built if term.needs_constant and context.through_origin]
-    if needing or (not ordinary and all(term.is_random for term in built)):
+    needing = [term.label for term in built if term.needs_constant]
+    needing += [
+        f"In an interaction, {data.scope.label(code)}" for code in interacting if is_special(code)
+    ]
+    if (needing and context.through_origin) or (
+        not ordinary and all(term.is_random for term in built)
+    ):
         raise FormulaValidError(
             f"{[*needing, 'The formula'][0]} needs the intercept: remove the '- 1' or '0 +'. Only "
             "poly and a single continuous pwl can pass through the origin."

@@ -253,6 +253,11 @@ def fit(right, left="y", **options):
         (lambda: fit("ps(x)").compare_f_test(fit("x")), "formulavalid.compare"),
         (lambda: fit("x + ranef(g)").compare_lr_test(fit("x")), "boundary.*formulavalid.compare"),
         (lambda: fit("x + z", cluster="g").compare_lr_test(fit("x")), "compare_f_test"),
+        (lambda: sm.stats.anova_lm(fit("x", "ill", family="binomial")), "least squares"),
+        (lambda: sm.stats.anova_lm(fit("x", cluster="g")), "typ=2"),
+        (lambda: sm.stats.anova_lm(fit("1"), fit("x", sampling_weights="w")), "compare_f_test"),
+        (lambda: fit("x").get_robustcov_results("HAC"), "needs the option 'maxlags'"),
+        (lambda: fit("0 + poly(x, 2):f"), "In an interaction"),
         (lambda: fit("x").compare_f_test(fit("x + z")), "on the larger"),
         (lambda: fit("x + w").compare_f_test(fit("z")), "lies within"),
         (lambda: fit("x + z").compare_f_test(fit("x", subset="x > 1")), "same rows"),
@@ -272,6 +277,28 @@ def fit(right, left="y", **options):
 def test_a_misleading_habit_names_the_call_to_use(habit, advice):
     with pytest.raises(fv.FormulaValidError, match=advice):
         habit()
+
+
+@pytest.mark.parametrize(
+    "option", [{"weights": "w"}, {"offset": "w"}, {"freq_weights": 1 + DATA["g"] % 3}]
+)
+def test_the_last_term_has_one_f_in_types_one_and_two(option):
+    result = fit("x + z", cov_type="nonrobust", **option)
+    assert_allclose(*(sm.stats.anova_lm(result, typ=typ).loc["z", "F"] for typ in (1, 2)))
+
+
+@pytest.mark.parametrize("use_t", [True, False])
+def test_groups_are_matched_by_their_index(use_t):
+    result = fit("x", subset="z > -1").get_robustcov_results(
+        "cluster", use_t, groups=DATA["g"].sort_values()
+    )
+    assert_allclose(result.bse, fit("x", subset="z > -1", cluster="g", cov_type="cluster").bse)
+
+
+def test_trials_keep_their_likelihood_in_statsmodels():
+    result = fit("x", "count", family="binomial", trials=DATA["count"] + 3, scale=1)
+    constant = fit("1", "count", family="binomial", trials=DATA["count"] + 3, scale=1)
+    assert_allclose([result.to_statsmodels().aic, result.llnull], [result.aic, constant.llf])
 
 
 def test_a_slope_may_be_tested_where_its_break_stays():

@@ -63,7 +63,9 @@ def degree(fitted: FittedPolynomial, settings: Settings) -> TestResult:
     note = test_note(fitted.errors)
     gain = float(table.frame["sum_sq"][lowest:].sum())
     return TestResult(
-        f"{'a straight line' if lowest == 2 else 'a constant'} in {x}{origin} is enough",
+        f"a straight line in {x}{origin} is enough"
+        if lowest == 2
+        else f"{'no trend' if origin else 'a constant'} in {x} is enough",
         float(table.frame["F"][best]),
         pvalue,
         note=f"Šidák's adjustment over {formats.plural(table.testable, 'degree')}. {note}".strip(),

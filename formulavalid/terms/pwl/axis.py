@@ -47,6 +47,10 @@ class BreakAxis:
         return 0.0 if self.through_origin else float(self.x.mean())
 
     @property
+    def origin_words(self) -> str:
+        return " through the origin" if self.through_origin else ""
+
+    @property
     def free_level(self) -> Array:
         """A constant column, where the model has none. How a line bends is judged without tying it
         to the origin."""

@@ -129,7 +129,7 @@ class BrokenLine(Term):
     def shape_words(self, count: int) -> str:
         """This kind of line with `count` breaks."""
         shape = f"a line with {formats.plural(count, 'break')}" if count else "a straight line"
-        return f"{shape} in {self.x.label}" + " through the origin" * self.axis.through_origin
+        return f"{shape} in {self.x.label}{self.axis.origin_words}"
 
     def place(self, at: float) -> str:
         return formats.position(self.x.to_user(at), float(np.ptp(self.axis.x)))

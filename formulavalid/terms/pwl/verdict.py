@@ -128,7 +128,7 @@ def _rejected(fitted: FittedLine, result: TestResult, alpha: float) -> str:
     fit, line, located = fitted.fit, fitted.term, fitted.located(alpha)
     x = line.x.label
     said = (
-        f"The relation with {x} is not a straight line"
+        f"The relation with {x} is not a straight line{line.axis.origin_words}"
         if line.has_slopes
         else f"The level is not constant along {x}"
     )
