@@ -13,6 +13,7 @@ from pathlib import Path
 
 import formulavalid as fv
 
+from .limits import LIMITS, limit_rows
 from .optima import optima
 from .runs import growth_row, run_ours
 from .tour import tour
@@ -70,12 +71,16 @@ def side_by_side(options):
         cells = "; ".join(
             f"{label} {milliseconds(own[0])}, {own[1]:.0f} MB" for label, own in peers.items()
         )
-        target = f"{work.target}× {work.against}".strip() + " (missed)" * (ratio < work.target)
+        target = f"{work.target:.3g}× {work.against}".strip() + " (missed)" * (ratio < work.target)
         print(
             f"| {work.name} | {milliseconds(seconds)}, {memory:.0f} MB | {cells} | "
-            f"{ratio:.1f}× | {target} | {f'{abs(gap):.0e}' if gaps else '–'} |",
+            f"{ratio:.{1 + (ratio < 1)}f}× | {target} | {f'{abs(gap):.0e}' if gaps else '–'} |",
             flush=True,
         )
+    print("\n| work | measured | at most |\n|---|--:|--:|")
+    for index, limit in enumerate(LIMITS):
+        if options.only.search(limit.name):
+            print(*in_new_process(limit_rows, index), sep="\n", flush=True)
     if faults:
         sys.exit(f"The answers disagree: {'; '.join(faults)}")
 

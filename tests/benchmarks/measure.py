@@ -6,8 +6,9 @@ import time
 from pathlib import Path
 
 
-def _status(name):
-    return int(re.search(rf"{name}:\s*(\d+)", Path("/proc/self/status").read_text())[1]) / 1024
+def peak_memory():
+    """The process's, in MB."""
+    return int(re.search(r"VmHWM:\s*(\d+)", Path("/proc/self/status").read_text())[1]) / 1024
 
 
 def measure(call, budget=2.0):
@@ -20,4 +21,4 @@ def measure(call, budget=2.0):
         start = time.perf_counter()
         answer = call()
         times.append(time.perf_counter() - start)
-    return statistics.median(times[1:] or times), _status("VmHWM"), answer
+    return statistics.median(times[1:] or times), peak_memory(), answer

@@ -27,6 +27,25 @@ peers <- list(
     squares(bam(deaths ~ te(age, year, bs = "ps", k = c(20, 12), np = FALSE) + offset(log(exposure)),
                 poisson, d, discrete = TRUE), d$deaths)
   },
+  selgmented = function() {
+    for (own in split(d, d$s)) {
+      assign("own", own, globalenv())
+      try(segmented::selgmented(lm(y ~ x, own), ~x, Kmax = 5, type = "bic", msg = FALSE), TRUE)
+    }
+    NaN
+  },
+  cox_break = function() {
+    library(survival)
+    segmented::segmented(coxph(Surv(futime, death) ~ x + age + sex, d), ~x)$loglik[2]
+  },
+  cox_smooth = function() {
+    library(survival)
+    coxph(Surv(time, died) ~ pspline(x, df = 0), d)$loglik[2]
+  },
+  bam_nb = function() squares(bam(smooths(), nb(), d, discrete = TRUE)),
+  glmer = function() as.numeric(logLik(lme4::glmer(y ~ x + (1 | s), d, binomial))),
+  gamm = function() squares(gamm(smooths(), data = d, correlation = corAR1(), method = "REML")$gam),
+  scam = function() squares(scam::scam(y ~ s(x, bs = "mpi"), data = d)),
   lme = function() {
     e <- transform(d, all = factor(1), treatment = factor(treatment), case = factor(case))
     e$group_curve <- wiggles(d$age, 20)

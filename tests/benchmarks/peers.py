@@ -52,6 +52,19 @@ def mssm(data, breaks):
     return squares(data, model.predict(None, frame)[0])
 
 
+def gamrs(data, breaks):
+    from gamrs import CrTerm, Gam
+
+    model = Gam(terms=[CrTerm("x", k=20)], method="REML").fit(data[["x"]], data["y"].to_numpy())
+    return squares(data, model.predict(data[["x"]]))
+
+
+def mixedlm_rs(data, breaks):
+    import mixedlm_rs
+
+    return mixedlm_rs.mixedlm("y ~ x", data, groups=data["s"], re_formula="~x").fit().llf
+
+
 if __name__ == "__main__":
     peer, table = globals()[sys.argv[1]], pd.read_csv(sys.argv[2])
     print("\n", *measure(lambda: peer(table, int(sys.argv[3]))))
