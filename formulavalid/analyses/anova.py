@@ -13,6 +13,7 @@ from formulavalid.fitting.identifiability import Unidentified
 from formulavalid.inference.resampling import Settings
 from formulavalid.inference.result import Inapplicable, TestResult
 from formulavalid.inference.wald import wald_test
+from formulavalid.numerics.progress import waiting
 from formulavalid.numerics.scheduling import single_threaded_blas
 from formulavalid.terms.registry import kind_of
 from formulavalid.terms.testing import run_tests
@@ -70,7 +71,7 @@ def _shaped(fitted: FittedTerm[Term], settings: Settings) -> Row:
 def anova(
     model: FittedModel, terms: Sequence[FittedTerm[Term]], settings: Settings
 ) -> pd.DataFrame:
-    with single_threaded_blas():
+    with single_threaded_blas(), waiting("testing"):
         rows = [*_ordinary(model), *(_shaped(own, settings) for own in terms)]
     names = ["term", "edf", "statistic", "pvalue", "pvalue_nonlinear"]
     return pd.DataFrame(rows, columns=names).set_index("term").astype(float)

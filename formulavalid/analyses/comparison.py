@@ -19,6 +19,7 @@ from formulavalid.inference.resampling import Settings
 from formulavalid.inference.result import TestResult
 from formulavalid.inference.running import Test, selected
 from formulavalid.inference.validation import Validation
+from formulavalid.numerics.progress import waiting
 from formulavalid.numerics.scheduling import Seed, single_threaded_blas
 from formulavalid.terms.nesting import NotNested
 
@@ -119,7 +120,7 @@ def compare(
             "out, or use validate()."
         )
     fitted = [solve_and_warn(own)._fitted for own in (simple, complex_)]
-    with single_threaded_blas():
+    with single_threaded_blas(), waiting("testing"):
         pair = _nested_pair(*fitted)
         chosen = selected(tests, [test.name for test in PAIR_TESTS])
         results = tuple(

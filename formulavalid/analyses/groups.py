@@ -27,6 +27,13 @@ from formulavalid.reporting import formats
 from formulavalid.reporting.document import Report
 from formulavalid.terms.testing import test_names
 
+_ROWS_TO_SHARE_FITS, _ROWS_TO_SHARE_TESTS = 20_000, 100
+
+
+def _sharing(rows: float, fewest: int) -> str | None:
+    """Small groups are mostly Python, which threads would only slow down."""
+    return "threads" if rows > fewest else None
+
 
 def _fit_group(options: Options, data: Dataset) -> Results | str:
     try:
@@ -119,12 +126,14 @@ class GroupResults(Mapping[Hashable, Results]):
                     settings,
                     seed=stream_key(settings.seed, str(key)),
                     n_resamples=strict.resamples(fit.nobs),
+                    stops_early=n_resamples is None,
                 ),
             )
             for key, fit in self.items()
         ]
         extra = None if tests is None else selected(tests, test_names())
-        done = run_jobs(partial(validate_group, extra), jobs, settings.n_jobs, "groups")
+        prefer = _sharing(max((fit.nobs for fit in self.values()), default=0), _ROWS_TO_SHARE_TESTS)
+        done = run_jobs(partial(validate_group, extra), jobs, settings.n_jobs, "groups", prefer)
         outcomes = self.failures | dict(zip(self, done, strict=True))
         return assemble({key: outcomes[key] for key in self._fits}, self.by, settings, method)
 
@@ -206,8 +215,7 @@ def fit_groups(
             f"No row has a value of {' and '.join(names)}, so there are no groups."
         )
     jobs = [replace(dataset.take(rows), total=len(rows), dropped={}) for rows in members.values()]
-    # Small fits are mostly Python, which threads would only slow down.
-    prefer = "threads" if len(labels) > 20_000 * len(jobs) else None
+    prefer = _sharing(len(labels) / len(jobs), _ROWS_TO_SHARE_FITS)
     fits = run_jobs(partial(_fit_group, settings), jobs, check_jobs(n_jobs), "groups", prefer)
     assigned = replace(dataset, index=dataset.index[np.concatenate(list(members.values()))])
     return GroupResults(

@@ -13,12 +13,13 @@ from formulavalid.effects.fitted_model import FittedModel, Specification
 from formulavalid.errors import warn
 from formulavalid.families.registry import FamilyOption
 from formulavalid.fitting.identifiability import Separated
+from formulavalid.numerics.progress import waiting
 from formulavalid.numerics.scheduling import single_threaded_blas
 from formulavalid.terms.registry import fit_terms
 
 
 def solve(specification: Specification) -> FittedModel:
-    with single_threaded_blas():
+    with single_threaded_blas(), waiting("fitting"):
         try:
             errors = fit_terms(specification.problem, specification.errors, specification.alpha)
         except Separated as error:

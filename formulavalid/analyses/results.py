@@ -33,6 +33,7 @@ from formulavalid.inference.proportional_hazards import proportional_hazards
 from formulavalid.inference.resampling import Settings
 from formulavalid.inference.validation import Validation, same_text
 from formulavalid.numerics.arrays import Array
+from formulavalid.numerics.progress import waiting
 from formulavalid.numerics.scheduling import Seed, single_threaded_blas
 from formulavalid.reporting.canvas import on_axes
 from formulavalid.reporting.document import Analysis, Report
@@ -419,7 +420,7 @@ class Results(Hypotheses):
         alpha = validation.alpha if validation else 0.05
         components = self.variance_components if self._fit.problem.is_mixed else None
         tables = Tables(self.tidy(alpha), self.glance(), components)
-        with single_threaded_blas():
+        with single_threaded_blas(), waiting("reporting"):
             return model_analysis(self._fitted, self._terms, tables, validation, self.warnings)
 
     def summary(

@@ -22,6 +22,7 @@ from formulavalid.data.readers.sheet import ReadOptions
 from formulavalid.data.readers.table import read_columns
 from formulavalid.errors import FormulaValidError
 from formulavalid.inference.resampling import Settings
+from formulavalid.numerics.compiled import one_analysis
 from formulavalid.reporting.document import Report
 from formulavalid.reporting.files import check_destination
 from formulavalid.screening.indicators import indicators
@@ -167,9 +168,9 @@ def run(arguments: Namespace) -> tuple[str, str | None]:
         "indicators": _indicators,
         "demo": _demo,
     }
-    report = commands[arguments.command](
-        arguments, {"title": arguments.title, "template_dir": arguments.templates}
-    )
-    if output:
-        report.save(output)
+    look = {"title": arguments.title, "template_dir": arguments.templates}
+    with one_analysis():
+        report = commands[arguments.command](arguments, look)
+        if output:
+            report.save(output)
     return report.as_text(), output

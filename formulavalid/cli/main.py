@@ -1,6 +1,7 @@
 """Running a command, and printing what it has to say."""
 
 import codecs
+import gc
 import os
 import sys
 import unicodedata
@@ -63,3 +64,12 @@ def main(argv: Sequence[str] | None = None) -> int:
         _tell("interrupted")
         return 130
     return 0
+
+
+def program() -> int:
+    """`main`, as a process of its own. Most of its objects are the libraries', which last to the
+    end, so searching them for garbage would only cost time."""
+    gc.set_threshold(100_000)
+    status = main()
+    gc.freeze()
+    return status

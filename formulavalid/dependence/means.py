@@ -1,7 +1,8 @@
 """The means against which a series' correlation is judged."""
 
-from collections.abc import Collection
+from collections.abc import Collection, Iterable
 from dataclasses import dataclass, replace
+from itertools import islice
 
 import numpy as np
 
@@ -11,7 +12,6 @@ from formulavalid.design.margin import Margin
 from formulavalid.fitting.fit import Fit
 from formulavalid.fitting.noise import Correlation
 from formulavalid.fitting.nuisance import nuisance_columns
-from formulavalid.numerics import spectral
 from formulavalid.numerics.arrays import Array
 from formulavalid.numerics.linalg import column_squares, orthonormalise, spans
 from formulavalid.numerics.rows import Rows
@@ -20,6 +20,8 @@ from formulavalid.numerics.subject_blocks import per_subject
 # A cycle must come round this often, or it is no more than a bend.
 _FEWEST_CYCLES = 3
 _CURVE_SIZE = 20
+# How many numbers of the Gram matrices are worked on at once.
+_CELLS = 1 << 18
 
 # The prior odds that the formula is wrong: that the fit has missed a curve in time or a cycle, or
 # that its own curve is none. A missed curve has even odds along any other variable, where a pattern
@@ -68,39 +70,53 @@ class Means:
         """Without columns: a cheap guide to where the likely correlations lie."""
         return Means(self.columns[:, -1:].copy(), 0, [], np.zeros(1), self.dof, self.subject)
 
-    def log_evidence(self, correlation: Correlation | None) -> Array:
-        """The log restricted likelihood of the fixed columns alone and with each shape, plus its
-        log prior."""
-        values, log_det, subject, p = self.columns, 0.0, self.subject, self.fixed
+    def _gram(self, correlation: Correlation | None) -> tuple[Array, float]:
+        """The whitened columns' cross-products, and the log determinant of that whitening."""
+        values, log_det, subject = self.columns, 0.0, self.subject
         if correlation is not None:
             values, log_det = correlation.whiten(values), correlation.log_det
             subject = subject and replace(subject, values=correlation.whiten(subject.values))
         if subject is not None:
             values, own, _ = _within(subject, values)
             log_det += own
-        gram = values.T @ values
-        lower = np.linalg.cholesky(gram[:p, :p])
-        cross = np.linalg.solve(lower, gram[:p, p:])
-        rest = gram[p:, p:] - cross.T @ cross
-        total, gains = max(rest[-1, -1], 1e-290), [0.0]
-        for shape in self.shapes:
-            sizes, vectors = spectral.directions(
-                rest[shape, shape], 1e3 * gram[p:, p:][shape, shape].max()
-            )
-            if not len(sizes):
-                gains.append(0.0)
-                continue
-            # The shape's size is uniform in log(1 + γξ), for its largest eigenvalue ξ.
-            ratios = (
-                np.expm1(np.arange(_STEP / 2, np.log(sizes[0] / sizes[-1]) + 14, _STEP)) / sizes[0]
-            )
-            squares = ((rest[-1, shape] @ vectors) ** 2 / sizes)[None]
-            found = spectral.likelihood_ratio(
-                squares, total, self.dof, *spectral.profile(sizes, ratios)
-            )
-            gains.append(np.logaddexp.reduce(found[0] / 2) - np.log(_SIZES))
-        log_det += 2 * np.log(np.diag(lower)).sum()
-        return np.asarray(gains + self.log_priors - (log_det + self.dof * np.log(total)) / 2)
+        return values.T @ values, log_det
+
+    def _gains(self, rest: Array, shape: slice, reference: Array) -> Array:
+        """In log likelihood, averaged over the shape's size, which is uniform in log(1 + γξ) for
+        its largest eigenvalue ξ. `rest` holds a Gram matrix for each correlation."""
+        sizes, vectors = np.linalg.eigh(rest[:, shape, shape])
+        kept = sizes > 1e-13 * np.maximum(sizes[:, -1], reference)[:, None]
+        top = np.where(kept[:, -1], sizes[:, -1], 1.0)[:, None]
+        sizes = np.where(kept, sizes, top)
+        reach = np.log(top / sizes).max(axis=1) + 14
+        steps = np.arange(_STEP / 2, reach.max(), _STEP)
+        squares = np.einsum("ci,cij->cj", rest[:, -1, shape], vectors) ** 2 / sizes
+        products = np.expm1(steps)[:, None] * (sizes * kept / top)[:, None]
+        explained = np.einsum("crj,cj->cr", products / (1 + products), squares)
+        left = np.maximum(1 - explained / np.maximum(rest[:, -1:, -1], 1e-290), 1e-16)
+        halves = -(self.dof * np.log(left) + np.log1p(products).sum(axis=2)) / 2
+        halves[steps >= reach[:, None]] = -np.inf
+        return np.asarray((np.logaddexp.reduce(halves, axis=1) - np.log(_SIZES)) * kept[:, -1])
+
+    def log_evidence(self, correlations: Iterable[Correlation | None]) -> Array:
+        """For each, the log restricted likelihood, averaged over the fixed columns alone and with
+        each shape."""
+        found, waiting = [], iter(correlations)
+        while batch := [
+            *map(self._gram, islice(waiting, max(_CELLS // self.columns.shape[1] ** 2, 1)))
+        ]:
+            grams, log_dets = map(np.array, zip(*batch, strict=True))
+            p, lower = self.fixed, np.linalg.cholesky(grams[:, : self.fixed, : self.fixed])
+            cross = np.linalg.solve(lower, grams[:, :p, p:])
+            rest = grams[:, p:, p:] - cross.transpose(0, 2, 1) @ cross
+            gains = np.zeros((len(batch), len(self.log_priors)))
+            for j, shape in enumerate(self.shapes, 1):
+                reference = 1e3 * grams[:, p:, p:][:, shape, shape].max(axis=(1, 2))
+                gains[:, j] = self._gains(rest, shape, reference)
+            log_dets += 2 * np.log(np.einsum("cii->ci", lower)).sum(axis=1)
+            misfits = log_dets + self.dof * np.log(np.maximum(rest[:, -1, -1], 1e-290))
+            found += [*np.logaddexp.reduce(gains + self.log_priors, axis=1) - misfits / 2]
+        return np.array(found)
 
 
 def _cycle(axis: Axis, resid: Array) -> Shape | None:

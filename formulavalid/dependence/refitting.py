@@ -68,6 +68,10 @@ def refitted(errors: ErrorModel) -> ErrorModel:
     if problem.survey is not None:
         return _under_design(errors)
     has_curves = any(term.axes and term.penalties for term in problem.terms)
+    if not has_curves and errors.rows.has_many_units and errors.request.time is None:
+        return (
+            errors  # No correlation is sought there, so the variance can wait until it is needed.
+        )
     estimates = errors.estimates
     if estimates.noise.is_plain or not (has_curves or estimates.noise.correlation):
         return errors

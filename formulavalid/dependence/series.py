@@ -4,7 +4,6 @@ The residuals of a flexible fit have lost part of their correlation, and those o
 gained some. So each correlation is judged by its restricted likelihood, averaged over `Means`.
 """
 
-from collections.abc import Iterable
 from dataclasses import dataclass
 from typing import TypeAlias
 
@@ -104,17 +103,18 @@ def posterior(series: Series, means: Means, prior: Prior) -> tuple[Weighted, flo
     """Correlations with their probabilities, and the log odds that there is any."""
     found: dict[_Cell, float] = {}
 
-    def visit(cells: Iterable[_Cell]) -> None:
-        for cell in cells:
-            evidence = means.log_evidence(cell.correlation(series))
-            found[cell] = cell.log_prior + float(np.logaddexp.reduce(evidence))
+    def visit(cells: list[_Cell]) -> None:
+        evidence = means.log_evidence(cell.correlation(series) for cell in cells)
+        found.update(
+            (cell, cell.log_prior + own) for cell, own in zip(cells, evidence, strict=True)
+        )
 
     cells = _grid(series, prior)
     if len(series.order) <= _FULL_GRID or not cells:
         visit(cells)
     else:
-        alone = means.alone
-        fresh = [max(cells, key=lambda cell: alone.log_evidence(cell.correlation(series))[0])]
+        guide = means.alone.log_evidence(cell.correlation(series) for cell in cells)
+        fresh = [cells[int(np.argmax(guide))]]
         while fresh:
             visit(fresh)
             best = max(found.values())
@@ -122,7 +122,7 @@ def posterior(series: Series, means: Means, prior: Prior) -> tuple[Weighted, flo
             fresh = [c for c in cells if c not in found and any(map(c.touches, likely))]
     none = -np.inf
     if prior.independence:
-        none = np.log(prior.independence) + float(np.logaddexp.reduce(means.log_evidence(None)))
+        none = np.log(prior.independence) + float(means.log_evidence([None])[0])
     for _ in range(4):  # A cell that holds much of the probability is too coarse.
         total = np.logaddexp.reduce([none, *found.values()])
         for cell in [cell for cell, value in found.items() if value > total + np.log(0.3)]:

@@ -22,6 +22,10 @@ class Scenario:
     noise: Noise = PLAIN
     subject: Array | None = None
 
+    @property
+    def is_plain(self) -> bool:
+        return self.noise.is_plain and self.subject is None
+
 
 class Whitening:
     """Weights the rows, filters each series, and takes out each subject's share of its columns."""

@@ -128,7 +128,7 @@ class Term:
 class Columns(Term):
     """Given columns, for a model that serves a test and never predicts."""
 
-    values: Array
+    columns: Block
 
     def block(self, points: Points, lam: Sequence[float] = ()) -> Block:
-        return Block.dense(self.values)
+        return self.columns

@@ -17,6 +17,7 @@ from formulavalid.fitting.fit import Fit
 from formulavalid.fitting.problem import Problem
 from formulavalid.inference.covariance import Covariance, covariance_of
 from formulavalid.numerics.arrays import Array
+from formulavalid.numerics.progress import waiting
 from formulavalid.numerics.scheduling import single_threaded_blas
 
 
@@ -84,5 +85,5 @@ class FittedModel:
     @cached_property
     def covariance(self) -> Covariance:
         """The one covariance behind every standard error and interval."""
-        with single_threaded_blas():
+        with single_threaded_blas(), waiting("standard errors"):
             return covariance_of(self.errors)

@@ -41,7 +41,8 @@ def suspect_rows(fit: Fit, simple: Array) -> list[int]:
     while len(found) < MOST_ROWS and len(kept) > max(own.shape[1] for own in designs) + 4:
         claims, weighted = np.zeros(len(kept)), (y * root_w)[kept]
         for design in designs:
-            basis = orthonormalise(design[kept] * root_w[kept, None], 1e-8)[0]
+            columns = design[kept] if found else design
+            basis = orthonormalise(columns * root_w[kept, None], 1e-8)[0]
             resid = weighted - basis @ (weighted @ basis)
             if resid @ resid > 1e-20 * (weighted @ weighted):
                 claims = np.maximum(claims, _weights(basis, resid))

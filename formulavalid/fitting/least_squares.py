@@ -7,7 +7,7 @@ from formulavalid.fitting.identifiability import check_rank, check_rows
 from formulavalid.fitting.problem import Problem
 from formulavalid.fitting.solution import Solution
 from formulavalid.numerics.arrays import Array
-from formulavalid.numerics.linalg import COLLINEAR, invert_upper, triangle
+from formulavalid.numerics.linalg import COLLINEAR, chunks, invert_upper, triangle
 
 
 def least_squares(problem: Problem, design: Design, y: Array, weights: Array) -> Solution:
@@ -16,7 +16,15 @@ def least_squares(problem: Problem, design: Design, y: Array, weights: Array) ->
     constant = problem.ordinary.constant
     level = 0.0 if constant is None else float(weights @ y / weights.sum())
     root_w = None if weights[0] == 1 and np.all(weights == 1) else np.sqrt(weights)
-    upper = triangle([*(block.to_array() for block in design.blocks), (y - level)[:, None]], root_w)
+    # Banded columns are written out for some rows at a time.
+    uppers = [
+        triangle(
+            [*(own.take(rows).to_array() for own in design.blocks), (y[rows] - level)[:, None]],
+            None if root_w is None else root_w[rows],
+        )
+        for rows in chunks(len(y), design.width, 1 << 23)
+    ]
+    upper = uppers[0] if len(uppers) == 1 else triangle([np.vstack(uppers)])
     check_rank(problem.terms, design, columns, upper[:-1, :-1], COLLINEAR)
     root = invert_upper(upper[:-1, :-1])
     coef = root @ upper[:-1, -1]

@@ -12,7 +12,7 @@ from formulavalid.design.blocks import SubjectBlock
 from formulavalid.fitting.problem import Problem
 from formulavalid.numerics.arrays import Array
 from formulavalid.numerics.rows import Rows
-from formulavalid.numerics.subject_blocks import square_root
+from formulavalid.numerics.subject_blocks import shrinkage_of, square_root
 
 _ITERATIONS, _TOLERANCE = 100, 1e-10
 # On a log or logit scale: the longest step towards a mode, and the reach of the predictor.
@@ -115,9 +115,7 @@ class SubjectPosterior:
 
     def _spreads(self, grams: Array) -> Array:
         """(G⁻¹ + Z′WZ)⁻¹."""
-        inner = self._half.T @ grams @ self._half + np.eye(len(self._half))
-        inverse = 1 / inner if len(self._half) == 1 else np.linalg.inv(inner)
-        return np.asarray(self._half @ inverse @ self._half.T)
+        return shrinkage_of(grams, self._half @ self._half.T)[0]
 
     def _mode(self, effects: Array) -> Array:
         codes = self._subject.codes

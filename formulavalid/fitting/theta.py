@@ -1,6 +1,7 @@
 """The negative binomial's θ, in turns with the coefficients."""
 
 from dataclasses import replace
+from functools import partial
 
 import numpy as np
 
@@ -8,7 +9,7 @@ from formulavalid.fitting.coefficients import fit_coefficients
 from formulavalid.fitting.criteria import log_likelihood
 from formulavalid.fitting.fit import Fit
 
-_ROUNDS, _TOLERANCE = 50, 1e-5
+_ROUNDS, _TOLERANCE, _NEARBY = 50, 1e-5, 0.1
 # θ is sought from here up to this many times the largest mean, past which it changes nothing.
 _SMALLEST, _AS_POISSON = 1e-4, 1e4
 
@@ -34,7 +35,11 @@ def _likeliest(fit: Fit) -> float:
         return found
 
     bounds = np.log([_SMALLEST, _AS_POISSON * max(fit.mean.max(), 1.0)])
-    best = optimize.minimize_scalar(misfit, bounds=bounds, options={"xatol": _TOLERANCE / 3})
+    search = partial(optimize.minimize_scalar, misfit, options={"xatol": _TOLERANCE / 3})
+    last = np.log(problem.family.theta)
+    best = search(bounds=(last - _NEARBY, last + _NEARBY)) if bounds[0] < last < bounds[1] else None
+    if best is None or abs(best.x - last) > 0.99 * _NEARBY:
+        best = search(bounds=bounds)
     return np.inf if misfit(np.inf) <= best.fun + 1e-6 else float(np.exp(best.x))
 
 

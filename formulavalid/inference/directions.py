@@ -9,7 +9,7 @@ from formulavalid.design.blocks import Block
 from formulavalid.inference.null_model import NullModel
 from formulavalid.numerics import spectral
 from formulavalid.numerics.arrays import Array
-from formulavalid.numerics.linalg import column_squares
+from formulavalid.numerics.linalg import column_squares, row_squares
 from formulavalid.numerics.rows import Rows
 
 _HELD_CELLS = 2_000_000
@@ -23,7 +23,7 @@ class Directions:
     """
 
     def __init__(self, null: NullModel, block: Block) -> None:
-        self.null, self._weights = null, np.ones(null.nobs)
+        self.null, self._weights = null, null.ones
         self._overlap = np.zeros((null.basis.shape[1], block.width))
         self._taken = np.empty((0, block.width))
         small = block.rows.is_dense or null.nobs * block.width <= _HELD_CELLS
@@ -36,9 +36,9 @@ class Directions:
             self._taken = null.taken(self._block.to_array())
             return
         rows = block.rows.take(null.order)
-        self._block = Block(
-            replace(rows, values=rows.values * null.root_w[:, None]), block.transform
-        )
+        if not null.is_unweighted:
+            rows = replace(rows, values=rows.values * null.root_w[:, None])
+        self._block = Block(rows, block.transform)
         self.raw_squares = np.diag(self.gram())
         self._overlap = self.against(null.basis).T
 
@@ -48,6 +48,16 @@ class Directions:
 
     def rows(self, rows: Array | slice = slice(None)) -> Array:
         return np.asarray(self._block.take(rows).to_array() - self.null.basis[rows] @ self._overlap)
+
+    def row_squares(self) -> Array:
+        """Each row's sum of squares."""
+        block, basis = self._block, Rows.dense(self.null.basis)
+        if block.rows.is_dense:
+            return row_squares(self.rows())
+        raw, overlap = block.raw(np.eye(self.width)), self._overlap
+        found = block.rows.sandwich(raw @ raw.T, block.rows)
+        found -= block.rows.sandwich(2 * raw @ overlap.T, basis)
+        return np.asarray(found + basis.sandwich(overlap @ overlap.T, basis))
 
     def dot(self, coefs: Array) -> Array:
         return np.asarray(self._block.dot(coefs) - self.null.basis @ (self._overlap @ coefs))

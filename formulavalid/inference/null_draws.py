@@ -1,5 +1,6 @@
 """The scores of some directions where the null model holds, drawn afresh."""
 
+from collections.abc import Sequence
 from typing import Protocol
 
 import numpy as np
@@ -14,7 +15,7 @@ from formulavalid.numerics.linalg import column_squares, row_squares
 # How many rows, of those that weigh most in the scores, get errors of the residuals' own shape.
 # The sum over all the others is as good as normal.
 RESAMPLED_ROWS = 1_000
-_SKETCH, _BEST_DIRECTIONS, _MOST_LEVERAGE = 8, 3, 0.9
+_BEST_DIRECTIONS, _MOST_LEVERAGE = 3, 0.9
 # Chance makes one residual in seven this many times the usual size.
 _BY_CHANCE = 1.5
 # The fewest rows that are resampled among themselves, and the most such strata.
@@ -26,7 +27,7 @@ class NullDraws(Protocol):
         """(count, directions): each squared score, over the residual sum of squares."""
 
 
-def _thin_root(gram: Array, most: int) -> Array:
+def thin_root(gram: Array, most: int) -> Array:
     """(rank, directions): R with R′R = gram. It does not depend on the eigenvectors' signs."""
     values, vectors = (
         part[..., :most] for part in spectral.directions(gram, 1e3 * gram.max(initial=0))
@@ -35,11 +36,11 @@ def _thin_root(gram: Array, most: int) -> Array:
     return np.asarray((vectors * signs * np.sqrt(values)).T)
 
 
-def _weightiest(weights: Array) -> Array:
+def weightiest(weights: Array, count: int = RESAMPLED_ROWS) -> Array:
     """A mask of the rows or clusters that are resampled one by one."""
-    kept = np.full(len(weights), len(weights) <= RESAMPLED_ROWS)
+    kept = np.full(len(weights), len(weights) <= count)
     if not kept.any():
-        kept[np.argpartition(-weights, RESAMPLED_ROWS)[:RESAMPLED_ROWS]] = True
+        kept[np.argpartition(weights, -count)[-count:]] = True
     return kept
 
 
@@ -50,7 +51,7 @@ class Rotations:
     """
 
     def __init__(self, gram: Array, size: int) -> None:
-        self._root, self._size = _thin_root(gram, size), size
+        self._root, self._size = thin_root(gram, size), size
 
     def shares(self, key: int, start: int, count: int) -> Array:
         generator, rank = np.random.default_rng([key, start]), len(self._root)
@@ -59,11 +60,11 @@ class Rotations:
         return np.asarray((draws @ self._root) ** 2 / total[:, None])
 
 
-def _strata(null: NullModel) -> list[Array]:
+def _strata(null: NullModel) -> Sequence[Array | slice]:
     """Rows of like variance. The errors' shape may change with it, and it is only an estimate."""
     variance = null.errors.estimates.variance
     if variance is None:
-        return [np.arange(null.nobs)]
+        return [slice(None)]
     ranked = np.argsort(null.ordered(variance.values).astype(np.float32), kind="stable")
     return np.array_split(ranked, int(np.clip(null.nobs // _STRATUM, 1, _MOST_STRATA)))
 
@@ -76,33 +77,36 @@ class Permutations:
 
     def __init__(self, null: NullModel, parts: list[Directions]) -> None:
         resid = null.resid / np.sqrt(np.maximum(1 - row_squares(null.basis), 1e-6))
-        kept, self._basis = np.ones(null.nobs, bool), null.basis
-        if null.nobs > RESAMPLED_ROWS:
-            generator = np.random.default_rng(0)
-            sketches = (own.dot(generator.standard_normal((own.width, _SKETCH))) for own in parts)
-            kept = _weightiest(np.asarray(sum(map(row_squares, sketches))))
-        strata = _strata(null)
-        self._pools = [(resid[own] - resid[own].mean(), int(kept[own].sum())) for own in strata]
-        rows = np.concatenate([own[kept[own]] for own in strata])
+        is_whole, strata = null.nobs <= RESAMPLED_ROWS, _strata(null)
+        weights = sum((own.row_squares() for own in parts if not is_whole), np.zeros(null.nobs))
+        kept = weightiest(weights)
+        drawn = [np.arange(null.nobs)[own][kept[own]] for own in strata]
+        pools = [resid[own] - resid[own].mean() for own in strata]
+        if not is_whole:
+            drawn = [own[np.argsort(weights[own])] for own in drawn]
+            pools = [*map(np.sort, pools)]
+        self._pools, rows = [*zip(pools, map(len, drawn), strict=True)], np.concatenate(drawn)
         self._columns, self._basis = np.hstack([own.rows(rows) for own in parts]), null.basis[rows]
         self._rest, self._rest_squares = np.empty((0, self._columns.shape[1])), 0.0
         if not kept.all():
-            rest = _thin_root(joint_gram(parts) - self._columns.T @ self._columns, null.nobs)
+            rest = thin_root(joint_gram(parts) - self._columns.T @ self._columns, null.nobs)
             self._rest = rest * resid.std()
             self._rest_squares = resid.var() * (null.dof - len(rows) + np.sum(self._basis**2))
         self._doubt = None
         if (variance := null.errors.estimates.variance) is not None:
-            is_row = rows < len(null.order)
-            sources = null.order[np.where(is_row, rows, 0)]
+            is_row = rows < len(variance.values)
+            sources = np.arange(len(variance.values))[null.order][np.where(is_row, rows, 0)]
             self._doubt = variance.columns(sources) @ variance.root * is_row[:, None]
 
     def shares(self, key: int, start: int, count: int) -> Array:
+        from formulavalid.numerics.draws import permutations
+
         generator = np.random.default_rng([key, start])
         samples = np.hstack(
             [
-                generator.permuted(np.tile(pool, (count, 1)), axis=1)
+                permutations(pool, key, start, count).T
                 if size == len(pool) and len(self._pools) == 1
-                else generator.choice(pool, (count, size))
+                else pool[generator.integers(len(pool), size=(count, size), dtype=np.int32)]
                 for pool, size in self._pools
             ]
         )
@@ -156,18 +160,18 @@ class Multipliers:
         departure = sum(own.dot(own.against(null.resid[:, None])[:, 0]) for own in parts)
         sizes = np.bincount(units, departure**2) + 1e-290
         squares = np.bincount(units, resid**2)
-        kept = _weightiest(row_squares(scores))
+        kept = weightiest(row_squares(scores))
         # Units are drawn as they come in the canonical order.
         ranked = np.argsort(np.unique(units, return_index=True)[1])
         own = ranked[kept[ranked]]
         self._scores, self._squares = scores[own], null.rss * sizes[own] / sizes.sum()
         bearing = row_squares(self._scores) / np.maximum(squares[own], 1e-290) + 1e-290
         self._excess, self._bearing = _excess(null, parts, units)[own], bearing / bearing.sum()
-        self._rest = _thin_root(scores[~kept].T @ scores[~kept], len(scores))
+        self._rest = thin_root(scores[~kept].T @ scores[~kept], len(scores))
         self._rest_squares = null.rss * sizes[~kept].sum() / sizes.sum()
         if null.errors.has_few_groups:
             model = null.frailties(np.hstack([own.rows() for own in parts]))
-            self._rest = _thin_root((model.information + model.between) / 2, null.nobs)
+            self._rest = thin_root((model.information + model.between) / 2, null.nobs)
             self._scores, self._squares = self._scores / np.sqrt(2), self._squares / 2
             self._rest_squares = null.rss / 2
 
@@ -203,7 +207,7 @@ class DesignDraws:
         scores = null.errors.spread(scores / np.sqrt(room)[:, None])
         self.total = max(null.dof * float(np.median(column_squares(scores))), null.rss)
         is_small = len(scores) <= RESAMPLED_ROWS
-        self._root = (scores if is_small else _thin_root(scores.T @ scores, len(scores))) / np.sqrt(
+        self._root = (scores if is_small else thin_root(scores.T @ scores, len(scores))) / np.sqrt(
             self.total
         )
         self._dof = null.errors.sandwich_dof
@@ -220,9 +224,9 @@ class Events:
 
     def __init__(self, null: NullModel, parts: list[Directions]) -> None:
         columns = null.informed(np.hstack([own.rows() for own in parts]))
-        kept = _weightiest(row_squares(columns))
+        kept = weightiest(row_squares(columns))
         self._columns, self._root_w = columns[kept], null.root_w[kept]
-        self._rest = _thin_root(joint_gram(parts) - self._columns.T @ self._columns, null.nobs)
+        self._rest = thin_root(joint_gram(parts) - self._columns.T @ self._columns, null.nobs)
         self._rss = null.rss
 
     def shares(self, key: int, start: int, count: int) -> Array:

@@ -19,6 +19,8 @@ from formulavalid.numerics.linalg import orthonormalise
 from formulavalid.numerics.risk_sets import Baseline
 from formulavalid.numerics.rows import Rows
 
+_MANY_ROWS = 20_000
+
 
 def _refit(fit: Fit, columns: Array) -> Array:
     """The predictor, with its offset, of the generalised model with these columns."""
@@ -45,6 +47,9 @@ class NullModel:
     `order`. `basis` is orthonormal, and `resid` is what it leaves of y. A generalised model is
     fitted again, unless `refit` is False, or the rows are grouped outside a Cox model.
 
+    Very many independent rows stay as they came, unless they are needed `in_order`, since to gather
+    them costs more than all else. Their resamples are then drawn by value, and not by position.
+
     Subjects are whitened away. Each effect of another random term gets a column, and a further row
     that says it is near zero (Henderson's equations), since fixed effects would hide whatever
     varies between its levels. With `grouped`, those within a sandwich's clusters are left to it.
@@ -58,6 +63,7 @@ class NullModel:
         key: str = "",
         grouped: bool = True,
         refit: bool = True,
+        in_order: bool = False,
     ) -> None:
         self.errors, self.fit, solution = errors, errors.fit, errors.fit.solution
         rows, random = errors.rows, random_terms(self.fit.problem.terms)
@@ -76,15 +82,19 @@ class NullModel:
             y, self._weights = problem.family.working(problem.y, problem.weights, predictor)
             self._y = y - problem.offset
             self.baseline = problem.family.baseline(problem.weights, predictor)
-        self.order, self._further = rows.order(key), sum(own.shape[1] for own in self._effects)
+        is_many = len(self._y) > _MANY_ROWS and rows.units is None and self.baseline is None
+        self.order = slice(None) if is_many and not in_order else rows.order(key)
+        self._further = sum(own.shape[1] for own in self._effects)
         self.nobs = len(self._y) + self._further
+        self.ones = np.ones(self.nobs)
         self._whiten(Scenario())
 
     def _whiten(self, scenario: Scenario) -> None:
         self.whitening = Whitening(self.fit.solution, self._weights, scenario)
-        design = self.whitened(
-            np.hstack([*self._effects, self.design]) if self._effects else self.design
-        )
+        design = self.design
+        if self._effects:  # Repeated columns would make the wide matrix slow to factor.
+            design = np.hstack([*self._effects, orthonormalise(design, 1e-8)[0]])
+        design = self.whitened(design)
         design[len(self._y) :, : self._further] = np.eye(self._further)
         self.basis = orthonormalise(design, 1e-8)[0]
         self.dof = self.nobs - self.basis.shape[1]
@@ -142,7 +152,7 @@ class NullModel:
 
     def ordered(self, values: Array) -> Array:
         """The data's rows in canonical order, and then zeros for the further rows."""
-        values = values.take(self.order, axis=0)
+        values = values if isinstance(self.order, slice) else values.take(self.order, axis=0)
         return (
             np.concatenate([values, np.zeros((self._further, *values.shape[1:]))])
             if self._further
@@ -154,7 +164,7 @@ class NullModel:
         return np.append(labels[self.order], labels.max() + 1 + np.arange(self._further))
 
     def under(self, scenario: Scenario) -> "NullModel":
-        if scenario.noise.is_plain and scenario.subject is None:
+        if scenario.is_plain:
             return self
         other = copy.copy(self)
         other._whiten(scenario)
@@ -163,6 +173,10 @@ class NullModel:
     @property
     def root_w(self) -> Array:
         return np.asarray(self.whitening.root_w[self.order])
+
+    @property
+    def is_unweighted(self) -> bool:
+        return bool(np.all(self.whitening.root_w == 1))
 
     @property
     def is_by_row(self) -> bool:

@@ -10,6 +10,7 @@ from formulavalid import limits
 from formulavalid.errors import probability, whole_number
 from formulavalid.inference.result import TestResult
 from formulavalid.numerics.arrays import Array
+from formulavalid.numerics.compiled import is_interpreted
 from formulavalid.numerics.scheduling import Seed, check_jobs, run_jobs, seed_from, stream_key
 
 # (key, first resample, count) -> the statistic in each.
@@ -23,13 +24,17 @@ _JOB, _WORTH_SHARING = 4e8, 1e8
 
 @dataclass(frozen=True)
 class Settings:
-    """How the tests are run. `stream` names the test, so that each has its own random numbers."""
+    """How the tests are run. `stream` names the test, so that each has its own random numbers.
+
+    A deciding test that `stops_early` does so where its first resamples leave p far above alpha.
+    """
 
     seed: int
     n_resamples: int | None = None
     alpha: float = 0.05
     n_jobs: int | None = None
     stream: str = ""
+    stops_early: bool = False
 
     @classmethod
     def checked(
@@ -77,7 +82,7 @@ def monte_carlo(
     jobs = [range(start, min(start + size, total)) for start in range(0, total, size)]
     threshold = observed - 1e-10 * max(abs(observed), unit)
     work = partial(_tally, draw, stream_key(settings.seed, settings.stream), threshold, batch)
-    prefer = "threads" if total * cost > _WORTH_SHARING else None
+    prefer = "threads" if total * cost > _WORTH_SHARING and not is_interpreted(rows) else None
     extreme, kept = 0, []
     for count, values in run_jobs(work, jobs, settings.n_jobs, settings.stream, prefer):
         extreme += count

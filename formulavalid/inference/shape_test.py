@@ -5,7 +5,8 @@ The p-value is averaged over the error model's scenarios, by giving each its sha
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
-from functools import partial
+from functools import cache, partial
+from itertools import pairwise
 from typing import TypeAlias
 
 import numpy as np
@@ -13,7 +14,7 @@ import numpy as np
 from formulavalid.dependence.description import test_note
 from formulavalid.dependence.error_model import ErrorModel
 from formulavalid.inference.alternatives import Alternative
-from formulavalid.inference.directions import joint_gram
+from formulavalid.inference.directions import Directions, joint_gram
 from formulavalid.inference.null_draws import (
     RESAMPLED_ROWS,
     DesignDraws,
@@ -31,7 +32,9 @@ from formulavalid.numerics.linalg import spans
 
 Departure: TypeAlias = Callable[[NullModel], Alternative]
 
-_BATCH, _TEXTBOOK_RESAMPLES, _CENTRING = 250, 999, 100
+_BATCH_CELLS, _TEXTBOOK_RESAMPLES, _CENTRING = 150_000, 999, 100
+# A p-value of 0.05 gives one of 0.15 in this many resamples less than once in a million.
+_PILOT, _FAR_ABOVE = 199, 3
 
 
 @dataclass(frozen=True)
@@ -47,6 +50,7 @@ class _Trial:
     shares: Array
     draws: NullDraws
     rivals: Array
+    parts: list[Directions]
     centres: Array | None = None
 
     def each(self, shares: Array) -> Array:
@@ -96,11 +100,14 @@ def _trial(
         squares / total,
         draws,
         np.array([own.is_rival for own in alternatives]),
+        parts,
     )
-    if not any_one:
-        return trial
-    # A search gains more by chance than a single column, so each is measured from its own null.
-    usual = np.median(trial.each(draws.shares(0, 0, _CENTRING)), axis=1, keepdims=True)
+    return _centred(trial) if any_one else trial
+
+
+def _centred(trial: _Trial) -> _Trial:
+    """A search gains more by chance than a single column, so each is measured from its own null."""
+    usual = np.median(trial.each(trial.draws.shares(0, 0, _CENTRING)), axis=1, keepdims=True)
     return replace(trial, centres=usual)
 
 
@@ -140,6 +147,23 @@ def _method(errors: ErrorModel, count: int) -> str:
     )
 
 
+def _resampled(
+    null: NullModel, trials: Callable[[int], _Trial], words: str, settings: Settings
+) -> TestResult:
+    """Each scenario's trial gets its share of the resamples."""
+    rows = min(null.nobs, RESAMPLED_ROWS)
+    total, shares = settings.resamples(rows), [own.probability for own in null.errors.scenarios]
+    ends = np.round(total * np.cumsum([0, *shares])).astype(int)
+    used = [(range(*own), trials(j)) for j, own in enumerate(pairwise(ends)) if own[1] > own[0]]
+    median = next(trial for own, trial in used if total // 2 in own)
+    shifted = [(own, median.observed - trial.observed, trial) for own, trial in used]
+    batch = int(np.clip(_BATCH_CELLS // max(rows, len(median.shares)), 250, 2_500))
+    cost = rows * (10 + (len(median.shares) + null.basis.shape[1]) / 3)
+    return monte_carlo(
+        words, median.observed, partial(_mixed, shifted), settings, rows, cost, batch
+    )
+
+
 def shape_test(
     null: NullModel,
     departures: Sequence[Departure],
@@ -152,22 +176,21 @@ def shape_test(
         return exact
     scenarios, rows = null.errors.scenarios, min(null.nobs, RESAMPLED_ROWS)
     total = settings.resamples(rows)
-    ends = np.round(total * np.cumsum([0, *(each.probability for each in scenarios)])).astype(int)
-    trials = [
-        (range(start, stop), _trial(null.under(scenario), departures, any_one))
-        for scenario, start, stop in zip(scenarios, ends, ends[1:], strict=False)
-        if stop > start
-    ]
-    median = next(trial for own, trial in trials if total // 2 in own)
-    shifted = [(own, median.observed - trial.observed, trial) for own, trial in trials]
-    cost = rows * (10 + (len(median.shares) + null.basis.shape[1]) / 3)
-    found = monte_carlo(
-        words, median.observed, partial(_mixed, shifted), settings, rows, cost, _BATCH
+    trials = cache(lambda j: _trial(null.under(scenarios[j]), departures, any_one))
+    pilot = _PILOT if settings.stops_early and total > 2 * _PILOT else total
+    found = _resampled(null, trials, words, replace(settings, n_resamples=pilot))
+    if pilot < total and found.pvalue < _FAR_ABOVE * max(settings.alpha, 0.05):
+        found = _resampled(null, trials, words, replace(settings, n_resamples=total))
+    found = replace(
+        found, note=test_note(null.errors), method=_method(null.errors, found.n_resamples)
     )
-    found = replace(found, note=test_note(null.errors), method=_method(null.errors, total))
     if found.pvalue <= settings.alpha:
         return found
-    textbook = _trial(null, departures, any_one, normal=True)
+    is_textbook = scenarios[0].is_plain and null.fit.problem.survey is None
+    textbook = trials(0) if is_textbook else _trial(null, departures, any_one, normal=True)
+    if is_textbook:
+        textbook = replace(textbook, draws=Rotations(joint_gram(textbook.parts), null.dof))
+        textbook = _centred(textbook) if any_one else textbook
     extreme = np.sum(textbook.draw(0, 0, _TEXTBOOK_RESAMPLES) >= textbook.observed)
     pvalue, explained = (
         (extreme + 1) / (_TEXTBOOK_RESAMPLES + 1),

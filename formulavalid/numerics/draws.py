@@ -8,7 +8,7 @@ last axis, so that loops over them vectorise.
 import numpy as np
 
 from formulavalid.numerics.arrays import Array
-from formulavalid.numerics.compiled import kernel
+from formulavalid.numerics.compiled import kernel, row_kernel, side_by_side
 
 _STEP = np.uint64(0x9E3779B97F4A7C15)
 _FIRST = np.uint64(0xBF58476D1CE4E5B9)
@@ -23,7 +23,7 @@ def _bits(stream: np.uint64, position: int) -> np.uint64:
     return z ^ (z >> np.uint64(31))
 
 
-@kernel
+@row_kernel
 def permutations(values: Array, key: int, start: int, lanes: int | None) -> Array:
     """(n, lanes): shuffles number `start`, `start` + 1, ... of `values`.
 
@@ -32,18 +32,21 @@ def permutations(values: Array, key: int, start: int, lanes: int | None) -> Arra
     """
     count = 1 if lanes is None else lanes
     shuffled = np.empty((len(values), count))
-    streams = np.empty(count, np.uint64)
-    targets = np.empty(count, np.uint64)
-    for lane in range(count):
-        streams[lane] = _bits(np.uint64(key), start + lane)
+    numbers, streams, targets = (
+        np.arange(count),
+        np.empty(count, np.uint64),
+        np.empty(count, np.uint64),
+    )
+    for lane in side_by_side(count):
+        streams[lane] = _bits(np.uint64(key), start + numbers[lane])
     for i in range(len(values)):
         width = (i + 1) * 2.0**-53
-        for lane in range(count):
+        for lane in side_by_side(count):
             uniform = np.int64(_bits(streams[lane], i) >> np.uint64(11))
-            targets[lane] = min(int(uniform * width), i)
+            targets[lane] = np.minimum(np.int64(uniform * width), i)
         value = values[i]
-        for lane in range(count):
-            target = targets[lane]
-            shuffled[i, lane] = shuffled[target, lane]
-            shuffled[target, lane] = value
+        for lane in side_by_side(count):
+            target, own = targets[lane], np.uint64(numbers[lane])
+            shuffled[i, lane] = shuffled[target, own]
+            shuffled[target, own] = value
     return shuffled

@@ -8,10 +8,10 @@ where a new series starts. Values are (n, columns), in the rows' own order.
 import numpy as np
 
 from formulavalid.numerics.arrays import Array
-from formulavalid.numerics.compiled import kernel
+from formulavalid.numerics.compiled import row_kernel, side_by_side
 
 
-@kernel
+@row_kernel
 def gains(decay: Array, share: float) -> tuple[Array, Array]:
     """Each step's Kalman gain, and 1 over the standard deviation of its innovation."""
     gain, precision = np.empty(len(decay)), np.empty(len(decay))
@@ -24,20 +24,20 @@ def gains(decay: Array, share: float) -> tuple[Array, Array]:
     return gain, precision
 
 
-@kernel
+@row_kernel
 def whiten(values: Array, order: Array, decay: Array, gain: Array, precision: Array) -> Array:
     """W @ values: the standardised innovations."""
     result, level = np.empty_like(values), np.zeros(values.shape[1])
     for i in range(len(order)):
         row = order[i]
-        for j in range(len(level)):
+        for j in side_by_side(len(level)):
             expected = decay[i] * level[j]
             surprise = values[row, j] - expected
             result[row, j], level[j] = surprise * precision[i], expected + gain[i] * surprise
     return result
 
 
-@kernel
+@row_kernel
 def whiten_transposed(
     values: Array, order: Array, decay: Array, gain: Array, precision: Array
 ) -> Array:
@@ -45,19 +45,19 @@ def whiten_transposed(
     result, carried = np.empty_like(values), np.zeros(values.shape[1])
     for i in range(len(order) - 1, -1, -1):
         row = order[i]
-        for j in range(len(carried)):
+        for j in side_by_side(len(carried)):
             result[row, j] = values[row, j] * precision[i] + gain[i] * carried[j]
             carried[j] = decay[i] * (carried[j] - result[row, j])
     return result
 
 
-@kernel
+@row_kernel
 def earlier_sums(values: Array, order: Array, decay: Array) -> Array:
     """Σ ρ^Δt·values over the rows before each one."""
     result, total = np.empty_like(values), np.zeros(values.shape[1])
     for i in range(len(order)):
         row = order[i]
-        for j in range(len(total)):
+        for j in side_by_side(len(total)):
             result[row, j] = decay[i] * total[j]
             total[j] = result[row, j] + values[row, j]
     return result

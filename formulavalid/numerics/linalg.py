@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator
 from itertools import accumulate, pairwise
+from typing import Any
 
 import numpy as np
 from scipy.linalg import lapack
@@ -10,6 +11,7 @@ from formulavalid.numerics.arrays import Array
 
 # A column with less than this share of its length outside the earlier ones adds nothing.
 COLLINEAR = 1e-10
+_WIDE = 48
 
 
 def chunks(rows: int, columns: int, cells: int = 1 << 17) -> Iterator[slice]:
@@ -22,9 +24,35 @@ def spans(widths: list[int]) -> list[slice]:
     return [slice(*ends) for ends in pairwise(accumulate(widths, initial=0))]
 
 
+def _if_sparse(matrix: Array) -> Any:
+    """As a sparse array where it is mostly zeros, as a factor's columns are."""
+    from scipy import sparse
+
+    is_sparse = (
+        np.count_nonzero(matrix[:: max(len(matrix) // 100, 1)], axis=1).mean()
+        < 0.05 * matrix.shape[1]
+    )
+    return sparse.csr_array(matrix) if is_sparse else matrix
+
+
+def _by_cross_products(parts: list[Array], root_w: Array | None) -> Array | None:
+    """R by Cholesky's method, which is far quicker, where that keeps ten digits."""
+    width = sum(part.shape[1] for part in parts)
+    gram = np.zeros((width, width))
+    for rows in chunks(len(parts[0]), width, 1 << 22):
+        own = np.hstack([part[rows] for part in parts])
+        own = _if_sparse(own if root_w is None else own * root_w[rows, None])
+        gram += own.T @ own
+    unit = np.sqrt(np.diag(gram)) + 1e-150
+    upper, failed = lapack.dpotrf(gram / unit / unit[:, None])
+    return None if failed or not np.linalg.norm(invert_upper(upper)) < 1e3 else upper * unit
+
+
 def triangle(parts: list[Array], root_w: Array | None = None) -> Array:
     """R of the QR decomposition of the weighted columns in `parts`, square and upper."""
     width = sum(part.shape[1] for part in parts)
+    if width >= _WIDE and (upper := _by_cross_products(parts, root_w)) is not None:
+        return upper
     upper = np.zeros((width, width))
     for rows in chunks(len(parts[0]) * bool(width), width, 1 << 15):
         stacked = np.empty((width + rows.stop - rows.start, width), order="F")
@@ -63,7 +91,7 @@ def orthonormalise(columns: Array, tolerance: float = COLLINEAR) -> tuple[Array,
     kept = independent(upper, tolerance)
     if not kept.all():
         columns, upper = columns[:, kept], upper_factor(upper[:, kept])
-    basis = columns @ invert_upper(upper)
+    basis = (_if_sparse(columns) if len(upper) >= _WIDE else columns) @ invert_upper(upper)
     if np.any(np.abs(np.diag(upper)) < 1e-2 * np.linalg.norm(upper, axis=0)):
         basis = basis @ invert_upper(triangle([basis]))
     return basis, kept

@@ -3,10 +3,10 @@
 import numpy as np
 
 from formulavalid.numerics.arrays import Array
-from formulavalid.numerics.compiled import kernel
+from formulavalid.numerics.compiled import row_kernel, side_by_side
 
 
-@kernel
+@row_kernel
 def cross(
     left: Array,
     left_first: Array,
@@ -27,7 +27,7 @@ def cross(
                 product[row, np.uint64(start + right_offsets[b])] += value * right[i, b]
 
 
-@kernel
+@row_kernel
 def sandwich(
     left: Array,
     left_first: Array,
@@ -49,7 +49,7 @@ def sandwich(
             forms[i] += left[i, a] * total
 
 
-@kernel
+@row_kernel
 def dot(values: Array, first: Array, offsets: Array, coefs: Array, product: Array) -> None:
     """Add a row-sparse matrix times `coefs` to `product`."""
     columns = coefs.shape[1]
@@ -62,11 +62,11 @@ def dot(values: Array, first: Array, offsets: Array, coefs: Array, product: Arra
             continue
         for a in range(len(offsets)):
             value, row = values[i, a], np.uint64(first[i] + offsets[a])
-            for b in range(columns):
+            for b in side_by_side(columns):
                 product[i, b] += value * coefs[row, b]
 
 
-@kernel
+@row_kernel
 def piecewise(
     x: Array, origin: float, spacing: float, pieces: Array, last: int, values: Array, first: Array
 ) -> None:

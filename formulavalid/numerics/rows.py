@@ -43,7 +43,9 @@ class Rows:
 
     def take(self, rows: Array | slice) -> "Rows":
         first = self.first if self.is_dense else self.first[rows]
-        return Rows(self.values[rows], first, self.offsets, self.width)
+        if isinstance(rows, slice) or rows.dtype == bool or not self.values.flags.c_contiguous:
+            return Rows(self.values[rows], first, self.offsets, self.width)
+        return Rows(self.values.take(rows, axis=0), first, self.offsets, self.width)  # Quicker.
 
     def by_level(self, codes: Array, levels: int) -> "Rows":
         """A copy of the columns for each level, zero outside that level's rows."""

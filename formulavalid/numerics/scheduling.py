@@ -1,7 +1,7 @@
 """Seeds, and the running of independent jobs on threads or on a cluster."""
 
-import os
 import secrets
+import sys
 import threading
 import zlib
 from collections.abc import Callable, Iterable, Iterator, Sequence
@@ -13,6 +13,7 @@ import numpy as np
 from threadpoolctl import ThreadpoolController
 
 from formulavalid.errors import FormulaValidError, whole_number
+from formulavalid.numerics.progress import counted
 
 Seed: TypeAlias = int | np.random.Generator | np.random.RandomState | np.random.SeedSequence | None
 Job = TypeVar("Job")
@@ -99,8 +100,11 @@ def run_jobs(
     if getattr(_inside, "job", False):
         yield from map(work, jobs)
         return
+    # Unless joblib is loaded, nobody has configured it.
+    if prefer is None and "joblib" not in sys.modules:
+        yield from counted((_run(work, job) for job in jobs), label, len(jobs))
+        return
     import joblib
-    from tqdm import tqdm
 
     backend = joblib.parallel.get_active_backend(prefer="threads")[0]
     chosen = not isinstance(backend, joblib.parallel.ThreadingBackend)
@@ -116,6 +120,4 @@ def run_jobs(
             tasks = (partial(_run, work, job) for job in jobs)
             sent = map(partial(joblib.wrap_non_picklable_objects, keep_wrapper=False), tasks)
             outcomes = joblib.Parallel(n_jobs)((task, (), {}) for task in sent)
-        if len(jobs) > 1 and os.isatty(2) | ("JPY_PARENT_PID" in os.environ):
-            outcomes = tqdm(outcomes, desc=label, total=len(jobs), delay=2, leave=False)
-        yield from outcomes
+        yield from counted(outcomes, label, len(jobs))

@@ -9,7 +9,6 @@ from dataclasses import dataclass, replace
 from functools import lru_cache
 
 import numpy as np
-from scipy.interpolate import BSpline
 from scipy.linalg import null_space
 
 from formulavalid.numerics.arrays import Array
@@ -19,9 +18,14 @@ from formulavalid.numerics.rows import Rows
 @lru_cache
 def _pieces(degree: int, derivative: int) -> Array:
     """The B-splines that cover one interval, as polynomials in the position within it."""
-    spline = BSpline(np.arange(-degree, degree + 2.0), np.eye(degree + 1), degree)
-    powers = range(max(degree - derivative, 0), -1, -1)
-    return np.column_stack([spline(0.0, p + derivative) / math.factorial(p) for p in powers])
+    pieces = np.zeros((degree + 1, degree + 1))
+    # A cardinal B-spline is a difference of truncated powers, here expanded by the binomial rule.
+    for a, j, power in np.ndindex(*[degree + 1] * 3):
+        if j <= degree - a:
+            shifted = math.comb(degree, power) * (degree - a - j) ** (degree - power)
+            pieces[a, power] += (-1) ** j * math.comb(degree + 1, j) * shifted
+    slopes = np.polynomial.polynomial.polyder(pieces / math.factorial(degree), derivative, axis=1)
+    return np.ascontiguousarray(slopes[:, ::-1])
 
 
 @dataclass(frozen=True)

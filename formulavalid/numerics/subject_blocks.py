@@ -1,5 +1,6 @@
 """Block algebra for subjects. `between` matrices are (subjects × q, columns), dense or sparse."""
 
+from collections.abc import Iterator
 from typing import TypeAlias
 
 import numpy as np
@@ -29,7 +30,29 @@ def per_subject(blocks: Array, between: Between) -> Between:
         return diagonal.tocsr() @ between
     if q == 1:
         return blocks[:, 0] * between
-    return (blocks @ between.reshape(count, q, -1)).reshape(count * q, -1)
+    from formulavalid.numerics.subject_kernels import multiply
+
+    parts = (np.require(own, float, ["C", "W"]) for own in (blocks, between.reshape(count, q, -1)))
+    return multiply(*parts).reshape(count * q, -1)
+
+
+def shrinkage_of(within: Array, covariance: Array) -> tuple[Array, float]:
+    """(G⁻¹ + W)⁻¹ for each subject's W, and the sum of log|I + GW|."""
+    if len(covariance) == 1:
+        inner = 1 + within * max(covariance[0, 0], 0.0)
+        return max(covariance[0, 0], 0.0) / inner, float(np.log(inner).sum())
+    from formulavalid.numerics.subject_kernels import shrink
+
+    return shrink(np.ascontiguousarray(within), np.ascontiguousarray(square_root(covariance)))
+
+
+def subject_chunks(between: Between, q: int) -> Iterator[tuple[slice, Between]]:
+    """Some subjects at a time with their rows, so that temporaries stay in the cache."""
+    if sparse.issparse(between):
+        yield slice(None), between
+        return
+    for subjects in chunks(between.shape[0] // q, q * between.shape[1], 1 << 16):
+        yield subjects, between[subjects.start * q : subjects.stop * q]
 
 
 def own_forms(between: Between, middle: Array, q: int) -> Array:

@@ -15,6 +15,7 @@ from typing import Any
 import jinja2
 
 from formulavalid.errors import FormulaValidError
+from formulavalid.numerics.progress import waiting
 from formulavalid.reporting import escapes, layout
 from formulavalid.reporting.blocks import Element, Figure
 from formulavalid.reporting.files import check_destination, write_whole
@@ -91,6 +92,7 @@ class Report:
         self.analyses, self.template_dir = analyses, template_dir and os.path.abspath(template_dir)
         self.title = str(title) if title else analyses[0].title if len(analyses) == 1 else "Report"
 
+    @waiting("reporting")
     def _render(
         self, suffix: str, image: Callable[[Figure], str | None], fragment: bool = False
     ) -> str:

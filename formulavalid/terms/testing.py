@@ -11,6 +11,7 @@ from formulavalid.inference.conclusions import MARKED
 from formulavalid.inference.resampling import Settings
 from formulavalid.inference.result import TestResult
 from formulavalid.inference.running import selected
+from formulavalid.numerics.progress import waiting
 from formulavalid.numerics.scheduling import single_threaded_blas
 from formulavalid.terms.registry import KINDS, kind_of
 
@@ -22,10 +23,12 @@ def run_tests(
     plan = [[test for test in kind_of(own.term).tests if test.applies(own)] for own in terms]
     chosen = selected(names, [test.name for tests in plan for test in tests])
     results: list[TestResult] = []
-    with single_threaded_blas():
+    with single_threaded_blas(), waiting("testing"):
         for position, (fitted, tests) in enumerate(zip(terms, plan, strict=True), 1):
             supported, rejected = True, set()
             for test in (own for own in tests if own.name in chosen):
+                if test.deciding:  # The papers' tests come first, and their columns are large.
+                    fitted.release()
                 stream = test.name if position == 1 else f"{test.name} {position}"
                 run = partial(
                     test.outcome, label=fitted.term.label, settings=settings.named(stream)

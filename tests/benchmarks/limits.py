@@ -40,6 +40,7 @@ def seconds(call):
 def python(*arguments, **environment):
     start = time.perf_counter()
     command = [sys.executable, *map(str, arguments)]
+    environment["PYTHONDONTWRITEBYTECODE"] = ""  # An installed package has its bytecode.
     subprocess.run(command, check=True, capture_output=True, env=os.environ | environment)
     return time.perf_counter() - start
 

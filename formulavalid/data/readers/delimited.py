@@ -19,7 +19,7 @@ from formulavalid.data.readers.header import (
     find_header,
 )
 from formulavalid.data.readers.numbers import proven_decimal
-from formulavalid.data.readers.sheet import ReadOptions, Sheet
+from formulavalid.data.readers.sheet import ReadOptions, Sheet, without_blank_rows
 from formulavalid.data.readers.summaries import observations
 from formulavalid.errors import FormulaValidError
 
@@ -170,7 +170,7 @@ def read_delimited(content: bytes, options: ReadOptions) -> Sheet:
     unquoted = '"' not in body and sep != " " and widest == len(names)
     regular = unquoted and body.count(sep) == (widest - 1) * len(cells)
     cells.index += first
-    cells = observations(Sheet(header, names, cells.dropna(how="all"), decimal, sep), options)
+    cells = observations(Sheet(header, names, without_blank_rows(cells), decimal, sep), options)
     if not regular and (widest > len(names) or cells[len(names) - 1].isna().any()):
         _check_widths(text, sep, cells.index, len(names))
     return Sheet(header, names, cells.iloc[:, : len(names)], decimal, sep)

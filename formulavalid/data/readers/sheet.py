@@ -48,3 +48,9 @@ class Sheet:
     cells: pd.DataFrame
     decimal: str | None = None
     sep: str | None = None
+
+
+def without_blank_rows(cells: pd.DataFrame) -> pd.DataFrame:
+    """One full column shows that there are none, which spares a look at every cell."""
+    is_full = cells.shape[1] and cells.iloc[:, -1].notna().all()
+    return cells if is_full else cells.dropna(how="all")

@@ -10,9 +10,10 @@ import pandas as pd
 
 from formulavalid.data.readers.files import Location, load
 from formulavalid.data.readers.header import column_names
-from formulavalid.data.readers.sheet import ReadOptions, Sheet
+from formulavalid.data.readers.sheet import ReadOptions, Sheet, without_blank_rows
 from formulavalid.data.readers.values import convert
 from formulavalid.errors import FormulaValidError, one_of, suggestion, warn
+from formulavalid.numerics.progress import waiting
 
 
 def _without_repeated_header(sheet: Sheet) -> pd.DataFrame:
@@ -40,7 +41,7 @@ def _typed(sheet: Sheet, options: ReadOptions) -> pd.DataFrame:
         except FormulaValidError:
             if name in options.wanted or not options.wanted:
                 raise
-    frame = pd.DataFrame(columns).dropna(how="all").reset_index(drop=True)
+    frame = without_blank_rows(pd.DataFrame(columns, copy=False)).reset_index(drop=True)
     if frame.empty:
         raise FormulaValidError("The file has a header, but no rows of data.")
     for j, name in enumerate(sheet.names):
@@ -56,6 +57,7 @@ def _typed(sheet: Sheet, options: ReadOptions) -> pd.DataFrame:
     return frame.infer_objects().set_axis(sheet.names, axis=1)
 
 
+@waiting("reading")
 def read_columns(location: Location, options: ReadOptions) -> pd.DataFrame:
     """Every column of the file, though only those that `options` needs may have their types."""
     one_of("decimal", options.decimal, (None, ".", ","))

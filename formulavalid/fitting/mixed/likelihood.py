@@ -8,7 +8,8 @@ relative to σ², and the objective is −2 log likelihood up to a constant:
     log|V| + log|A| + q/σ² + m log σ²,    q = the penalised residual sum of squares.
 """
 
-from dataclasses import dataclass, field
+from collections.abc import Iterator
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 
 import numpy as np
@@ -20,7 +21,8 @@ from formulavalid.numerics.subject_blocks import (
     Between,
     own_forms,
     per_subject,
-    square_root,
+    shrinkage_of,
+    subject_chunks,
     to_dense,
 )
 
@@ -108,16 +110,25 @@ class Evaluation:
             self.objective += float(np.sum(products.tilt * variances.subject))
 
     def _absorb(self, within: Array) -> None:
-        half = square_root(self.variances.subject)
-        inner = half.T @ within @ half + np.eye(len(half))
-        if len(half) == 1:
-            inverse, self.subject_log_det = 1 / inner, float(np.log(inner).sum())
-        else:
-            inverse = np.linalg.inv(inner)
-            self.subject_log_det = float(np.linalg.slogdet(inner)[1].sum())
-        self.shrinkage = half @ inverse @ half.T
-        between = self.products.between
-        self.gram = self.gram - to_dense(between.T @ per_subject(self.shrinkage, between))
+        self.shrinkage, self.subject_log_det = shrinkage_of(within, self.variances.subject)
+        for subjects, between in subject_chunks(self.products.between, within.shape[1]):
+            taken = between.T @ per_subject(self.shrinkage[subjects], between)
+            self.gram = self.gram - to_dense(taken)
+
+    def thinned(self, step: int) -> CrossProducts:
+        """Those of every `step`-th subject. What the subjects leave is shared out evenly."""
+        products, q = self.products, len(self.variances.subject)
+        assert products.within is not None
+        between = products.between[np.arange(products.between.shape[0]) // q % step == 0]
+        share = between.shape[0] / products.between.shape[0]
+        taken = to_dense(between.T @ per_subject(self.shrinkage[::step], between))
+        return replace(
+            products,
+            gram=share * self.gram + taken,
+            nobs=round(share * products.nobs),
+            within=products.within[::step].copy(),
+            between=between,
+        )
 
     @property
     def coef(self) -> Array:
@@ -148,14 +159,37 @@ class Evaluation:
     def subject_edf(self) -> float:
         if self.products.within is None:
             return 0.0
-        own, rest = self._under_v(self.products.within)
-        shared = own_forms(rest[:, :-1], self.coef_root @ self.coef_root.T, own.shape[1])
-        return float(np.sum(self.variances.subject * (own - shared).sum(axis=0)))
+        middle, total = np.pad(self.coef_root @ self.coef_root.T, (0, 1)), 0.0
+        for own, rest in self._under_v(self.products.within):
+            shared = own_forms(rest, middle, own.shape[1])
+            total += np.sum(self.variances.subject * (own - shared).sum(axis=0))
+        return float(total)
 
-    def _under_v(self, within: Array) -> tuple[Array, Between]:
-        """Z′V⁻¹Z and Z′V⁻¹[C y]."""
-        left = np.eye(within.shape[1]) - within @ self.shrinkage
-        return left @ within, per_subject(left, self.products.between)
+    def _under_v(self, within: Array) -> Iterator[tuple[Array, Between]]:
+        """Z′V⁻¹Z and Z′V⁻¹[C y], for some subjects at a time."""
+        q = within.shape[1]
+
+        def times(blocks: Array, others: Array) -> Array:
+            return np.asarray(per_subject(blocks, others.reshape(-1, q))).reshape(-1, q, q)
+
+        for subjects, between in subject_chunks(self.products.between, q):
+            left = np.eye(q) - times(within[subjects], self.shrinkage[subjects])
+            yield times(left, within[subjects]), per_subject(left, between)
+
+    def _subject_sums(
+        self, within: Array, middle: Array, directions: list[Array]
+    ) -> tuple[Array, Array, Array]:
+        """Over the subjects: W − RMR′, W ⊗ (2RMR′ − W), and R′ER for each direction E."""
+        q, scales = within.shape[1], self.stretch * self.stretch[:, None]
+        slope, pairs = np.zeros((q, q)), np.zeros((q * q, q * q))
+        grams = np.zeros((len(directions), *middle.shape))
+        for own, rest in self._under_v(within):
+            shared = own_forms(rest, middle * scales, q)
+            slope += np.einsum("sab->ab", own - shared)
+            pairs += own.reshape(-1, q * q).T @ (2 * shared - own).reshape(-1, q * q)
+            for gram, direction in zip(grams, directions, strict=True):
+                gram += to_dense(rest.T @ per_subject(np.broadcast_to(direction, own.shape), rest))
+        return slope, pairs.reshape([q] * 4), grams * scales
 
     def derivatives(self, directions: list[Array]) -> tuple[Array, Array, Array]:
         """The gradient and Hessian in each log λ and along `directions` of G; and ∂/∂G.
@@ -190,21 +224,12 @@ class Evaluation:
         hessian[:k, :k] = np.diag(gradient[:k]) + shares @ (shares - shares @ counted**2).T
         in_covariance = np.empty((0, 0))
         if products.within is not None:
-            own, rest = self._under_v(products.within)
             residual = np.append(self.scaled_coef, -1.0)
             middle = np.pad(counted, (0, 1)) + np.outer(residual, residual) / self.scale
-            shared = own_forms(rest, middle * self.stretch * self.stretch[:, None], own.shape[1])
-            in_covariance = (own - shared).sum(axis=0) + (
-                0 if products.tilt is None else products.tilt
-            )
-            q = own.shape[1]
-            pairs = (own.reshape(-1, q * q).T @ (2 * shared - own).reshape(-1, q * q)).reshape(
-                [q] * 4
-            )
+            in_covariance, pairs, grams = self._subject_sums(products.within, middle, directions)
+            in_covariance += 0 if products.tilt is None else products.tilt
             gram_slopes: list[Array] = []
-            for i, direction in enumerate(directions, k):
-                moved = per_subject(np.broadcast_to(direction, own.shape), rest)
-                gram_slope = to_dense(rest.T @ moved) * self.stretch * self.stretch[:, None]
+            for i, (direction, gram_slope) in enumerate(zip(directions, grams, strict=True), k):
                 moves[i] = -(gram_slope @ residual)[:-1]
                 q_slopes[i] = -residual @ gram_slope @ residual
                 gradient[i] = np.sum(direction * in_covariance)

@@ -18,6 +18,7 @@ from formulavalid.numerics.arrays import Array
 _ITERATIONS = 200
 _LONGEST_STEP = 4.0
 _LARGEST_PROFILED = 600
+_SOME_SUBJECTS = 2_000
 
 
 class _Coordinates:
@@ -85,6 +86,7 @@ class VarianceSearch:
     def __init__(self, products: CrossProducts, terms: Sequence[Term]) -> None:
         given = np.array([penalty.lam for term in terms for penalty in term.penalties], float)
         self.products, self.given, self.free = products, given, np.isnan(given)
+        self._terms = terms
         information = np.diag(products.gram)[:-1]
         ratios = [information[row > 0] / row[row > 0] for row in products.penalties]
         self.top = np.array([ratio.max() + 1e-200 for ratio in ratios])
@@ -233,6 +235,11 @@ class VarianceSearch:
         at = Evaluation(self.products, self.start()) if previous is None else self._near(previous)
         if np.isinf(at.objective) or not (self.free.any() or len(self.subject_top)):
             return at, bool(np.isfinite(at.objective))
+        if previous is None and (step := len(at.shrinkage) // _SOME_SUBJECTS) > 3:
+            # Some of the subjects lead near the optimum, at a fraction of the cost.
+            guide = VarianceSearch(at.thinned(step), self._terms).run()[0].variances.subject
+            near = self._near(Variances(at.variances.lam, guide + 1e-3 * at.variances.subject))
+            at = near if near.objective < at.objective else at
         alone = self.free.sum() == 1 and not len(self.subject_top)
         if previous is None or alone:
             at = self._sweep(at)

@@ -13,6 +13,7 @@ import numpy as np
 from scipy import special
 
 from formulavalid.dependence.description import test_note
+from formulavalid.design.blocks import Block
 from formulavalid.design.matrix import Design, penalty_spans
 from formulavalid.design.term import Columns
 from formulavalid.effects.fitted_model import FittedModel
@@ -24,6 +25,7 @@ from formulavalid.inference.result import Detail, Inapplicable, TestResult
 from formulavalid.inference.wald import wald_table
 from formulavalid.numerics.arrays import Array
 from formulavalid.numerics.linalg import row_squares
+from formulavalid.numerics.rows import Rows
 from formulavalid.reporting import formats
 from formulavalid.terms.ps.fitted import FittedSmooth
 from formulavalid.terms.ps.shapes import SHAPES, Shape
@@ -60,25 +62,23 @@ def _bin_codes(x: Array) -> Array:
 def _binned(fitted: FittedSmooth) -> tuple[FittedModel, list[_Bins]]:
     """The working model with a mean and a slope in each bin, in place of the curve."""
     fit, term, at = fitted.fit, fitted.term, fitted.fit.solution
-    x, columns, found = fit.problem.points[term.x.key], list[Array](), []
+    x, found = fit.problem.points[term.x.key], []
+    # Each row has its bin's two cells. A column is the sum of those that it lists.
+    values, cells, count = np.ones((len(x), 2)), np.empty(len(x), np.int32), 0
+    columns: list[Array] = []
     for code in fitted.codes:
-        rows = np.arange(len(x))[fitted.level_rows(code)]
-        bins = np.full(len(x), -1)
-        bins[rows] = own = _bin_codes(x[rows])
+        rows = fitted.level_rows(code)
+        own = _bin_codes(x[rows])
         weights = np.bincount(own, at.weights[rows])
-        centres = np.bincount(own, (at.weights * x)[rows]) / weights
-        means = (bins[:, None] == np.arange(len(centres))).astype(float)
-        slopes = means * (x[:, None] - centres) / np.ptp(x)
-        is_wide = np.array(
-            [len(np.unique(x[rows][own == i][:50])) > 2 for i in range(len(centres))]
-        )
-        found.append((centres, weights, sum(own.shape[1] for own in columns)))
-        columns += [
-            means[:, 1:],
-            slopes[:, is_wide],
-            means.sum(axis=1, keepdims=True)[:, : code > 0 and term.own_means],
-        ]
-    binned = Columns(term.label, np.hstack(columns))
+        centres = np.bincount(own, at.weights[rows] * x[rows]) / weights
+        values[rows, 1], cells[rows] = (x[rows] - centres[own]) / np.ptp(x), count + 2 * own
+        is_wide = [len(np.unique(x[rows][own == i][:50])) > 2 for i in range(len(centres))]
+        means, count = count + 2 * np.arange(len(centres)), count + 2 * len(centres)
+        found.append((centres, weights, len(columns)))
+        columns += [*means[1:, None], *(means[is_wide, None] + 1)]
+        columns += [means] if code > 0 and term.own_means else []
+    sums = np.column_stack([np.bincount(own, minlength=count) for own in columns]).astype(float)
+    binned = Columns(term.label, Block(Rows.banded(values, cells, count), sums))
     problem, variances = fit.problem.replacing(binned), at.variances
     assert variances is not None
     lam = np.delete(variances.lam, penalty_spans(fit.problem.terms)[fit.problem.terms.index(term)])

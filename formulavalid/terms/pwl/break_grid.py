@@ -40,22 +40,22 @@ class BreakGrid:
             for own, line in zip(free, lines, strict=True)
         ]
         self.size = max(map(len, knots))
-        self._parts = [
+        self.parts = [
             Directions(straight, HingeSet.at(line.axis, own, line.flat).block(own))
             for line, own in zip(lines, knots, strict=True)
         ]
-        self._owners, products = owners, self._products(straight.resid[:, None])[:, 0]
-        raw_squares = np.concatenate([own.raw_squares for own in self._parts])
+        self._owners, products = owners, self.scores(straight.resid[:, None])[:, 0]
+        raw_squares = np.concatenate([own.raw_squares for own in self.parts])
         self._pool = HingePool(
-            lines, knots, joint_gram(self._parts), products, raw_squares, self.complete
+            lines, knots, joint_gram(self.parts), products, raw_squares, self.complete
         )
 
-    def _products(self, samples: Array) -> Array:
-        return np.vstack([own.against(samples) for own in self._parts])
+    def scores(self, samples: Array) -> Array:
+        return np.vstack([own.against(samples) for own in self.parts])
 
-    def gains(self, samples: Array) -> Array:
-        """The fall in each sample's RSS."""
-        found = self._pool.gains(self._owners, self._products(samples))
+    def gains(self, scores: Array) -> Array:
+        """The fall in the RSS of each sample with these `scores`."""
+        found = self._pool.gains(self._owners, scores)
         if found.min() < 0:
             raise Inapplicable("The grid for resamples has no room for so many breaks.")
         return found

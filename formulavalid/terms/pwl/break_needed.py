@@ -25,7 +25,9 @@ _SETTLED = 5
 
 def own_settings(alpha: float) -> Settings:
     """For the tests that a fit makes itself. The seed is fixed, so that the fit never varies."""
-    return Settings(0, max(_RESAMPLES, round(10 / alpha) - 1), alpha, stream="breaks")
+    return Settings(
+        0, max(_RESAMPLES, round(10 / alpha) - 1), alpha, stream="breaks", stops_early=True
+    )
 
 
 def settled(

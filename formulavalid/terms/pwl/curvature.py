@@ -5,6 +5,7 @@ from functools import partial
 
 import numpy as np
 
+from formulavalid.design.blocks import Block
 from formulavalid.design.margin import Margin
 from formulavalid.design.term import Columns
 from formulavalid.fitting.coefficients import fit_coefficients
@@ -23,7 +24,7 @@ from formulavalid.terms.pwl.term import BrokenLine
 def _smooth_is_better(fit: Fit, line: BrokenLine, margin: Margin) -> bool:
     """By AIC."""
     problem = fit.problem.replacing(Smooth(line.label, (line.x,), (margin,)))
-    level = Columns("a constant", line.axis.free_level)
+    level = Columns("a constant", Block.dense(line.axis.free_level))
     smooth = fit_coefficients(replace(problem, terms=(*problem.terms, level)))
     scale = max(float(np.fmin(smooth.scale, fit.scale)), fit.floor, 1e-290)
     return smooth.deviance / scale + 2 * smooth.edf < fit.deviance / scale + 2 * fit.edf

@@ -12,7 +12,7 @@ the gap crossed before the candidate is placed (1, or ½ for midpoints).
 import numpy as np
 
 from formulavalid.numerics.arrays import Array
-from formulavalid.numerics.compiled import kernel
+from formulavalid.numerics.compiled import kernel, row_kernel, side_by_side
 
 # In `allowed`: 0 is nothing, 1 the gap's candidate, and this any place in the gap.
 ANYWHERE = 2
@@ -20,7 +20,7 @@ ANYWHERE = 2
 _ALIASED = 1e-11
 
 
-@kernel
+@row_kernel
 def hinge_geometry(
     x: Array, root_w: Array, basis: Array, allowed: Array, split: int, reach: float
 ) -> Array:
@@ -68,12 +68,10 @@ def _gain(
     jump = rest * inverse_rest
     bend = hinge * inverse - jump * ratio
     inside = jump * (gap * bend + jump) < 0
-    return hinge * hinge * inverse + (rest * jump if inside else 0.0), (
-        -jump / bend if inside else 0.0
-    )
+    return hinge * hinge * inverse + rest * jump * inside, -jump * inside / (bend + (bend == 0))
 
 
-@kernel
+@row_kernel
 def best_break(
     x: Array, root_w: Array, resid: Array, geometry: Array, split: int, reach: float
 ) -> tuple[float, float]:
@@ -102,7 +100,7 @@ def _add_products(samples: Array, basis: Array, coefs: Array, lanes: int | None)
     for i in range(len(samples)):
         for k in range(basis.shape[1]):
             value = basis[i, k]
-            for lane in range(1 if lanes is None else lanes):
+            for lane in side_by_side(1 if lanes is None else lanes):
                 coefs[k, lane] += value * samples[i, lane]
 
 
@@ -111,11 +109,11 @@ def _subtract_fit(samples: Array, basis: Array, coefs: Array, lanes: int | None)
     for i in range(len(samples)):
         for k in range(basis.shape[1]):
             value = basis[i, k]
-            for lane in range(1 if lanes is None else lanes):
+            for lane in side_by_side(1 if lanes is None else lanes):
                 samples[i, lane] -= value * coefs[k, lane]
 
 
-@kernel
+@row_kernel
 def explained(
     x: Array,
     root_w: Array,
@@ -138,14 +136,14 @@ def explained(
             g = i - side
             gap, weight = x[g + 1] - x[g], root_w[i]
             inverse, ratio, inverse_rest = geometry[g, 0], geometry[g, 1], geometry[g, 2]
-            for lane in range(lanes):
+            for lane in side_by_side(lanes):
                 total = step[lane] + weight * resids[i, lane]
                 here = hinge[lane] + gap * reach * total
                 gain = _gain(here, total, gap, inverse, ratio, inverse_rest)[0]
-                best[lane] = gain if gain > best[lane] else best[lane]
+                best[lane] = np.maximum(gain, best[lane])
                 step[lane] = total
                 hinge[lane] += gap * total
     for k in range(len(coefs)):
-        for lane in range(lanes):
+        for lane in side_by_side(lanes):
             best[lane] += coefs[k, lane] ** 2
     return best

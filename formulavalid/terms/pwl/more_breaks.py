@@ -41,9 +41,11 @@ def candidates(null: NullModel, axis: BreakAxis, held: Array) -> Array:
     return np.asarray(knots[axis.admits(knots, held)])
 
 
-def hinge_directions(null: NullModel, axis: BreakAxis, knots: Array, extra: int = 1) -> Directions:
+def hinge_directions(
+    null: NullModel, axis: BreakAxis, knots: Array, extra: int = 1, flat: str | None = None
+) -> Directions:
     """Unit directions for up to `extra` kinks at the `knots`."""
-    directions = Directions(null, HingeSet.at(axis, knots, None).block(knots))
+    directions = Directions(null, HingeSet.at(axis, knots, flat).block(knots))
     bends = _bends(len(knots), extra) if len(knots) else np.empty((0, 0))
     norms = np.einsum("jb,jb->b", bends, directions.gram() @ bends)
     kept = norms > _ALIASED * (directions.raw_squares @ np.abs(bends))

@@ -14,6 +14,8 @@ from formulavalid.terms.pwl.search import BreakSearch, placed
 from formulavalid.terms.pwl.term import BrokenLine
 
 _ROUNDS = 6
+# The rows of all the fits that are kept, together.
+_HELD_ROWS = 500_000
 
 
 class _Placement:
@@ -23,6 +25,7 @@ class _Placement:
         self.straight, self.lines = straight, lines
         self.failure: Unidentified | None = None
         self.separations: list[Separated] = []
+        self._fits: dict[tuple[Break, ...], Fit | None] = {}
 
     def search(self, fit: Fit) -> BreakSearch | JumpSearch:
         """The search in the working linear model of `fit`."""
@@ -37,8 +40,14 @@ class _Placement:
         )
 
     def fit(self, breaks: list[Break], like: Fit, certified: bool = False) -> Fit | None:
-        if not breaks:
-            return None
+        """Several starts often lead through the same breaks."""
+        if (key := tuple(breaks)) not in self._fits:
+            self._fits[key] = self._fit(breaks, like, certified) if breaks else None
+            if len(self._fits) > max(_HELD_ROWS // len(like.problem.y), 1):
+                del self._fits[next(iter(self._fits))]
+        return self._fits[key]
+
+    def _fit(self, breaks: list[Break], like: Fit, certified: bool) -> Fit | None:
         try:
             lines = placed(self.lines, breaks, certified)
             fit = fit_coefficients(self.straight.problem.replacing(*lines), like)
@@ -100,7 +109,7 @@ class _Placement:
 
     def other_starts(self) -> list[Fit]:
         """The best of some evenly spread sets of breaks, by true deviance."""
-        fits = []
+        fits: list[Fit] = []
         for shift in np.linspace(0.08, 0.92, 12 if len(self.straight.problem.y) < 1e5 else 3):
             breaks: list[Break] = []
             for i, line in enumerate(self.lines):
@@ -113,8 +122,9 @@ class _Placement:
                     own += list(at[line.axis.admits(at, np.array(own))])
                 breaks += [(i, at) for at in own]
             complete = len(breaks) == sum(line.count for line in self.lines)
-            fits.append(self.fit(breaks, self.straight) if complete else None)
-        return sorted(filter(None, fits), key=lambda fit: fit.deviance)[:2]
+            if complete and (fit := self.fit(breaks, fits[-1] if fits else self.straight)):
+                fits.append(fit)
+        return sorted(fits, key=lambda fit: fit.deviance)[:2]
 
 
 def fit_with_breaks(problem: Problem) -> Fit:
