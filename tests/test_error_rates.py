@@ -6,6 +6,8 @@ from scipy import stats
 
 from .simulations.study import STUDIES
 
+pytestmark = pytest.mark.slow
+
 RUNS = 120
 SURPRISE = 1e-3
 

@@ -26,6 +26,7 @@ class Directions:
         self.null, self._weights = null, null.ones
         self._overlap = np.zeros((null.basis.shape[1], block.width))
         self._taken = np.empty((0, block.width))
+        self._gram: Array | None = None
         small = block.rows.is_dense or null.nobs * block.width <= _HELD_CELLS
         if small or not null.is_by_row:
             values = null.whitened(block.to_array())
@@ -39,8 +40,8 @@ class Directions:
         if not null.is_unweighted:
             rows = replace(rows, values=rows.values * null.root_w[:, None])
         self._block = Block(rows, block.transform)
-        self.raw_squares = np.diag(self.gram())
-        self._overlap = self.against(null.basis).T
+        raw, self._overlap = self._cross(self), self.against(null.basis).T
+        self.raw_squares, self._gram = np.diag(raw), raw - self._overlap.T @ self._overlap
 
     @property
     def width(self) -> int:
@@ -63,7 +64,14 @@ class Directions:
         return np.asarray(self._block.dot(coefs) - self.null.basis @ (self._overlap @ coefs))
 
     def gram(self, other: "Directions | None" = None) -> Array:
-        other = other or self
+        """The cross-products with `other`, or with itself, which are kept."""
+        if other is not None and other is not self:
+            return self._cross(other)
+        if self._gram is None:
+            self._gram = self._cross(self)
+        return self._gram.copy()
+
+    def _cross(self, other: "Directions") -> Array:
         gram = self._block.cross(other._block, self._weights) - self._overlap.T @ other._overlap
         return np.asarray(gram - self._taken.T @ other._taken)
 
@@ -86,6 +94,7 @@ class Directions:
         """Replace the columns by these combinations of them."""
         self._block, self._overlap = self._block.combined(mixture), self._overlap @ mixture
         self._taken = self._taken @ mixture
+        self._gram = None if self._gram is None else mixture.T @ self._gram @ mixture
 
     def diagonalise(self, most: int) -> Array:
         """Turn the columns into at `most` so many orthonormal eigenvectors; give the
@@ -93,9 +102,11 @@ class Directions:
         values, vectors = spectral.directions(
             self.gram(), 1e-3 * float(self.raw_squares.max(initial=0))
         )
-        self.combine(vectors[:, :most] / np.sqrt(values[:most]))
+        self.combine(spectral.signed(vectors[:, :most]) / np.sqrt(values[:most]))
         return values[:most]
 
 
 def joint_gram(parts: list[Directions]) -> Array:
-    return np.block([[left.gram(right) for right in parts] for left in parts])
+    upper = {(i, j): parts[i].gram(parts[j]) for j in range(len(parts)) for i in range(j + 1)}
+    places = range(len(parts))
+    return np.block([[upper[i, j] if i <= j else upper[j, i].T for j in places] for i in places])

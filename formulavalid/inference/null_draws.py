@@ -32,8 +32,7 @@ def thin_root(gram: Array, most: int) -> Array:
     values, vectors = (
         part[..., :most] for part in spectral.directions(gram, 1e3 * gram.max(initial=0))
     )
-    signs = np.where(np.cos(np.arange(len(vectors))) @ vectors < 0, -1.0, 1.0)
-    return np.asarray((vectors * signs * np.sqrt(values)).T)
+    return np.asarray((spectral.signed(vectors) * np.sqrt(values)).T)
 
 
 def weightiest(weights: Array, count: int = RESAMPLED_ROWS) -> Array:
@@ -89,8 +88,11 @@ class Permutations:
         self._columns, self._basis = np.hstack([own.rows(rows) for own in parts]), null.basis[rows]
         self._rest, self._rest_squares = np.empty((0, self._columns.shape[1])), 0.0
         if not kept.all():
-            rest = thin_root(joint_gram(parts) - self._columns.T @ self._columns, null.nobs)
-            self._rest = rest * resid.std()
+            # The symmetric root, since equal eigenvalues leave any other to rounding error.
+            values, vectors = spectral.directions(
+                joint_gram(parts) - self._columns.T @ self._columns
+            )
+            self._rest = vectors * np.sqrt(values) @ vectors.T * resid.std()
             self._rest_squares = resid.var() * (null.dof - len(rows) + np.sum(self._basis**2))
         self._doubt = None
         if (variance := null.errors.estimates.variance) is not None:
@@ -178,7 +180,10 @@ class Multipliers:
     def shares(self, key: int, start: int, count: int) -> Array:
         generator = np.random.default_rng([key, start])
         draws = generator.standard_normal((count, len(self._scores))) / self._excess
-        draws *= generator.choice(self._excess, draws.shape, p=self._bearing)
+        if chance := float(self._bearing[large := self._excess > 1].sum()):
+            dealt = generator.random(draws.shape, np.float32) < chance
+            shares = self._bearing[large] / chance
+            draws[dealt] *= generator.choice(self._excess[large], dealt.sum(), p=shares)
         scores = (
             draws @ self._scores + generator.standard_normal((count, len(self._rest))) @ self._rest
         )

@@ -176,7 +176,13 @@ def shape_test(
         return exact
     scenarios, rows = null.errors.scenarios, min(null.nobs, RESAMPLED_ROWS)
     total = settings.resamples(rows)
-    trials = cache(lambda j: _trial(null.under(scenarios[j]), departures, any_one))
+
+    @cache
+    def trials(j: int) -> _Trial:
+        """Columns are large, and only the textbook's scenario needs them again."""
+        trial = _trial(null.under(scenarios[j]), departures, any_one)
+        return trial if scenarios[j].is_plain else replace(trial, parts=[])
+
     pilot = _PILOT if settings.stops_early and total > 2 * _PILOT else total
     found = _resampled(null, trials, words, replace(settings, n_resamples=pilot))
     if pilot < total and found.pvalue < _FAR_ABOVE * max(settings.alpha, 0.05):

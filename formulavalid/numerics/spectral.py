@@ -40,3 +40,8 @@ def likelihood_ratio(
     """Twice the gain in restricted log likelihood at each ratio, for rows of z² in `squares`."""
     left = 1 - (squares / np.reshape(total, (-1, 1))) @ shares.T
     return np.asarray(-dof * np.log(np.maximum(left, 1e-16)) - log_dets)
+
+
+def signed(vectors: Array) -> Array:
+    """Eigenvectors with signs that rounding error does not decide."""
+    return np.asarray(vectors * np.where(np.cos(np.arange(len(vectors))) @ vectors < 0, -1.0, 1.0))

@@ -30,6 +30,16 @@ MODELS = {
     "ps, gamma": ("amount ~ ps(x)", {"family": "gamma"}),
     "ps, random lines": ("y ~ ps(x) + ranef(id, slope=z)", {}),
     "ps, subject curves": ("y ~ ps(z) + ps(z, subject=id)", {}),
+    "pwl by group": ("y ~ pwl(x, by=arm)", {}),
+    "pwl, a survey": (
+        "y ~ pwl(x)",
+        {"sampling_weights": "amount", "strata": "site", "cluster": "id"},
+    ),
+    "pwl, Cox": ("Surv(amount, event) ~ pwl(x) + site", {}),
+    "ps, Cox": ("Surv(amount, event) ~ ps(x) + site", {}),
+    "ps, negative binomial": ("count ~ ps(x)", {"family": "negativebinomial"}),
+    "ps, binary subjects": ("event ~ ps(x) + ranef(id)", {"family": "binomial"}),
+    "ps, rising": ("y ~ ps(x, shape='increasing')", {}),
     "surface, Poisson": ("count ~ ps(x, z)", {"family": "poisson"}),
 }
 

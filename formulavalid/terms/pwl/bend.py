@@ -25,6 +25,8 @@ _GRADUAL = 0.25
 # Values of w, in units of that limit. The last only closes the grid.
 _WIDTHS = np.array([0, 0.02, 0.05, 0.1, 0.2, 0.3, 0.45, 0.6, 0.8, 1, 1.3, 1.7, 2.5, 5, np.inf])
 _NODES, _CENTRES, _HIGHEST_DEGREE = 160, 48, 8
+# Where the nodes' columns are dense, many rows get fewer.
+_DENSE_CELLS = 2e7
 
 
 @dataclass(frozen=True)
@@ -124,8 +126,9 @@ def bend_at(errors: ErrorModel, line: BrokenLine, j: int, alpha: float) -> Bend:
     # A few far-off x must not make every bend look short.
     central = np.ptp(rows[[len(rows) // 20, -1 - len(rows) // 20]]) / 0.9
     limit = _GRADUAL * (min(high - low, central) or high - low)
-    nodes, even = axis.distinct, np.linspace(0, 1, _NODES // 2)
-    if len(nodes) > _NODES:
+    most = _NODES if null.is_by_row else int(np.clip(_DENSE_CELLS / null.nobs, 40, _NODES))
+    nodes, even = axis.distinct, np.linspace(0, 1, most // 2)
+    if len(nodes) > most:
         ranked = axis.sorted[(even * (len(axis.x) - 1)).astype(int)]
         nodes = np.concatenate([ranked, nodes[0] + even[1:-1] * np.ptp(nodes), line.breaks])
     hats = HingeSet.at(axis, nodes, None)
