@@ -24,7 +24,7 @@ from formulavalid.reporting.blocks import HALF, Element, Figure, Heading, Note, 
 
 # A normal score, at the 0.1% level.
 _PLAINLY = 3.1
-_CHANGING = 0.05
+_CHANGING, _TOO_WIDE = 0.05, 1.2
 Check = tuple[str, str, str]
 
 
@@ -93,21 +93,39 @@ def _dispersion(fit: Fit) -> Check:
         meaning = f"The dispersion is fixed at {fit.scale:g}."
         meaning += (
             " The data vary more than that, so the intervals are too narrow."
-            if pearson > 1.2 * fit.scale
+            if pearson > _TOO_WIDE * fit.scale
             else ""
         )
     return "dispersion", f"Pearson χ²/df = {formats.number(pearson, 3)}", meaning
 
 
+def _changing(table: pd.DataFrame) -> str:
+    terms = list(table.index[table["pvalue"] <= _CHANGING].drop("all terms", errors="ignore"))
+    text = (
+        f"For {formats.series(terms)}, the hazard ratio seems to change with time, so estimates "
+        "are averages over the follow-up. A factor can go in strata() instead."
+    )
+    return text if terms else ""
+
+
+def model_doubts(model: FittedModel) -> list[str]:
+    """The failed checks that the model of the errors does not allow for."""
+    fit = model.fit
+    if fit.is_exact or fit.df_resid < 3:
+        return []
+    if fit.baseline is not None:
+        return [*filter(None, [_changing(proportional_hazards(model.errors))])]
+    if (
+        model.errors.request.known_scale
+        and fit.pearson @ fit.pearson > _TOO_WIDE * fit.scale * fit.df_resid
+    ):
+        return [f"The data vary more than scale={fit.scale:g} allows, so intervals are too narrow."]
+    return []
+
+
 def _hazard_blocks(errors: ErrorModel) -> list[Element]:
     table, independence = proportional_hazards(errors), _independence(errors)
-    changing = table.index[table["pvalue"] <= _CHANGING].drop("all terms", errors="ignore")
-    meaning = (
-        f"The hazard ratio of {formats.series(list(changing))} seems to change with time, so its "
-        "estimate is an average over the follow-up. A factor can go in strata() instead."
-        if len(changing)
-        else "No term's hazard ratio clearly changes with time."
-    )
+    meaning = _changing(table) or "No term's hazard ratio clearly changes with time."
     labels = {"statistic": "χ²", "df": "df", "pvalue": "p"}
     tests = (
         [Table.of("Tests of proportional hazards", table, labels, {}, [meaning])]

@@ -7,7 +7,7 @@ from typing import NamedTuple
 import numpy as np
 import pandas as pd
 
-from formulavalid.analyses.assumptions import assumption_blocks
+from formulavalid.analyses.assumptions import assumption_blocks, model_doubts
 from formulavalid.dependence.description import cov_type_words, error_method
 from formulavalid.design.random import absorbed_term
 from formulavalid.design.term import Term
@@ -17,7 +17,13 @@ from formulavalid.effects.fitted_term import FittedTerm
 from formulavalid.families.response import event_words
 from formulavalid.fitting.criteria import incomparable
 from formulavalid.fitting.problem import Problem
-from formulavalid.inference.section import resampling_note, test_blocks, test_methods
+from formulavalid.inference.section import (
+    disagreements,
+    resampling_blocks,
+    resampling_note,
+    test_blocks,
+    test_methods,
+)
 from formulavalid.inference.validation import Validation
 from formulavalid.reporting import formats
 from formulavalid.reporting.analysis import analysis
@@ -27,6 +33,17 @@ from formulavalid.reporting.references import Method, Reference
 from formulavalid.terms.registry import kind_of
 
 _MOST_PARAMETERS = 200
+_OPTIONS = {
+    "weights": "inverse-variance weights",
+    "cluster": "the clusters",
+    "exposure": "the exposure",
+    "offset": "the offset",
+    "trials": "the number of trials",
+    "time": "the time",
+    "sampling_weights": "sampling weights",
+    "strata": "the sampling strata",
+    "freq_weights": "each row's frequency",
+}
 _NOT_IN_COX = ("df_resid", "scale", "rsquared")
 
 
@@ -39,16 +56,17 @@ class Tables(NamedTuple):
 
 
 def main_figure(fitted: FittedTerm[Term], alpha: float) -> Figure:
-    section, problem = kind_of(fitted.term).section, fitted.fit.problem
+    section, is_curve = kind_of(fitted.term).section, len(fitted.term.axes) == 1
     caption = section.caption(fitted, alpha)
-    shaped = [term for term in problem.terms if term.axes and not term.is_part]
-    if len(shaped) > 1 or problem.ordinary.covariates.codes:
-        caption += " The other terms are held at their means, and the points adjusted to match."
-    caption += (
-        " Points are averages in bins."
-        if len(fitted.term.axes) == 1 and is_sparse(fitted.fit)
-        else ""
-    )
+    if others := fitted.model.adjusted_for(fitted.term):
+        caption += f" Adjusted for {formats.series(others)}: it is drawn at their average"
+        caption += ", and the points have had their effects taken out." if is_curve else "."
+    if fitted.fit.problem.is_integrated:
+        caption += " It is that of a typical subject, and not the average over subjects."
+    if is_curve and is_sparse(fitted.fit):
+        caption += " Points are averages in bins."
+    if is_curve:
+        caption += f" Ticks show where {fitted.variables[0]} was observed."
     alt = f"{fitted.model.response.label} against {formats.series(fitted.variables)}. {caption}"
     return Figure(caption, alt, lambda ax: section.draw(ax, fitted, alpha))
 
@@ -63,41 +81,49 @@ def _term_blocks(
     return [*([main_figure(fitted, alpha)] if fitted.term.axes else []), *blocks]
 
 
-def _model_blocks(model: FittedModel, tables: Tables, alpha: float) -> list[Element]:
-    fit, blocks = model.fit, list[Element]([Heading("Whole model")])
-    if tables.variance_components is not None:
-        labels = {"variance": "variance", "sd": "s.d.", "lam": "λ = σ²/σ²ₐ", "edf": "edf"}
-        note = (
-            "edf counts the penalised part of a curve, and all the effects of a random term "
-            "together."
-        )
-        cells = dict.fromkeys(labels, each(formats.number))
-        blocks.append(
-            Table.of("Variance components", tables.variance_components, labels, cells, [note])
-        )
-    labels = {
-        "estimate": "estimate",
-        "se": "s.e.",
-        "pvalue": "p",
-        "lower": "lower",
-        "upper": "upper",
-    }
+def _parameters(model: FittedModel, table: pd.DataFrame, alpha: float) -> list[Element]:
+    """A curve's linear part would read as its effect, and so is left out."""
+    problem, level = model.fit.problem, formats.percent(1 - alpha)
+    curves = [name for term in problem.terms if term.penalties for name in term.parameters().names]
+    table = table.drop([name for name in curves if name in table.index])
+    if table.empty:
+        return []
+    labels = {"estimate": "estimate", "se": "s.e.", "lower": "lower", "upper": "upper"}
     notes = [
         f"Standard errors are {cov_type_words(model.errors)}."
-        if fit.scale >= 0
+        if model.fit.scale >= 0
         else "No degrees of freedom are left for standard errors."
     ]
-    notes += (
-        [f"The first {_MOST_PARAMETERS} are shown."]
-        if len(tables.parameters) > _MOST_PARAMETERS
-        else []
-    )
-    cells = dict.fromkeys(("estimate", "se", "lower", "upper"), each(formats.number))
-    caption = f"Parameters, with {formats.percent(1 - alpha)} intervals"
-    blocks.append(Table.of(caption, tables.parameters.head(_MOST_PARAMETERS), labels, cells, notes))
+    if ratio := problem.family.ratio:
+        ordinary = table.index.isin(problem.ordinary.covariates.names) & (
+            table.index != "Intercept"
+        )
+        with np.errstate(over="ignore"):
+            table = table.assign(ratio=np.exp(table["estimate"].where(ordinary)))
+        labels |= {"ratio": ratio} if ordinary.any() else {}
+        notes.append(f"Estimates and their limits are on the {problem.family.link.name} scale.")
+    if references := problem.ordinary.covariates.reference_levels:
+        levels = (f"{name} = {formats.label(own)}" for name, own in references.items())
+        notes.append(f"Reference levels: {'; '.join(levels)}.")
+    if len(table) > _MOST_PARAMETERS:
+        notes.append(f"The first {_MOST_PARAMETERS} are shown.")
+    cells = dict.fromkeys(labels, each(formats.number))
+    caption, shown = f"Parameters, with {level} intervals", table.head(_MOST_PARAMETERS)
+    return [Table.of(caption, shown, labels | {"pvalue": "p"}, cells, [" ".join(notes)])]
+
+
+def _model_blocks(model: FittedModel, tables: Tables, alpha: float) -> list[Element]:
+    fit = model.fit
+    blocks = [Heading("Whole model"), *_parameters(model, tables.parameters, alpha)]
+    if tables.variance_components is not None:
+        labels = {"variance": "variance", "sd": "s.d.", "lam": "λ = σ²/variance"}
+        cells = dict.fromkeys(labels, each(formats.number))
+        # A dispersion is not a variance on the scale of the others.
+        shown = tables.variance_components[: None if fit.problem.family.is_linear else -1]
+        blocks.append(Table.of("Variance components", shown, labels, cells))
     words = fit.problem.family.words
     labels = {
-        "edf": "edf",
+        "edf": "total edf",
         "df_resid": "residual df",
         "scale": words.scale,
         "deviance": words.deviance,
@@ -133,20 +159,28 @@ def _criterion(problem: Problem) -> str:
         )
         return f"maximum likelihood, with the subjects' effects integrated out by {method}"
     variances = "REML" if problem.reml else "maximum likelihood"
+    weighted = "weighted " * (problem.survey is not None)
     if problem.family.is_linear:
-        return variances if problem.is_mixed else "least squares"
+        return weighted + (variances if problem.is_mixed else "least squares")
+    likelihood = weighted + ("partial likelihood" if problem.family.has_baseline else "likelihood")
     if problem.is_mixed:
-        return f"penalised likelihood, with variances by {variances} in its working linear model"
-    return "maximum likelihood"
+        return f"penalised {likelihood}, with the penalties' weights by approximate {variances}"
+    return f"maximum {likelihood}"
 
 
 def _estimation(model: FittedModel) -> Method:
     problem, data = model.fit.problem, model.data
     how = problem.family.estimation(_criterion(problem))
-    names = {option.replace("_", " "): data.column_name(option) for option in data.options}
-    given = [f"the {k} in column {name}" if name else f"given {k}" for k, name in names.items()]
-    how += f", with {formats.series(given)}" if given else ""
-    text = f"The model {model.specification.formula} was fitted to {len(problem.y):,} rows {how}."
+    rows = f"{len(problem.y):,} rows"
+    rows += f" with {np.count_nonzero(problem.y):,} events" * problem.is_survival
+    text = f"The model {model.specification.formula} was fitted to {rows} {how}."
+    given = [
+        f"the column {name} as {_OPTIONS[option]}"
+        if (name := data.column_name(option))
+        else f"given values as {_OPTIONS[option]}"
+        for option in data.options
+    ]
+    text += f" It used {formats.series(given)}." if given else ""
     if problem.family.has_baseline:
         text += " Proportional hazards were tested as by Grambsch and Therneau (1994)."
         return Method(text, (Reference.EFRON, Reference.GRAMBSCH))
@@ -168,6 +202,9 @@ def model_analysis(
     alpha = validation.alpha if validation else 0.05
     untested = Note("The shape is not yet tested: call .summary() for the verdict.")
     body: list[Element] = [Verdict(validation.findings) if validation else untested]
+    doubts = [text for fitted in terms for text in fitted.doubts()] + model_doubts(model)
+    body += [Note(text, "warning") for text in doubts]
+    body += disagreements(validation.results, alpha) if validation else []
     if event := event_words(model.data, model.response):
         body.append(Note(event))
     for fitted in terms:
@@ -175,6 +212,7 @@ def model_analysis(
             body.append(Heading(fitted.term.label))
         body += _term_blocks(fitted, validation, alpha)
     body += _model_blocks(model, tables, alpha) + assumption_blocks(model)
+    body += resampling_blocks(validation.results) if validation else []
     methods = [_estimation(model), *term_methods(terms), error_method(model.errors)]
     methods += test_methods(validation or ())
     return analysis(

@@ -132,8 +132,8 @@ def robust_line(pair: Pair, settings: Settings) -> TestResult:
 
 
 PAIR_TESTS: tuple[Test[Pair], ...] = (
-    Test(independence),
-    Test(least_squares_line, classical=True),
-    Test(closest_line, classical=True),
-    Test(robust_line, deciding=True),
+    Test(independence, "Any relation"),
+    Test(least_squares_line, "Against the simple fit", classical=True),
+    Test(closest_line, "Against the nearest simple model", classical=True),
+    Test(robust_line, "The larger model", deciding=True),
 )

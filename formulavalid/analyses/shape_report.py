@@ -104,7 +104,7 @@ def draw_shapes(
             axis_values(x, grid), link.mean(_curve(fits, name, x, values, grid)), **look
         )
         labels.append(name if name in plausible else f"{name} (rejected)")
-    legend(ax, lines, labels, outside=True)
+    legend(ax, lines, labels)
     fit_to_means(ax, shaped, link)
 
 
@@ -140,7 +140,7 @@ def shape_analysis(
         f"Each shape in {x}. The heavy line is {SHAPES[best].words}, and rejected shapes are faint."
     )
     if len(model.data.syntax.terms) > 2:
-        caption += " The other terms are held at their means, and the points adjusted to match."
+        caption += " The other terms are at their average, and their effects are out of the points."
     body: list[Element] = [Verdict([verdict])]
     if event := event_words(model.data, model.response):
         body.append(Note(event))

@@ -9,8 +9,9 @@ def _output_options() -> argparse.ArgumentParser:
     parser = argparse.ArgumentParser(add_help=False)
     group = parser.add_argument_group("report")
     group.add_argument(
-        "-o", "--output", metavar="OUT", help="also save it: .html, .txt, .md, .tex or .json"
+        "-o", "--output", metavar="OUT", help="also save it: .html, .docx, .txt, .md, .tex or .json"
     )
+    group.add_argument("--dpi", type=int, help="the resolution of its figures")
     group.add_argument("--title", help="its title")
     group.add_argument(
         "--templates", metavar="DIR", help="a folder of templates that override ours"

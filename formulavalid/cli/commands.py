@@ -172,5 +172,5 @@ def run(arguments: Namespace) -> tuple[str, str | None]:
     with one_analysis():
         report = commands[arguments.command](arguments, look)
         if output:
-            report.save(output)
+            report.save(output, arguments.dpi)
     return report.as_text(), output

@@ -29,17 +29,14 @@ def correlation_words(errors: ErrorModel) -> str:
     if estimates.axis is None or correlation.reach == float("inf"):
         words = f"correlated within each cluster ({correlation.share:.2f})"
     elif not correlation.reach:
-        words = (
-            f"shared in part by the rows at one {estimates.axis.label} (correlation "
-            f"{correlation.share:.2f})"
-        )
+        words = f"correlated among the rows at one {estimates.axis.label} ({correlation.share:.2f})"
     else:
         # What a fit leaves of a slow correlation may be too faint to quote.
         lag = _lag_one(errors, correlation.series)
         words = f"correlated{along}" + f" (lag-1 correlation of the residuals {lag:.2f})" * (
             lag >= 0.1
         )
-    return words if estimates.correlated >= 0.95 else f"perhaps {words}"
+    return words if estimates.correlated >= 0.95 else f"possibly {words}"
 
 
 def variance_words(errors: ErrorModel) -> str:
@@ -88,9 +85,12 @@ def assumption(errors: ErrorModel) -> str:
         )
     if errors.sandwich_units is not None:
         words = f"independent between the {_groups(errors)}, with any covariance within each"
-        working = [correlation, variance and f"of a variance that {variance}"]
-        fitted = not problem.noise.is_plain
-        return words + f"; the fit took them to be {' and '.join(filter(None, working))}" * fitted
+        working = [
+            correlation and f"errors that are {correlation}",
+            variance and f"a variance that {variance}",
+        ]
+        weighted = f"; the fit was weighted for {' and '.join(filter(None, working))}"
+        return words + weighted * (not problem.noise.is_plain)
     if problem.family.has_baseline:
         return "independent between rows"
     spread = (
@@ -144,7 +144,8 @@ def design_method(survey: Survey) -> Method:
 def error_method(errors: ErrorModel) -> Method:
     if (survey := errors.fit.problem.survey) is not None:
         return design_method(survey)
-    text, references = f"The errors were taken to be {assumption(errors)}.", []
+    subject = "Events" if errors.fit.problem.family.has_baseline else "The errors"
+    text, references = f"{subject} were taken to be {assumption(errors)}.", []
     cov_type = errors.request.cov_type
     if cov_type in ROW_SANDWICHES:
         text += f" Standard errors were {cov_type} (MacKinnon and White 1985)."

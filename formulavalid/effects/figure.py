@@ -6,11 +6,12 @@ from typing import TYPE_CHECKING
 import numpy as np
 import pandas as pd
 
-from formulavalid.data.formula.variables import Points
+from formulavalid.data.formula.variables import Number, Points
 from formulavalid.design.term import Term
 from formulavalid.effects.fitted_curve import FittedCurve
 from formulavalid.effects.fitted_term import FittedTerm
 from formulavalid.families.link import Link
+from formulavalid.families.response import event_name
 from formulavalid.fitting.fit import Fit
 from formulavalid.numerics.arrays import Array
 from formulavalid.reporting.canvas import (
@@ -19,6 +20,8 @@ from formulavalid.reporting.canvas import (
     label_axes,
     legend,
     log_scale,
+    rug,
+    scale_x,
     scatter,
     style,
 )
@@ -27,9 +30,9 @@ if TYPE_CHECKING:
     from matplotlib.axes import Axes
     from matplotlib.lines import Line2D
 
-_BINS, _MOST_SUBJECTS, _MOST_COLOURS, _RUG = 30, 300, 12, 400
+_BINS, _MOST_SUBJECTS, _MOST_COLOURS = 30, 300, 12
 # The ratio of the largest mean to the smallest from which an axis is logarithmic.
-_WIDE = 20
+WIDE = 20
 
 
 def band(ax: "Axes", x: Array, frame: pd.DataFrame, index: int = 0, prefix: str = "") -> "Line2D":
@@ -53,6 +56,8 @@ def response_label(fitted: FittedTerm[Term], link: Link | None = None) -> str:
     name = model.response.label
     if "exposure" in model.data.options:
         name = f"{name} / {model.data.column_name('exposure') or 'exposure'}"
+    if link is family.link and family.mean_range[1] == 1:
+        return f"probability of {event_name(model.data, model.response)}"
     return family.mean_label(name) if link is family.link else family.predictor_label(name)
 
 
@@ -74,7 +79,10 @@ def draw_data(
     predictor, subject = fitted.adjusted_response()[rows] - resid, solution.design.subject
     if is_binned := is_sparse(fitted.fit):
         edges = np.quantile(x, np.linspace(0, 1, min(_BINS, len(x) // 8 + 2))[1:-1])
-        bins = np.unique(np.searchsorted(edges, x), return_inverse=True)[1]
+        bins = np.searchsorted(edges, x)
+        # Ties can leave a bin with a few rows, which then join the one before.
+        is_full = np.bincount(bins) >= len(x) / (3 * len(edges) + 3)
+        bins = np.maximum(np.cumsum(is_full) - 1, 0)[bins]
         # Only the residuals are weighted, or subjects with even odds would count the most.
         x, predictor = (np.bincount(bins, own) / np.bincount(bins) for own in (x, predictor))
         resid = np.bincount(bins, solution.weights[rows] * resid) / np.bincount(
@@ -105,16 +113,27 @@ def draw_levels(
         legend(ax, lines, fitted.levels, fitted.by.label)
 
 
-def fit_to_means(ax: "Axes", fitted: FittedTerm[Term], link: Link) -> None:
+def along_x(ax: "Axes", fitted: FittedTerm[Term], x: Number) -> None:
+    """Show where the rows lie, on a scale that spreads them. A time keeps its own, and so does a
+    figure that shows the origin."""
+    values = fitted.fit.problem.points[x.key]
+    rug(ax, x, values)
+    if not fitted.is_time(x) and fitted.fit.problem.ordinary.constant is not None:
+        scale_x(ax, x, values)
+
+
+def fit_to_means(ax: "Axes", fitted: FittedTerm[Term], link: Link, x: Number | None = None) -> None:
     """Label the axes. Means that span orders of magnitude get a log scale, and a band that soars
     where there are no data is cut off."""
-    label_axes(ax, fitted.term.axes[0].label, response_label(fitted, link))
+    x = x or fitted.term.axes[0]
+    label_axes(ax, x.label, response_label(fitted, link))
+    along_x(ax, fitted, x)
     if link.is_identity:
         return
     drawn = np.concatenate([np.asarray(line.get_ydata(), float) for line in ax.lines])
     low, high = np.nanmin(drawn), np.nanmax(drawn)
     bottom, top = ax.get_ylim()
-    if link.is_log and high > _WIDE * low > 0:
+    if link.is_log and high > WIDE * low > 0:
         log_scale(ax, low / 2, high * 2)
     else:
         ax.set_ylim(max(bottom, -0.05 * high), min(top, 2 * high))
@@ -145,17 +164,6 @@ def draw_effect(ax: "Axes", fitted: FittedCurve[Term], reference: float, alpha: 
         log_scale(ax, max(bottom, drawn.min() / 5) / 1.1, min(top, drawn.max() * 5) * 1.1)
     ax.axhline(1 if ratio else 0, color=GREY, lw=0.8)
     ax.plot(axis_values(x, reference), 1 if ratio else 0, "o", color=GREY, ms=4, zorder=4)
-    values = fitted.fit.problem.points[x.key]
-    rug = axis_values(
-        x, np.quantile(values, np.linspace(0, 1, min(len(values), _RUG)), method="nearest")
-    )
-    ax.plot(
-        rug,
-        np.full(len(rug), 0.015),
-        "|",
-        color=GREY,
-        alpha=0.4,
-        transform=ax.get_xaxis_transform(),
-    )
     name = ratio or f"change in {response_label(fitted)}"
     label_axes(ax, x.label, f"{name} against {fitted.places()(x.to_user(reference))}")
+    along_x(ax, fitted, x)

@@ -11,6 +11,7 @@ from formulavalid.data.formula.dataset import Dataset
 from formulavalid.dependence.error_model import ErrorModel
 from formulavalid.dependence.request import ErrorRequest
 from formulavalid.design.context import Readable
+from formulavalid.design.term import Term
 from formulavalid.errors import FormulaValidError
 from formulavalid.families.response import Response
 from formulavalid.fitting.fit import Fit
@@ -69,6 +70,13 @@ class FittedModel:
     @property
     def fit(self) -> Fit:
         return self.errors.fit
+
+    def adjusted_for(self, term: Term) -> list[str]:
+        """The other terms of the population's mean, as they were written."""
+        problem = self.fit.problem
+        ordinary = [name for name in problem.ordinary.covariates.factor_names if name]
+        shaped = (own for own in problem.terms if own.axes and not own.is_part)
+        return ordinary + [own.label for own in shaped if own.label != term.label]
 
     def without(self, rows: list[int]) -> "FittedModel | None":
         """The model fitted again without some rows, if it can be."""

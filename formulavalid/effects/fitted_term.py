@@ -1,5 +1,6 @@
 """One term of a fitted model: its curve, with bands."""
 
+import re
 from collections.abc import Callable, Hashable
 from functools import cached_property, partial
 from typing import Generic, Self, TypeAlias, TypeVar
@@ -24,6 +25,9 @@ from formulavalid.reporting import formats
 GRID = 200
 YEAR = 365.25
 _PATHS = 10_000
+_TIME = re.compile(
+    r"t|(calendar_?)?(time|date|day|week|month|quarter|period|year|decade)s?", re.IGNORECASE
+)
 
 
 def sample_paths(root: Array, count: int = _PATHS) -> Array:
@@ -45,6 +49,8 @@ def _joint_level(root: Array, se: Array, alpha: float) -> float:
 AnyTerm = TypeVar("AnyTerm", bound=Term, covariant=True)
 # For a table of groups: under each caption, the few numbers that stand for a term.
 Headline: TypeAlias = dict[str, dict[str, object]]
+# The caption of percent changes, which a report gives in place of "Slopes".
+TRENDS = "Percent change in each segment (APC), and on average (AAPC)"
 
 
 class FittedTerm(Generic[AnyTerm]):
@@ -54,6 +60,7 @@ class FittedTerm(Generic[AnyTerm]):
     def __init__(self, model: FittedModel, term: AnyTerm) -> None:
         self.model, self.fit, self.errors, self.term = model, model.fit, model.errors, term
         self._results: dict[Hashable, TestResult] = {}
+        self.decisions: dict[float, TestResult] = {}
 
     def once(self, test: Callable[[Self, Settings], TestResult], settings: Settings) -> TestResult:
         """The result of a test that other tests draw on too."""
@@ -67,6 +74,36 @@ class FittedTerm(Generic[AnyTerm]):
 
     def record(self, result: TestResult, alpha: float) -> None:
         """Take note of the deciding test's result, for the tables that must agree with it."""
+        self.decisions[alpha] = result
+
+    def course(self, deciding: TestResult, alpha: float) -> str:
+        """Sentences on the shape that the deciding test leaves standing, in the data's units."""
+        return ""
+
+    def doubts(self) -> list[str]:
+        """What bears on the verdict, and so stands beside it."""
+        return []
+
+    def is_time(self, x: Number) -> bool:
+        """Whether x holds dates, is the option `time`, or has the name or the values of years."""
+        values, time = self.fit.problem.points[x.key], self.errors.request.time
+        is_given = time is not None and np.array_equal(time.values, values)
+        return bool(x.kind == "date" or is_given or _TIME.fullmatch(x.label) or self._is_year(x))
+
+    def _is_year(self, x: Number) -> bool:
+        values = self.fit.problem.points[x.key]
+        has_values = values.min() >= 1700 and values.max() <= 2200
+        return has_values or x.label.lower() in ("year", "years", "yr")
+
+    def time_unit(self, x: Number) -> str:
+        """What a percent change is per."""
+        return "year" if x.kind != "number" or self._is_year(x) else x.unit
+
+    def has_trend(self, x: Number) -> bool:
+        """Whether its slopes along x are percent changes over time."""
+        return (
+            self.model.response.log_unit is not None and not self.fit.baseline and self.is_time(x)
+        )
 
     def caveats(self, alpha: float) -> list[str]:
         """What a reader of the term's `headline` must know."""

@@ -33,7 +33,7 @@ class Crossing(NamedTuple):
     interior: bool
 
 
-def _informed(fitted: FittedCurve[Term], code: int, x: Array) -> Array:
+def informed(fitted: FittedCurve[Term], code: int, x: Array) -> Array:
     """Those of `x` that lie neither in a gap of the data nor among a few stray rows."""
     fit, covariance, size = fitted.fit, fitted.model.covariance, len(fitted.fit.solution.coef)
     own = fit.problem.points[fitted.x.key][fitted.level_rows(code)]
@@ -76,7 +76,7 @@ def extreme(fitted: FittedCurve[Term], code: int, sign: float, alpha: float) -> 
     then bring their own intervals."""
     x, size = fitted.nodes(code), len(fitted.fit.solution.coef)
     for _ in range(2):  # The second grid is finer where the first found the answer.
-        x = _informed(fitted, code, x)
+        x = informed(fitted, code, x)
         nodes, rows = x, fitted.rows(fitted.points_at(x, code), 0)[0][:, :size]
         low, high = _plausible(fitted, rows, sign, alpha)
         values = sign * fitted.estimate(rows)
@@ -101,7 +101,7 @@ def _where_zero(x: Array, values: Array, i: int) -> float:
 def crossings(fitted: FittedCurve[Term], code: int, target: float, alpha: float) -> list[Crossing]:
     """Where the curve equals `target`, each with the stretch over which its band holds that value
     (Fieller 1954). A curve that never does gives one with no estimate."""
-    x = _informed(fitted, code, fitted.nodes(code, _FINE))
+    x = informed(fitted, code, fitted.nodes(code, _FINE))
     band = fitted.band(fitted.points_at(x, code), alpha)
     gaps, lows, highs = (band[name].to_numpy() - target for name in ("estimate", "lower", "upper"))
     # Zero or less where the band holds the target.

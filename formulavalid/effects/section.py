@@ -34,7 +34,7 @@ def turning_points(fitted: FittedCurve[Term], alpha: float) -> list[Element]:
 def ratios(fitted: FittedCurve[Term], alpha: float) -> list[Element]:
     """Where the link makes the effect a ratio."""
     name, x, reference = fitted.fit.problem.family.ratio, fitted.x, fitted.median
-    if not name or len(fitted.levels) > _MOST_LEVELS:
+    if not name or len(fitted.levels) > _MOST_LEVELS or fitted.has_trend(x):
         return []
     at = np.unique(np.percentile(fitted.fit.problem.points[x.key], _PERCENTILES, method="nearest"))
     table = CurveFindings(fitted).effect(x.to_user(at), x.to_user(reference), alpha)

@@ -23,6 +23,7 @@ class Words(NamedTuple):
     """What a report calls the family's quantities."""
 
     deviance: str = "deviance"
+    misfit: str = "likelihood"
     scale: str = "dispersion"
     explained: str = "share explained"
     gain: str = "fall in deviance"

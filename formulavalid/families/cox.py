@@ -72,6 +72,7 @@ class Cox(Family):
 
     words = Words(
         deviance="−2 log partial likelihood",
+        misfit="partial likelihood",
         predictor="log hazard ratio",
         residual="deviance residual",
     )
@@ -84,7 +85,7 @@ class Cox(Family):
         return "Cox"
 
     def estimation(self, how: str) -> str:
-        return f"as a Cox model, on the partial likelihood with Efron's (1977) ties, by {how}"
+        return f"as a Cox model with Efron's (1977) ties, by {how}"
 
     def predictor_label(self, response: str) -> str:
         return self.words.predictor

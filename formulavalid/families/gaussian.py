@@ -29,6 +29,7 @@ class LeastSquares(Gaussian):
 
     words = Words(
         deviance="RSS",
+        misfit="residual sum of squares",
         scale="σ²",
         explained="R²",
         gain="sum of squares",

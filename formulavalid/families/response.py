@@ -35,10 +35,31 @@ class Response:
     family: Family
 
 
+def event_name(data: Dataset, response: Response) -> str:
+    """Such as "smoker = yes", or "pth > 65" for a condition."""
+    name = data.scope.label((survival_codes(data.syntax) or data.syntax.left[:1])[-1])
+    if str(response.event) == "True" and (condition := re.fullmatch(r"I\((.*)\)", name)):
+        return condition[1]
+    return name if response.event is None else f"{name} = {response.event}"
+
+
 def event_words(data: Dataset, response: Response) -> str:
     """A sentence on which label counts as the event, if there are labels."""
-    name = data.scope.label((survival_codes(data.syntax) or data.syntax.left[:1])[-1])
-    return "" if response.event is None else f"The event is {name} = {response.event}."
+    return "" if response.event is None else f"The event is {event_name(data, response)}."
+
+
+def mean_words(data: Dataset, response: Response) -> str:
+    """The fitted mean as the subject of a sentence. That of a logarithm is transformed back."""
+    family, label = response.family, response.label
+    if family.has_baseline:
+        return "the hazard, relative to the average row,"
+    if family.is_linear and response.log_unit is not None:
+        return f"the geometric mean of {label[label.index('(') + 1 : -1]}"
+    if family.mean_range[1] == 1:
+        return f"the probability of {event_name(data, response)}"
+    if "exposure" in data.options:
+        return f"the rate of {label} per unit of {data.column_name('exposure') or 'exposure'}"
+    return f"the mean of {label}" + " at an offset of 0" * ("offset" in data.options)
 
 
 def informative_rows(data: Dataset, family: Family, missing: str) -> Dataset:

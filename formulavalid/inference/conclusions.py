@@ -21,7 +21,7 @@ SEES_MORE = (
     "least-squares fit."
 )
 # Cohen's (1988) large effect, as a share of the variance.
-_LARGE = 0.26
+LARGE = 0.26
 
 
 def _is_independent(errors: ErrorModel) -> bool:
@@ -33,7 +33,7 @@ def is_doubtful(result: TestResult, errors: ErrorModel, alpha: float) -> bool:
     # Unequal variance alone misleads the textbook, and hides nothing but a very large effect.
     # So do a survey's weights.
     is_grouped = not _is_independent(errors) and errors.fit.problem.survey is None
-    large = result.explained >= _LARGE or errors.is_plain or is_grouped
+    large = result.explained >= LARGE or errors.is_plain or is_grouped
     return result.pvalue > alpha and result.textbook_pvalue <= alpha / MARKED and large
 
 

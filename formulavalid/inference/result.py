@@ -58,7 +58,10 @@ class TestResult:
     method: str = ""
     details: dict[str, Detail] = field(default_factory=dict)
     name: str = ""
+    title: str = ""
     term: str = ""
+    # A report shows it only where it has a finding.
+    incidental: bool = False
     deciding: bool = False
     references: tuple[Reference, ...] = ()
     # It asks the deciding test's question, under the textbook's assumptions.

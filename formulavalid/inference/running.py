@@ -13,11 +13,14 @@ Subject = TypeVar("Subject")
 
 @dataclass(frozen=True)
 class Test(Generic[Subject]):
-    """A test of a fitted term, or of a pair of models. It is named after its function."""
+    """A test of a fitted term, or of a pair of models. It is named after its function, and
+    reports give it the `title`.
+    """
 
     __test__ = False  # Not for pytest to collect.
 
     run: Callable[[Subject, Settings], TestResult]
+    title: str
     deciding: bool = False
     # It asks the deciding test's question, under the textbook's assumptions.
     classical: bool = False
@@ -25,6 +28,8 @@ class Test(Generic[Subject]):
     descriptive: bool = False
     # Its finding is moot, and so left unsaid, if the earlier test of this name plainly rejects.
     unless: str = ""
+    # A report shows it only where it has a finding.
+    incidental: bool = False
     applies: Callable[[Subject], bool] = lambda subject: True
 
     @property
@@ -45,7 +50,13 @@ class Test(Generic[Subject]):
             )
             result = replace(result, finding=finding)
         return replace(
-            result, name=self.name, term=label, deciding=self.deciding, classical=self.classical
+            result,
+            name=self.name,
+            title=self.title,
+            incidental=self.incidental,
+            term=label,
+            deciding=self.deciding,
+            classical=self.classical,
         )
 
 

@@ -9,7 +9,7 @@ import pandas as pd
 
 from formulavalid.inference.result import TestResult
 from formulavalid.reporting import formats
-from formulavalid.reporting.blocks import HALF, Element, Figure, Format, Table, each
+from formulavalid.reporting.blocks import HALF, Element, Figure, Format, Heading, Note, Table, each
 from formulavalid.reporting.canvas import GREY, RED, label_axes, legend
 from formulavalid.reporting.references import Method
 
@@ -48,12 +48,26 @@ def _disagreement(tests: Sequence[TestResult], alpha: float) -> str:
     )
 
 
+def _reported(tests: Iterable[TestResult]) -> list[TestResult]:
+    """Without those that do not apply, or that nothing calls for."""
+    tests = list(tests)
+    shown = [
+        test
+        for test in tests
+        if test.deciding or (test.pvalue >= 0 and (test.finding or not test.incidental))
+    ]
+    return shown or tests
+
+
+def _titled(tests: Sequence[TestResult]) -> pd.DataFrame:
+    titles = pd.Index([test.title for test in tests], name="test of")
+    return test_frame(tests).reset_index().set_axis(titles)
+
+
 def test_blocks(results: Sequence[TestResult], term: str, alpha: float) -> list[Element]:
-    """The null distribution of one term's deciding test, and the table of its tests."""
-    tests = [test for test in results if test.term == term]
-    if not tests:
+    """The table of one term's tests."""
+    if not (tests := _reported(test for test in results if test.term == term)):
         return []
-    frame = test_frame(tests)
     notes: dict[str, list[str]] = {}
     for test in tests:
         notes.setdefault(test.note, []).append(test.name)
@@ -62,24 +76,44 @@ def test_blocks(results: Sequence[TestResult], term: str, alpha: float) -> list[
         f"{tests[i].name} decides the verdict, at level {formats.percent(alpha)}." for i in deciding
     ]
     remarks += [f"{formats.series(names)}: {note}" for note, names in notes.items() if note]
-    table = Table.of(
-        f"Tests of {term}",
-        frame,
-        {
-            "statistic": "statistic",
-            "pvalue": "p",
-            "n_resamples": "resamples",
-            "null": "null hypothesis",
-        },
-        {
-            "pvalue": pvalue_cells(frame["n_resamples"]),
-            "statistic": each(formats.number),
-            "n_resamples": each(lambda n: f"{n:,}" if n else formats.ABSENT),
-        },
-        [*remarks, _disagreement(tests, alpha)],
-        deciding,
-    )
-    return [table, *(_null_figure(tests[i]) for i in deciding if len(tests[i].null_distribution))]
+    labels = {"test": "name", "statistic": "statistic", "pvalue": "p", "null": "null hypothesis"}
+    cells = {
+        "pvalue": pvalue_cells([test.n_resamples for test in tests]),
+        "statistic": each(formats.number),
+    }
+    return [Table.of(f"Tests of {term}", _titled(tests), labels, cells, remarks, deciding)]
+
+
+def disagreements(results: Sequence[TestResult], alpha: float) -> list[Element]:
+    """Where the papers' own tests say otherwise than the verdict."""
+    terms = dict.fromkeys(test.term for test in results)
+    found = {term: _disagreement([t for t in results if t.term == term], alpha) for term in terms}
+    return [Note(f"For {term}, {text}") for term, text in found.items() if text]
+
+
+def resampling_blocks(results: Sequence[TestResult]) -> list[Element]:
+    """Each test's resamples, the deciding ones' null distributions, and what was not run."""
+    resampled = [test for test in _reported(results) if test.n_resamples]
+    reasons: dict[str, list[str]] = {}
+    for test in (own for own in results if not (own.pvalue >= 0 or own.deciding)):
+        reasons.setdefault(test.note, []).append(test.name)
+    blocks: list[Element] = []
+    if resampled:
+        labels = {"term": "term"} if len({test.term for test in resampled}) > 1 else {}
+        labels |= {"test": "name", "n_resamples": "resamples", "mc_error": "Monte Carlo s.e. of p"}
+        cells = {
+            "n_resamples": each("{:,}".format),
+            "mc_error": each(partial(formats.number, digits=2)),
+        }
+        blocks.append(Table.of("Resamples", _titled(resampled), labels, cells))
+    blocks += [
+        Note(f"Not run: {formats.series([*dict.fromkeys(names)])}. {reason}", "small")
+        for reason, names in reasons.items()
+    ]
+    blocks += [
+        _null_figure(own) for own in resampled if own.deciding and own.null_distribution.size
+    ]
+    return [Heading("Details of the tests"), *blocks] if blocks else []
 
 
 def _null_figure(test: TestResult) -> Figure:
@@ -103,7 +137,7 @@ def resampling_note(tests: Iterable[TestResult]) -> str:
 
 
 def test_methods(tests: Iterable[TestResult]) -> list[Method]:
-    return [Method(test.method, test.references) for test in tests]
+    return [Method(test.method, test.references) for test in _reported(tests)]
 
 
 def draw_null(ax: "Axes", test: TestResult) -> None:

@@ -8,7 +8,14 @@ import pandas as pd
 
 from formulavalid.errors import FormulaValidError, listing, suggestion
 from formulavalid.inference.result import Conclusion, TestResult
-from formulavalid.inference.section import resampling_note, test_blocks, test_frame, test_methods
+from formulavalid.inference.section import (
+    disagreements,
+    resampling_blocks,
+    resampling_note,
+    test_blocks,
+    test_frame,
+    test_methods,
+)
 from formulavalid.reporting.analysis import analysis
 from formulavalid.reporting.blocks import Element, Verdict
 from formulavalid.reporting.document import Report
@@ -122,8 +129,9 @@ class Validation:
     ) -> Report:
         """The verdict and the tests as a report. The arguments are `Results.summary`'s."""
         terms = dict.fromkeys(test.term for test in self)
-        body: list[Element] = [Verdict(self.findings)]
+        body: list[Element] = [Verdict(self.findings), *disagreements(self.results, self.alpha)]
         body += [block for term in terms for block in test_blocks(self.results, term, self.alpha)]
+        body += resampling_blocks(self.results)
         methods, note = test_methods(self), resampling_note(self)
         found = analysis(self.title, self.attrs, body, methods, self.rows, note, self.seed)
         return found.to_report(title, template_dir)

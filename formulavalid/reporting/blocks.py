@@ -16,6 +16,13 @@ def each(format_one: Callable[[Any], str]) -> Format:
     return lambda values: [format_one(value) for value in values]
 
 
+def _is_numeric(values: "pd.Series | pd.Index") -> bool:
+    """Also for numbers with a date among them."""
+    if values.dtype != object:
+        return bool(values.dtype.kind in "iuf")
+    return any(isinstance(own, float) and own == own for own in values)
+
+
 @dataclass(frozen=True)
 class Heading:
     kind: ClassVar[str] = "heading"
@@ -87,7 +94,7 @@ class Table:
             values = list(series)
             standard = each(formats.pvalue) if "pvalue" in str(key) else formats.column
             standard = standard if position >= frame.index.nlevels else each(formats.label)
-            numeric = series.dtype.kind in "iuf" and position >= frame.index.nlevels
+            numeric = _is_numeric(series) and position >= frame.index.nlevels
             columns.append(
                 TableColumn(
                     str(key or "name"),
@@ -98,6 +105,15 @@ class Table:
                 )
             )
         return cls(caption, columns, list(filter(None, notes)), list(marked))
+
+    def to_frame(self) -> pd.DataFrame:
+        """Its unrounded values, indexed by its first column."""
+        first, *others = self.columns
+        frame = pd.DataFrame(
+            {own.key: own.values for own in others}, pd.Index(first.values, name=first.key)
+        )
+        frame.attrs = {"caption": self.caption, "notes": list(self.notes)}
+        return frame
 
     @property
     def rows(self) -> list[tuple[str, ...]]:
@@ -113,17 +129,17 @@ class Figure:
     alt: str
     draw: Drawing
     size: tuple[float, float] = (5.8, 3.5)
-    _images: dict[str, bytes] = field(default_factory=dict)
+    _images: dict[tuple[str, int], bytes] = field(default_factory=dict)
 
     @property
     def small(self) -> bool:
         """Whether it shares a row with its neighbours."""
         return self.size[0] < 5
 
-    def image(self, kind: str) -> bytes:
-        if kind not in self._images:
-            self._images[kind] = export(self.draw, self.size, kind)
-        return self._images[kind]
+    def image(self, kind: str, dpi: int) -> bytes:
+        if (kind, dpi) not in self._images:
+            self._images[kind, dpi] = export(self.draw, self.size, kind, dpi)
+        return self._images[kind, dpi]
 
 
 HALF = (3.9, 2.9)

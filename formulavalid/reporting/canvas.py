@@ -35,6 +35,9 @@ _STYLE: Any = {
     "pdf.fonttype": 42,
 }
 _MOST_MARKERS, _MOST_VECTORS = 20_000, 600
+_RUG, _LETTERS_PER_INCH = 400, 14
+# The share of the range of x below which three quarters of the rows count as crowded.
+_CROWDED = 0.2
 _lock = threading.Lock()
 
 
@@ -82,23 +85,47 @@ def legend(
     handles: "Sequence[Artist]",
     labels: Sequence[object],
     title: str | None = None,
-    outside: bool = False,
 ) -> None:
-    if len(handles) <= 12:
-        # The space keeps matplotlib from hiding a label that starts with an underscore.
-        texts = [" " + plain(label, 30) for label in labels]
-        place: dict[str, Any] = (
-            {"loc": "center left", "bbox_to_anchor": (1, 0.5)} if outside else {}
-        )
-        ax.legend(
-            handles,
-            texts,
-            title=title and plain(title),
-            frameon=False,
-            fontsize=9,
-            title_fontsize=9,
-            **place,
-        )
+    """Outside the axes, where it can cover nothing: above them, or beside if it is long."""
+    if len(handles) > 12:
+        return
+    # The space keeps matplotlib from hiding a label that starts with an underscore.
+    texts = [" " + plain(label, 30) for label in labels]
+    width = ax.get_position().width * ax.figure.bbox.width / ax.figure.dpi
+    place: dict[str, Any] = {"loc": "lower left", "bbox_to_anchor": (0, 1), "ncols": len(texts)}
+    if sum(len(text) + 6 for text in texts) > _LETTERS_PER_INCH * width:
+        place = {"loc": "center left", "bbox_to_anchor": (1, 0.5)}
+    place |= {"frameon": False, "fontsize": 9, "title_fontsize": 9, "alignment": "left"}
+    ax.legend(handles, texts, title=title and plain(title), columnspacing=1.2, **place)
+
+
+def rug(ax: "Axes", variable: Number, values: Array) -> None:
+    """A tick along the foot for each row, or for evenly spaced ranks of many."""
+    shares = np.linspace(0, 1, min(len(values), _RUG))
+    ticks = axis_values(variable, np.unique(np.quantile(values, shares, method="nearest")))
+    ax.vlines(ticks, 0, 0.025, GREY, alpha=0.5, lw=0.6, transform=ax.get_xaxis_transform())
+
+
+def scale_x(ax: "Axes", variable: Number, values: Array) -> None:
+    """Where most rows would crowd at the left, a log scale; with zeros, a square-root one."""
+    from matplotlib import ticker
+
+    low, most, high = np.quantile(values, [0, 0.75, 1])
+    if variable.kind != "number" or low < 0 or most - low > _CROWDED * (high - low):
+        return
+    if low > 0 and high < 5 * low:  # No such scale would spread them.
+        return
+    if low > 0:
+        ax.set_xscale("log")
+        ax.xaxis.set_major_locator(ticker.LogLocator(subs=(1,) if high > 300 * low else (1, 2, 5)))
+    else:
+        roots = (lambda x: np.sign(x) * np.sqrt(np.abs(x)), lambda x: x * np.abs(x))
+        ax.set_xscale("function", functions=roots)
+        ax.set_xticks([float(f"{at:.1g}") for at in high * np.linspace(0, 0.95, 6) ** 2])
+        ax.set_xlim(-high / 2_000, 1.05 * high)
+    ax.xaxis.set_major_formatter(ticker.StrMethodFormatter("{x:,.6g}"))
+    ax.xaxis.set_minor_formatter(ticker.NullFormatter())
+    ax.set_xlabel(f"{ax.get_xlabel()} ({'log' if low > 0 else 'square-root'} scale)")
 
 
 def scatter(ax: "Axes", x: Array, y: Array, colour: str = GREY) -> None:
@@ -138,7 +165,7 @@ def on_axes(ax: "Axes | None", draw: Drawing) -> "Axes":
     return ax
 
 
-def export(draw: Drawing, size: tuple[float, float], kind: str) -> bytes:
+def export(draw: Drawing, size: tuple[float, float], kind: str, dpi: int) -> bytes:
     """A drawing as the bytes of an "svg", "png" or "pdf" file, without touching pyplot."""
     import matplotlib
     from matplotlib.figure import Figure
@@ -154,5 +181,5 @@ def export(draw: Drawing, size: tuple[float, float], kind: str) -> bytes:
             "svg": {"Date": None, "Creator": None, "Format": None, "Type": None},
             "pdf": {"CreationDate": None},
         }
-        figure.savefig(buffer, format=kind, dpi=150, metadata=undated.get(kind))
+        figure.savefig(buffer, format=kind, dpi=dpi, metadata=undated.get(kind))
     return buffer.getvalue()

@@ -7,22 +7,25 @@ import re
 import secrets
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass, field, replace
-from functools import lru_cache
+from functools import lru_cache, partial
 from itertools import groupby
 from pathlib import Path
 from typing import Any
 
 import jinja2
+import pandas as pd
 
-from formulavalid.errors import FormulaValidError
+from formulavalid.errors import FormulaValidError, whole_number
 from formulavalid.numerics.progress import waiting
 from formulavalid.reporting import escapes, layout
-from formulavalid.reporting.blocks import Element, Figure
+from formulavalid.reporting.blocks import Element, Figure, Table
 from formulavalid.reporting.files import check_destination, write_whole
 from formulavalid.reporting.json_values import json_block, json_value
+from formulavalid.reporting.word import as_word
 
 PathLike = str | os.PathLike[str]
 JSON_VERSION = 1
+_SCREEN_DPI, _PRINT_DPI, _MOST_DPI = 150, 300, 1_200
 
 
 @dataclass(frozen=True)
@@ -69,8 +72,8 @@ def _environment(template_dir: str | None) -> jinja2.Environment:
     return environment
 
 
-def _data_uri(figure: Figure) -> str:
-    return "data:image/svg+xml;base64," + base64.b64encode(figure.image("svg")).decode()
+def _data_uri(figure: Figure, dpi: int = _SCREEN_DPI) -> str:
+    return "data:image/svg+xml;base64," + base64.b64encode(figure.image("svg", dpi)).decode()
 
 
 class Report:
@@ -110,6 +113,12 @@ class Report:
         except jinja2.TemplateError as error:
             raise FormulaValidError(f"The template report.{suffix}.j2 failed: {error}") from None
 
+    @property
+    def tables(self) -> list[pd.DataFrame]:
+        """The tables in order, unrounded. Each frame's `attrs` has its `caption` and `notes`."""
+        blocks = (block for analysis in self.analyses for block in analysis.blocks)
+        return [block.to_frame() for block in blocks if isinstance(block, Table)]
+
     def as_text(self) -> str:
         """Plain text within 80 columns, without figures."""
         return self._render("txt", lambda figure: None)
@@ -139,30 +148,43 @@ class Report:
         document = {"format_version": JSON_VERSION, "title": self.title, "analyses": analyses}
         return json.dumps(json_value(document), indent=1, ensure_ascii=False, allow_nan=False)
 
-    def save(self, path: PathLike) -> None:
+    @waiting("reporting")
+    def save(self, path: PathLike, dpi: int | None = None) -> None:
         """Write the report, in the format that the suffix names.
 
         Parameters
         ----------
         path : path
-            Ending in .html, .txt, .md, .tex or .json. For .md and .tex, the figures go in a
+            Ending in .html, .docx, .txt, .md, .tex or .json. For .md and .tex, the figures go in a
             folder beside it. The data's own file is never overwritten, and a failure leaves any
             earlier report as it was.
+        dpi : int, optional
+            The resolution of whatever is not drawn as vectors: 150 for .html, and otherwise 300.
         """
         path = Path(path).expanduser()
         suffix = check_destination(path, [own.source for own in self.analyses if own.source])
-        files: dict[Path, bytes] = {}
+        dpi = (_SCREEN_DPI if suffix == "html" else _PRINT_DPI) if dpi is None else dpi
+        resolution, files = whole_number("dpi", dpi, 10, _MOST_DPI), dict[Path, bytes]()
 
         def beside(figure: Figure) -> str:
             kind = "pdf" if suffix == "tex" else "png"
             folder = re.sub(r"[^\w-]", "_", path.stem) + "_figures"
             name = f"{folder}/figure{len(files) + 1}.{kind}"
-            files[path.parent / name] = figure.image(kind)
+            files[path.parent / name] = figure.image(kind, resolution)
             return name
 
-        makers = {"txt": self.as_text, "html": self.as_html, "json": self.as_json}
-        text = makers[suffix]() if suffix in makers else self._render(suffix, beside)
-        write_whole(files | {path: text.encode()})
+        if suffix == "docx":
+            parts = [(own.title, own.blocks) for own in self.analyses]
+            content = as_word(self.title, parts, resolution)
+        elif suffix == "json":
+            content = self.as_json().encode()
+        elif suffix == "txt":
+            content = self.as_text().encode()
+        elif suffix == "html":
+            content = self._render(suffix, partial(_data_uri, dpi=resolution)).encode()
+        else:
+            content = self._render(suffix, beside).encode()
+        write_whole(files | {path: content})
 
     def __str__(self) -> str:
         return self.as_text()

@@ -10,6 +10,7 @@ from formulavalid.errors import FormulaValidError
 _FORMATS = {
     ".html": "html",
     ".htm": "html",
+    ".docx": "docx",
     ".txt": "txt",
     ".md": "md",
     ".tex": "tex",

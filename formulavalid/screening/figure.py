@@ -14,6 +14,12 @@ if TYPE_CHECKING:
 MOST_ROWS = 25
 
 
+def with_value(name: object, value: object) -> str:
+    """Such as "smoker = yes", or "cut(age) > 60"."""
+    sign = "" if str(value)[:2] in ("≤ ", "> ") else "= "
+    return str(name) if value is None else f"{name} {sign}{value}"
+
+
 def draw_forest(ax: "Axes", table: pd.DataFrame, alpha: float) -> None:
     """The best-ranked indicators. An arrow marks a limit of 0 or ∞, and a filled dot support."""
     table = table[table["pvalue"].notna()].head(MOST_ROWS)
@@ -32,7 +38,7 @@ def draw_forest(ax: "Axes", table: pd.DataFrame, alpha: float) -> None:
     ax.set_xscale("log")
     ax.xaxis.set_major_formatter("{x:g}")
     ax.xaxis.set_minor_formatter("{x:g}" if high / low < 12 else "")
-    names = [f"{plain(name, 24)} = {plain(value, 14)}" for name, value in table["positive"].items()]
+    names = [with_value(plain(name, 24), plain(own, 14)) for name, own in table["positive"].items()]
     ax.set_yticks(range(len(table)), names)
     ax.set_ylim(max(len(table), 1) - 0.4, -0.6)
     ax.set_xlabel(f"odds ratio, with exact {formats.percent(1 - alpha)} interval")

@@ -12,7 +12,7 @@ from formulavalid.reporting.analysis import analysis
 from formulavalid.reporting.blocks import Element, Figure, Format, Note, Table, Verdict, each
 from formulavalid.reporting.document import Analysis
 from formulavalid.reporting.references import Method, Reference
-from formulavalid.screening.figure import MOST_ROWS, draw_forest
+from formulavalid.screening.figure import MOST_ROWS, draw_forest, with_value
 from formulavalid.screening.record import Screening
 
 _MOST_LISTED, _MOST_NAMED = 100, 5
@@ -99,9 +99,8 @@ def _caveats(results: Screening) -> list[str]:
         )
     if "cutpoint" in results.table:
         said.append(
-            "Each cut-point has the largest χ² among those that leave a tenth of the rows on "
-            "either side, or as near to that as ties allow. Its p-value and intervals allow for "
-            "that search, but its estimates flatter it."
+            "A cut-point's p-value and intervals allow for the search for it, but its estimates "
+            "flatter it."
         )
     return said
 
@@ -112,6 +111,11 @@ def _methods(results: Screening) -> list[Method]:
         f"Fomenko (2017) and by {_test(results)}, with the {method_name(results.method)} "
         "adjustment for multiplicity."
     )
+    if "cutpoint" in results.table:
+        text += (
+            " Each cut-point had the largest χ² among those that left a tenth of the rows on "
+            "either side, or as near to that as ties allowed."
+        )
     text = " ".join([text, *_caveats(results)])
     if results.survey is None:
         exact = "proportions" if results.confounder else "odds ratios and proportions"
@@ -161,10 +165,7 @@ def _tables(results: Screening) -> list[Element]:
         "pvalue_adjusted": "adjusted p",
         "supported": "supported",
     }
-    with_values = [
-        name if value is None else f"{name} {'' if str(value)[:2] in ('≤ ', '> ') else '= '}{value}"
-        for name, value in table["positive"].items()
-    ]
+    with_values = [with_value(name, value) for name, value in table["positive"].items()]
     rows: dict[str, Format] = {"indicator": lambda values: with_values}
     names = dict.fromkeys(
         ("positive", "predicts"), each(lambda v: formats.ABSENT if v is None else str(v))

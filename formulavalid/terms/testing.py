@@ -19,7 +19,8 @@ from formulavalid.terms.registry import KINDS, kind_of
 def run_tests(
     terms: Sequence[FittedTerm[Term]], names: Sequence[str] | None, settings: Settings
 ) -> tuple[TestResult, ...]:
-    """The tests in `names`, or all, on each term that they apply to."""
+    """The tests in `names`, or all, on each term that they apply to. With all of them, the
+    verdict also describes the shape."""
     plan = [[test for test in kind_of(own.term).tests if test.applies(own)] for own in terms]
     chosen = selected(names, [test.name for tests in plan for test in tests])
     results: list[TestResult] = []
@@ -39,6 +40,9 @@ def run_tests(
                 if test.deciding:
                     fitted.record(result, settings.alpha)
                     supported = result.conclusion == "supported"
+                    if names is None and result.pvalue >= 0:
+                        course = fitted.course(result, settings.alpha)
+                        result = replace(result, finding=f"{result.finding} {course}".strip())
                 if result.pvalue <= settings.alpha / MARKED:
                     rejected.add(test.name)
                 unsaid = (test.descriptive and not supported) or test.unless in rejected

@@ -1,6 +1,7 @@
 """Cox models against R's survival and mgcv, statsmodels and brute force."""
 
 import pickle
+import re
 
 import numpy as np
 import pandas as pd
@@ -47,7 +48,8 @@ def test_a_u_shape(flchain):
     assert 0.95 < curve["creatinine"][curve["estimate"].idxmin()] < 1.1
     assert result.validate(rng=0).conclusion == "supported"
     text = " ".join(str(result.summary(n_resamples=199, rng=0)).split())
-    assert "hazard ratio of age" in text and "Efron" in text and "dispersion" not in text
+    assert re.search(r"For [^.]*age[^.]*, the hazard ratio seems to change", text)
+    assert "Efron" in text and "dispersion" not in text
 
 
 def test_single_events_get_no_dispersion(flchain):

@@ -72,10 +72,11 @@ def test_the_order_of_a_report(demo):
         "Simulated data",
         "Segments",
         "Assumptions",
+        "Details of the tests",
         "Methods",
         "Senko OV",
         "rows used",
-        "Monte Carlo",
+        "Monte Carlo standard error",
         "Seed: 1",
         "Versions",
     ]
@@ -209,7 +210,7 @@ def test_saving_spares_the_input_and_leaves_no_half_file(toy, tmp_path, monkeypa
     report = fv.fit("y ~ x", fv.read_table(source)).summary()
     for path, message in (
         (source, "is the input"),
-        (tmp_path / "r.docx", "no report format"),
+        (tmp_path / "r.pptx", "no report format"),
         (tmp_path / "no" / "r.txt", "does not exist"),
     ):
         with pytest.raises(fv.FormulaValidError, match=message):

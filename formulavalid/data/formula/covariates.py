@@ -1,6 +1,7 @@
 """The design of the ordinary terms, built by patsy from factors that are already clean."""
 
 import math
+from collections.abc import Hashable
 from dataclasses import dataclass
 from functools import cached_property
 
@@ -124,6 +125,17 @@ class Covariates:
     @property
     def variables(self) -> list[Number | Factor]:
         return [entry.variable for entry in self._inputs.values() if entry.variable is not None]
+
+    @property
+    def reference_levels(self) -> dict[str, Hashable]:
+        """Of each factor that is coded against one."""
+        found, columns = dict[str, Hashable](), "\n".join(self.names)
+        for code, entry in self._inputs.items():
+            name, factor = self._names[code], entry.variable
+            if isinstance(factor, Factor):
+                absent = [own for own in factor.levels if f"{name}[T.{own}]" not in columns]
+                found |= {name: absent[0]} if len(absent) == 1 else {}
+        return found
 
     def has_means_of(self, factor: Factor, scope: Scope) -> bool:
         """Whether a term here gives each level of `factor` its own mean."""

@@ -48,7 +48,7 @@ def degree(fitted: FittedPolynomial, settings: Settings) -> TestResult:
         if chosen
         else f"The data show no polynomial trend in {x} (degree 0){higher}."
     )
-    if chosen != table.drawn(settings.alpha):
+    if not chosen and table.drawn(settings.alpha):
         finding = f"The data cannot tell a trend in {x} from the errors (degree 0){higher}."
     if chosen == term.degree > 1:
         finding += " That is the highest degree tried, so a higher one may be needed."

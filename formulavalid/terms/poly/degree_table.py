@@ -1,4 +1,4 @@
-"""The lecture's F-test of each orthogonal polynomial, with the error model's test beside it."""
+"""The textbook's F-test of each orthogonal polynomial, with the error model's test beside it."""
 
 import math
 from dataclasses import dataclass
@@ -13,6 +13,7 @@ from formulavalid.effects.fitted_model import FittedModel
 from formulavalid.fitting.coefficients import fit_coefficients
 from formulavalid.fitting.fit import Fit
 from formulavalid.fitting.nuisance import nuisance_columns
+from formulavalid.inference.conclusions import LARGE
 from formulavalid.inference.meat import row_variances
 from formulavalid.inference.null_model import NullModel
 from formulavalid.inference.wald import wald_table
@@ -47,13 +48,13 @@ class DegreeTable:
         return int(np.flatnonzero(self.deciding <= level).max(initial=0)) if self.testable else None
 
     def drawn(self, alpha: float = 0.05) -> int | None:
-        """The chosen degree; but a line, where there is a large trend that is merely in doubt."""
+        """The chosen degree; but the next, for a trend or a large curve that is merely in doubt."""
         chosen = self.degree(alpha)
-        return (
-            1
-            if chosen == 0 and self.frame["pvalue"][1] <= sidak_level(alpha, self.testable)
-            else chosen
-        )
+        if chosen is None or chosen >= min(self.testable, 2):
+            return chosen
+        above = self.frame.iloc[chosen + 1]
+        is_large = not chosen or above["F"] >= LARGE * (above["F"] + above["df_resid"])
+        return chosen + bool(is_large and above["pvalue"] <= sidak_level(alpha, self.testable))
 
 
 def _level(fit: Fit, values: Array) -> float:

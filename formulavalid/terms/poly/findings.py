@@ -37,7 +37,7 @@ class PolynomialFindings(CurveFindings[FittedPolynomial]):
 
     @property
     def degree_unadjusted(self) -> int | None:
-        """The lecture's choice: the highest degree whose F-test is significant at 5%."""
+        """The textbook's choice: the highest degree whose F-test is significant at 5%."""
         return self._fitted.tests.unadjusted()
 
     @property
@@ -136,7 +136,7 @@ class PolynomialFindings(CurveFindings[FittedPolynomial]):
 
     @property
     def compared_degrees(self) -> list[int]:
-        """The line, the chosen degree, the lecture's choice and the highest."""
+        """The line, the chosen degree, `degree_unadjusted` and the highest."""
         return self._fitted.compared_degrees
 
     def forecast_table(

@@ -5,11 +5,13 @@ from dataclasses import replace
 from functools import cached_property, partial
 from typing import Self
 
+from formulavalid.effects.course import course_sentences
 from formulavalid.effects.fitted_curve import FittedCurve
 from formulavalid.effects.fitted_model import FittedModel, Specification
 from formulavalid.effects.fitted_term import Headline
 from formulavalid.errors import whole_number
 from formulavalid.inference.conclusions import MARKED
+from formulavalid.inference.result import TestResult
 from formulavalid.numerics.arrays import Array
 from formulavalid.numerics.scheduling import single_threaded_blas
 from formulavalid.terms.poly.degree_table import DegreeTable, degree_table
@@ -68,6 +70,11 @@ class FittedPolynomial(FittedCurve[Polynomial]):
         top = self.term.degree
         chosen = {own for own in (self.tests.degree(), self.tests.unadjusted()) if own is not None}
         return sorted({min(1, top), *chosen, top - top // 4, top})
+
+    def course(self, deciding: TestResult, alpha: float) -> str:
+        degree = self.tests.degree(alpha)
+        is_clear = degree and deciding.conclusion != "inconclusive"
+        return course_sentences(self.lowered(degree), alpha, degree == 1) if is_clear else ""
 
     def differs_from(self, other: Self, alpha: float) -> bool:
         low, high = sorted((self.tests, other.tests), key=lambda tests: tests.degree(alpha) or 0)

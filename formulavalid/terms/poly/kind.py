@@ -14,7 +14,7 @@ POLYNOMIAL = TermKind(
     term=Polynomial,
     fitted=FittedPolynomial,
     findings=PolynomialFindings,
-    tests=(Test(degree, deciding=True), Test(lack_of_fit)),
+    tests=(Test(degree, "The degree", deciding=True), Test(lack_of_fit, "Lack of fit")),
     section=POLYNOMIAL_SECTION,
     any_effect=any_degree,
     nonlinear=beyond_a_line,

@@ -21,11 +21,7 @@ def lack_of_fit(fitted: FittedPolynomial, settings: Settings) -> TestResult:
         raise Inapplicable("Pure error needs independent rows and no penalised terms.")
     levels, codes = np.unique(problem.points[term.x.key], return_inverse=True)
     if len(levels) == len(codes):
-        return TestResult(
-            words,
-            note=f"No value of {x} repeats, so there is no pure error.",
-            finding=f"No value of {x} repeats, so the polynomial's adequacy cannot be tested.",
-        )
+        raise Inapplicable(f"No value of {x} repeats, so there is no pure error.")
     if not problem.family.is_linear:
         raise Inapplicable("The test against pure error is for the Gaussian family.")
     indicators, weights = Rows.indicators(codes, len(levels)), solution.weights

@@ -16,11 +16,10 @@ from formulavalid.terms.poly.fitted import FittedPolynomial
 
 def _caption(fitted: FittedPolynomial, alpha: float) -> str:
     chosen, drawn = fitted.tests.degree(alpha), fitted.tests.drawn(alpha)
-    degree = f"the chosen degree, {chosen},"
-    if chosen is None or chosen != drawn:
-        degree = f"degree {fitted.term.degree if drawn is None else drawn}"
+    degree = fitted.term.degree if drawn is None else drawn
     level = formats.percent(1 - alpha)
-    return f"The polynomial of {degree} in {fitted.term.x.label}, with its {level} band."
+    text = f"The polynomial of degree {degree} in {fitted.term.x.label}, with its {level} band."
+    return text + " The data leave its highest term in doubt." * (chosen != drawn)
 
 
 def _degrees(fitted: FittedPolynomial, alpha: float) -> Table:
@@ -59,9 +58,15 @@ def _degrees(fitted: FittedPolynomial, alpha: float) -> Table:
 
 
 def _forecasts(fitted: FittedPolynomial) -> list[Element]:
-    table = PolynomialFindings(fitted).forecast_table()
-    if len(table.columns) < 2:
+    """For a series, at whole steps of its own."""
+    x, times = fitted.x, np.sort(fitted.fit.problem.points[fitted.x.key])
+    if not (fitted.is_time(x) and np.all(np.diff(times) > 0) and len(fitted.compared_degrees) > 1):
         return []
+    step = float(np.median(np.diff(times)))
+    ahead = times[-1] + step * max(round(np.ptp(times) / step / 8), 1) * np.array([1, 2])
+    if x.kind == "number" and fitted.time_unit(x) == "year" and np.ptp(times) >= 8:
+        ahead = np.ceil(ahead.round(6))
+    table = PolynomialFindings(fitted).forecast_table(x.to_user(ahead))
     notes = ["Degrees that agree within the data can part wildly outside them."]
     if fitted.fit.problem.y.min() > 0 and fitted.model.response.log_unit is None:
         for degree in table.columns[table.min() <= 0]:

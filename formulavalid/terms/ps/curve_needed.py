@@ -20,7 +20,6 @@ from formulavalid.inference.result import Inapplicable, TestResult
 from formulavalid.inference.shape_test import nothing_left, shape_test
 from formulavalid.numerics import spectral
 from formulavalid.numerics.arrays import Array
-from formulavalid.reporting import formats
 from formulavalid.reporting.references import Reference
 from formulavalid.terms.ps.fitted import FittedSmooth
 from formulavalid.terms.ps.smooth import Smooth
@@ -108,16 +107,11 @@ def robust_line(fitted: FittedSmooth, settings: Settings) -> TestResult:
     result = shape_test(
         null, [partial(random_columns, block=penalised)], f"{shape} is enough", settings
     )
-    # The test is of the free curve, so a constrained one's edf would mislead.
-    edf = (
-        "" if term.shape else f", with {formats.number(fitted.edf, 3)} effective degrees of freedom"
-    )
     if not result.n_resamples:
         finding = f"The data lie exactly on {shape}."
     elif result.pvalue <= settings.alpha:
         finding = (
-            f"The data support a curve in {term.x.label}{edf}: "
-            f"{shape} is rejected ({result.p_text})."
+            f"The data support a curve in {term.x.label}: {shape} is rejected ({result.p_text})."
         )
     else:
         finding = (

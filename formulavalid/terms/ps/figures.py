@@ -7,7 +7,7 @@ import numpy as np
 import pandas as pd
 
 from formulavalid.design.term import Term
-from formulavalid.effects.figure import band, draw_levels, response_label
+from formulavalid.effects.figure import along_x, band, draw_levels, response_label
 from formulavalid.effects.fitted_term import FittedTerm
 from formulavalid.numerics.arrays import Array
 from formulavalid.reporting.canvas import BLUE, GREY, axis_values, label_axes
@@ -29,6 +29,7 @@ def draw_derivative(ax: "Axes", fitted: FittedSmooth, alpha: float) -> None:
     )
     ax.axhline(0, color=GREY, lw=0.8)
     label_axes(ax, fitted.term.x.label, f"slope of {response_label(fitted)}")
+    along_x(ax, fitted, fitted.x)
 
 
 def draw_difference(

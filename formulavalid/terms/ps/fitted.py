@@ -8,8 +8,10 @@ import numpy as np
 import pandas as pd
 
 from formulavalid.data.formula.variables import Points, Positions
+from formulavalid.effects.course import course_sentences, range_sentence
 from formulavalid.effects.fitted_curve import FittedCurve
 from formulavalid.effects.fitted_term import FittedTerm
+from formulavalid.inference.result import TestResult
 from formulavalid.numerics.arrays import Array
 from formulavalid.terms.ps.basis_size import shortfalls
 from formulavalid.terms.ps.smooth import Smooth, Spline
@@ -25,6 +27,15 @@ class FittedSpline(FittedTerm[AnySpline]):
     def coarse(self) -> list[int]:
         """The directions in which the basis seems too small."""
         return [] if self.fit.solution.lost_edf is not None else shortfalls(self.fit, self.term)
+
+    def doubts(self) -> list[str]:
+        term = self.term
+        names = [term.axes[i].label for i in self.coarse if term.margins[i].adjustable]
+        text = (
+            f"The residuals of {term.label} still follow {' and '.join(names)} in finer detail "
+            "than its basis. A transformed variable or a narrower range may fit better."
+        )
+        return [text] if names else []
 
     @property
     def warnings(self) -> list[str]:
@@ -45,6 +56,10 @@ class FittedSpline(FittedTerm[AnySpline]):
 
 
 class FittedSmooth(FittedSpline[Smooth], FittedCurve[Smooth]):
+    def course(self, deciding: TestResult, alpha: float) -> str:
+        """Where no curve is shown, `monotone` gives the overall trend."""
+        return course_sentences(self, alpha) if deciding.conclusion == "supported" else ""
+
     def frame(self, points: Points, derivative: int, alpha: float) -> pd.DataFrame:
         """The slope of a curve that is held monotone keeps its sign."""
         frame, shape = super().frame(points, derivative, alpha), self.term.shape
@@ -60,6 +75,9 @@ class FittedSurface(FittedSpline[Surface]):
         grids = [self.grid(own, axis=i, size=size) for i, own in enumerate(at or (None, None))]
         mesh = np.meshgrid(*grids, indexing="ij")
         return {x.key: values.ravel() for x, values in zip(self.term.variables, mesh, strict=True)}
+
+    def course(self, deciding: TestResult, alpha: float) -> str:
+        return range_sentence(self, self.adjusted_response() - self.fit.solution.resid)
 
     def percent_fall(self, slopes: Array) -> Array:
         return -self.as_percent(slopes, self.term.variables[1])

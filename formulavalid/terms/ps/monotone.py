@@ -205,9 +205,9 @@ def monotone(fitted: FittedSmooth, settings: Settings) -> TestResult:
     rise, fall = (np.max(sign * values - np.minimum.accumulate(sign * values)) for sign in (1, -1))
     doubt = f"The fitted curve turns, but one that never does is not ruled out ({result.p_text})."
     is_visible = min(rise, fall) > _VISIBLE * max(rise, fall)
-    return replace(
-        result, finding=" ".join(filter(None, [_trend(fitted, alpha), doubt * bool(is_visible)]))
-    )
+    decided = fitted.decisions.get(alpha)
+    trend = "" if decided and decided.conclusion == "supported" else _trend(fitted, alpha)
+    return replace(result, finding=" ".join(filter(None, [trend, doubt * bool(is_visible)])))
 
 
 def constraint(fitted: FittedSmooth, settings: Settings) -> TestResult:

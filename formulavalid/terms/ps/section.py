@@ -30,16 +30,11 @@ def _caption(fitted: FittedSmooth, alpha: float) -> str:
 
 def basis_note(fitted: FittedSpline[Spline]) -> Note:
     sizes = " × ".join(str(margin.k) for margin in fitted.term.margins)
-    text = (
+    return Note(
         f"The basis has {sizes} functions, and the term uses {formats.number(fitted.edf, 3)} "
-        "effective degrees of freedom."
+        "effective degrees of freedom.",
+        "small",
     )
-    if coarse := [fitted.term.axes[i].label for i in fitted.coarse]:
-        text += (
-            f" The residuals still follow {formats.series(coarse)} in finer detail than that. A "
-            "larger k, a transformed variable or a narrower range may fit better."
-        )
-    return Note(text)
 
 
 def _differences(fitted: FittedSmooth, alpha: float) -> list[Element]:

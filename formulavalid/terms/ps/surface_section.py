@@ -21,7 +21,8 @@ from formulavalid.terms.ps.surface_findings import SurfaceFindings
 
 
 def _caption(fitted: FittedSurface, alpha: float) -> str:
-    return f"The fitted {response_label(fitted)} by {formats.series(fitted.variables)}."
+    mean = response_label(fitted, fitted.fit.problem.family.link)
+    return f"The fitted {mean} by {formats.series(fitted.variables)}, left blank far from any data."
 
 
 def _improvement(fitted: FittedSurface, alpha: float) -> list[Element]:
@@ -31,7 +32,7 @@ def _improvement(fitted: FittedSurface, alpha: float) -> list[Element]:
         (first.to_user(slice_positions(fitted)), last), alpha
     )
     frame = frame.iloc[:, 2:].set_axis(frame.iloc[:, 0])
-    per = z if second.kind == "number" else "year"
+    per = fitted.time_unit(second)
     at = formats.position(last[0], float(fitted.grid(axis=1, size=2) @ [-1, 1]))
     caption = (
         f"Improvement at {z} = {at}: percent fall per {per}, with {formats.percent(1 - alpha)} "
@@ -51,8 +52,8 @@ def _improvement(fitted: FittedSurface, alpha: float) -> list[Element]:
 
 def _blocks(fitted: FittedSurface, alpha: float) -> list[Element]:
     (x, z), level = fitted.variables, formats.percent(1 - alpha)
-    logged = fitted.model.response.log_unit is not None
-    blocks: list[Element] = [basis_note(fitted), *(_improvement(fitted, alpha) if logged else [])]
+    is_trend = fitted.has_trend(fitted.term.variables[1])
+    blocks: list[Element] = [basis_note(fitted), *(_improvement(fitted, alpha) if is_trend else [])]
     blocks += [
         Figure(
             "Residuals. Stripes or patches are structure that the surface misses.",
@@ -67,7 +68,7 @@ def _blocks(fitted: FittedSurface, alpha: float) -> list[Element]:
             HALF,
         ),
     ]
-    if logged and not fitted.term.margins[1].cyclic:
+    if is_trend and not fitted.term.margins[1].cyclic:
         alt = f"Fan chart: the fit against {z}, continued past the data with widening bands."
         blocks.append(
             Figure(

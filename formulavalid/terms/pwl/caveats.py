@@ -30,8 +30,10 @@ def limit_note(fit: Fit, line: BrokenLine) -> str:
     best = int(np.argmin([own.criterion for own in line.trials]))
     if line.most not in (line.count, best) or capacity(line, line.most + 1) == line.most:
         return ""
-    falling = "" if line.count == line.most else " with the BIC still falling"
+    most = f"maximum of {formats.plural(line.most, line.noun)}"
+    if line.count == line.most:
+        return f"The {most} was reached, so there may be more; raise max_breaks."
     return (
-        f"The maximum of {formats.plural(line.most, line.noun)} was reached{falling}, so there may "
+        f"The tests chose {line.count}, but the BIC was still falling at the {most}, so there may "
         "be more; raise max_breaks."
     )

@@ -28,11 +28,19 @@ def _correlation(x: Array, y: Array, weights: Array) -> float:
     return float(weights @ (x * y) / size) if size else np.nan
 
 
-def _sensible_rise(fitted: FittedLine) -> float:
+def sensible_rise(fitted: FittedLine) -> float:
     x = fitted.fit.problem.points[fitted.x.key]
     spread = float(np.ptp(np.percentile(x, [25, 75])) or np.ptp(x))
     unit = YEAR if fitted.x.kind != "number" and spread >= YEAR else 1.0
     return float(unit * 10 ** np.floor(np.log10(spread / unit)))
+
+
+def rise_words(fitted: FittedLine, per: float) -> str:
+    """Such as "10 units of age"."""
+    if fitted.x.kind == "number":
+        return fitted.x.unit if per == 1 else f"{per:,g} units of {fitted.x.label}"
+    count, unit = (per / YEAR, "year") if per >= YEAR else (per, "day")
+    return unit if count == 1 else f"{count:g} {unit}s"
 
 
 def mean_slope(fitted: FittedLine, start: Positions | None, end: Positions | None) -> Array:
@@ -266,7 +274,7 @@ class BrokenLineFindings(CurveFindings[FittedLine]):
         fitted = self._with_slopes()
         if not fitted.fit.problem.family.ratio:
             raise FormulaValidError("Ratios need a log or logit link. See segments for the slopes.")
-        per = _sensible_rise(fitted) if per is None else per
+        per = sensible_rise(fitted) if per is None else per
         if not (isinstance(per, Real) and 0 < per < np.inf):
             raise FormulaValidError(f"per must be a positive number, not {per!r}.")
         table = fitted.wald(per * fitted.slope_contrasts, "estimate", alpha).drop(columns="se")

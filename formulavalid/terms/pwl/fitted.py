@@ -9,10 +9,11 @@ import numpy as np
 import pandas as pd
 
 from formulavalid.data.formula.variables import Points
+from formulavalid.effects.course import course_sentences
 from formulavalid.effects.deciding import with_conclusion
 from formulavalid.effects.fitted_curve import FittedCurve
 from formulavalid.effects.fitted_model import FittedModel
-from formulavalid.effects.fitted_term import Headline
+from formulavalid.effects.fitted_term import TRENDS, Headline
 from formulavalid.fitting.coefficients import fit_coefficients
 from formulavalid.fitting.fit import Fit
 from formulavalid.fitting.identifiability import Unidentified
@@ -23,6 +24,7 @@ from formulavalid.inference.result import Inapplicable, TestResult
 from formulavalid.inference.wald import wald_table
 from formulavalid.numerics.arrays import Array
 from formulavalid.numerics.scheduling import single_threaded_blas
+from formulavalid.reporting import formats
 from formulavalid.terms.pwl.bend import Bend, bend_at
 from formulavalid.terms.pwl.break_count import selection_table
 from formulavalid.terms.pwl.break_needed import against_fewer, own_settings
@@ -112,8 +114,26 @@ class FittedLine(FittedCurve[BrokenLine]):
             return TestResult("")
 
     def record(self, result: TestResult, alpha: float) -> None:
+        super().record(result, alpha)
         if result.conclusion == "supported":
             self._supported.setdefault(alpha, self.term.count)
+
+    def with_fewer(self, count: int) -> "FittedLine":
+        """The fit with this many breaks, under the same model of the errors."""
+        return self.refitted(with_breaks(self.fit, self.term, count))
+
+    def course(self, deciding: TestResult, alpha: float) -> str:
+        """Of the line with as many breaks as are supported. Jumps have sentences of their own."""
+        if self.term.has_jumps or deciding.conclusion == "inconclusive":
+            return ""
+        if deciding.conclusion == "supported":
+            return course_sentences(self, alpha, is_straight=True)
+        count = 0 if self.term.known else self.supported(alpha)
+        with suppress(Unidentified):
+            text = course_sentences(self.with_fewer(count), alpha, is_straight=True)
+            lead = f"With {formats.plural(count, 'break')}" if count else "On the straight line"
+            return text and f"{lead}, {text[0].lower()}{text[1:]}"
+        return ""
 
     def supported(self, alpha: float) -> int:
         """How many breaks the data support: all, if the verdict supports the last."""
@@ -129,7 +149,7 @@ class FittedLine(FittedCurve[BrokenLine]):
         """The largest smaller count whose last break is needed."""
         for count in range(self.term.count - 1, 0, -1):
             with suppress(Unidentified):
-                fewer = self.refitted(with_breaks(self.fit, self.term, count))
+                fewer = self.with_fewer(count)
                 if fewer.own_test(alpha).pvalue <= alpha:
                     return count
         return 0
@@ -286,11 +306,19 @@ class FittedLine(FittedCurve[BrokenLine]):
                 zip((f"break{suffix}", f"lower{suffix}", f"upper{suffix}"), ends, strict=True)
             )
             found[f"identified{suffix}"] = profile.identified
-        slopes = enumerate(self.estimate(self.slope_contrasts) if line.has_slopes else (), 1)
+        slopes = self.estimate(self.slope_contrasts) if line.has_slopes else np.empty(0)
+        percents: dict[str, object] = {}
+        if line.has_slopes and self.has_trend(line.x):
+            lengths = np.diff([line.axis.sorted[0], *line.breaks, line.axis.sorted[-1]])
+            *each, mean = self.as_percent(
+                np.append(slopes, np.average(slopes, weights=lengths)), line.x
+            )
+            percents = {f"apc_{j}": own for j, own in enumerate(each, 1)} | {"aapc": mean}
         jumps = enumerate(self.estimate(self.jump_contrasts), 1)
         return {
             "Estimates": found,
-            "Slopes": {f"slope_{j}": slope for j, slope in slopes},
+            "Slopes": {f"slope_{j}": slope for j, slope in enumerate(slopes, 1)},
+            TRENDS: percents,
             "Jumps": {f"jump_{j}": jump for j, jump in jumps},
         }
 

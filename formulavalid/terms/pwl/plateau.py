@@ -37,7 +37,12 @@ def plateau(fitted: FittedLine, settings: Settings) -> TestResult:
             "largest_slope": abs(slope) + margin,
         },
     )
-    if not side and not all(own.identified for own in fitted.profiles(settings.alpha)):
+    # Unasked, it is in question only where the line levels off along a dose, and not a time.
+    levels_off = result.pvalue > settings.alpha or (line.count == 1 and slopes.prod() > 0)
+    is_open = levels_off and not fitted.is_time(line.x)
+    if not side and not (
+        is_open and all(own.identified for own in fitted.profiles(settings.alpha))
+    ):
         return result
     per = f"per {line.x.unit}"
     finding = (

@@ -6,7 +6,6 @@ import numpy as np
 import pandas as pd
 
 from formulavalid.dependence.description import cov_type_words
-from formulavalid.effects.fitted_term import YEAR
 from formulavalid.effects.section import ratios
 from formulavalid.inference.section import pvalue_cells
 from formulavalid.reporting import formats
@@ -16,8 +15,9 @@ from formulavalid.terms.kind import Section
 from formulavalid.terms.pwl.break_needed import own_settings
 from formulavalid.terms.pwl.caveats import break_notes
 from formulavalid.terms.pwl.figures import draw_broken_line, draw_profile
-from formulavalid.terms.pwl.findings import BrokenLineFindings
+from formulavalid.terms.pwl.findings import BrokenLineFindings, rise_words
 from formulavalid.terms.pwl.fitted import FittedLine
+from formulavalid.terms.pwl.threshold_table import threshold_table
 
 
 def _caption(fitted: FittedLine, alpha: float) -> str:
@@ -78,12 +78,12 @@ def _selection(fitted: FittedLine) -> list[Element]:
 
 
 def _trends(fitted: FittedLine, alpha: float) -> list[Element]:
-    if fitted.model.response.log_unit is None or not fitted.term.has_slopes or fitted.fit.baseline:
+    if not (fitted.has_trend(fitted.x) and fitted.term.has_slopes):
         return []
     line, average = fitted.term, BrokenLineFindings(fitted).average_percent_change(alpha=alpha)
     values = [formats.number(average[name], 3) for name in ("aapc", "lower", "upper")]
     note = f"Over the whole range, the average (AAPC) is {values[0]}% ({values[1]} to {values[2]})."
-    caption = f"Percent change (APC) per {line.x.unit if line.x.kind == 'number' else 'year'}"
+    caption = f"Percent change (APC) per {fitted.time_unit(line.x)}"
     labels = {"start": "from", "end": "to", "apc": "APC, %", "lower": "lower", "upper": "upper"}
     cells = dict.fromkeys(("start", "end"), each(fitted.places()))
     return [
@@ -94,11 +94,9 @@ def _trends(fitted: FittedLine, alpha: float) -> list[Element]:
 def ratio_table(fitted: FittedLine, table: pd.DataFrame) -> Table:
     """From the `ratios` of one line, or of each level's."""
     name, per = fitted.fit.problem.family.ratio, float(table["per"].iloc[0])
-    is_years = fitted.x.kind != "number" and per >= YEAR
-    unit = f"of {fitted.x.label}" if fitted.x.kind == "number" else "years" if is_years else "days"
     labels = {"start": "from", "end": "to", "estimate": name} | _INTERVAL
     cells = dict.fromkeys(("start", "end"), each(fitted.places()))
-    caption = f"{name.capitalize()} in each segment, per {per / YEAR if is_years else per:g} {unit}"
+    caption = f"{name.capitalize()} in each segment, per {rise_words(fitted, per)}"
     return Table.of(caption, table, labels, cells)
 
 
@@ -153,18 +151,18 @@ def _changes(fitted: FittedLine, alpha: float) -> list[Element]:
 
 def _blocks(fitted: FittedLine, alpha: float) -> list[Element]:
     line, level = fitted.term, formats.percent(1 - alpha)
-    blocks = _selection(fitted) + ([_breaks(fitted, alpha)] if line.estimated else [])
-    blocks += [_segments(fitted, alpha), *_changes(fitted, alpha)]
-    blocks += _trends(fitted, alpha)
-    if fitted.fit.problem.family.ratio and line.has_slopes:
+    threshold, family = threshold_table(fitted, alpha), fitted.fit.problem.family
+    blocks = threshold + _selection(fitted) + ([_breaks(fitted, alpha)] if line.estimated else [])
+    blocks += [_segments(fitted, alpha), *_changes(fitted, alpha), *_trends(fitted, alpha)]
+    if family.ratio and line.has_slopes and not (threshold or fitted.has_trend(line.x)):
         blocks.append(ratio_table(fitted, BrokenLineFindings(fitted).ratios(alpha=alpha)))
     blocks += ratios(fitted, alpha)
     if line.estimated:
-        caption = f"The profile Q(B). Breaks below the dotted line form the {level} interval."
-        alt = (
-            "The residual sum of squares against the position of the break, with its minimum "
-            "marked."
+        caption = (
+            f"The {family.words.deviance} with a break at each place. Those below the dotted line "
+            f"form the {level} interval."
         )
+        alt = "The misfit against the position of the break, with its minimum marked."
         blocks.append(Figure(caption, alt, partial(draw_profile, fitted=fitted, alpha=alpha), HALF))
     return blocks
 
@@ -177,10 +175,10 @@ def line_method(fitted: FittedLine) -> Method:
         else "a continuous broken line"
     )
     shape = shape if line.has_slopes else "a step function"
-    start = f"The response was modelled as {shape} in {line.x.label}"
+    start = f"The effect of {line.x.label} was {shape.removesuffix(',')}"
     start += f", level on the {line.flat}" if line.flat else ""
     if line.known:
-        return Method(f"{start}, with breaks fixed in advance.")
+        return Method(f"{start}. The breaks were fixed in advance.")
     where = {
         None: "all real positions (Hudson 1966)",
         "midpoints": "midpoints between neighbouring values",
@@ -197,7 +195,7 @@ def line_method(fitted: FittedLine) -> Method:
         f", or {outer} in an outer one" if outer != inner else ""
     )
     counted = " Their number was chosen by testing in sequence." if line.most else ""
-    criterion = "residual sum of squares" if fitted.fit.problem.family.is_linear else "likelihood"
+    criterion = fitted.fit.problem.family.words.misfit
     cited = (Reference.SIEGMUND,) if line.has_jumps else () if grid else (Reference.HUDSON,)
     return Method(
         f"{start}. Breaks were sought over {where[grid]}{''.join(limits)}, with at least {sizes}."

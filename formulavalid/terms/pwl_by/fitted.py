@@ -8,9 +8,11 @@ import numpy as np
 
 from formulavalid.data.formula.variables import Points
 from formulavalid.design.term import Term
+from formulavalid.effects.course import course_sentences
 from formulavalid.effects.fitted_curve import FittedCurve
 from formulavalid.effects.fitted_term import Headline
 from formulavalid.fitting.fit import Fit
+from formulavalid.inference.result import TestResult
 from formulavalid.numerics.arrays import Array
 from formulavalid.terms.pwl.fitted import FittedLine
 from formulavalid.terms.pwl.placement import fit_with_breaks
@@ -66,6 +68,13 @@ class FittedLines(FittedCurve[LinesBy]):
         terms = (*(term for term in problem.terms if term not in lines), common)
         fit = fit_with_breaks(replace(problem, terms=terms))
         return fit, fit.problem.named(common)
+
+    def course(self, deciding: TestResult, alpha: float) -> str:
+        """Only where every level's breaks stand."""
+        lines = (own for own in self.lines if own.term.estimated)
+        is_clear = all(own.supported(alpha) == own.term.count for own in lines)
+        is_clear = is_clear and deciding.conclusion == "supported"
+        return course_sentences(self, alpha, is_straight=True) if is_clear else ""
 
     def differs_from(self, other: Self, alpha: float) -> bool:
         pairs = zip(self.lines, other.lines, strict=False)

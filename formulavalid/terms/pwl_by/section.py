@@ -33,7 +33,7 @@ def _pairs(fitted: FittedLines, alpha: float) -> list[Element]:
         with suppress(FormulaValidError):
             gaps[f"{a} − {b}"] = findings.break_difference(a, b, alpha)
         with suppress(FormulaValidError):
-            if not fitted.fit.baseline:
+            if fitted.has_trend(fitted.x):
                 trends[f"{a} − {b}"] = findings.aapc_difference(a, b, alpha=alpha).to_frame().T
     notes = ["Each pair is judged on its own." * (len(fitted.levels) > 2)]
     labels, tables = {"estimate": "difference", **INTERVAL, "pvalue": "p"}, list[Element]()
@@ -70,13 +70,12 @@ def _blocks(fitted: FittedLines, alpha: float) -> list[Element]:
             [note],
         )
     )
-    if fitted.fit.problem.family.ratio:
-        blocks.append(ratio_table(fitted.lines[0], findings.ratios(alpha=alpha)))
-    elif fitted.model.response.log_unit is not None:
+    if fitted.has_trend(fitted.x):
         labels = ends | {"apc": "APC, %", **INTERVAL}
-        blocks.append(
-            Table.of("Percent change (APC)", findings.percent_change(alpha), labels, cells)
-        )
+        caption = f"Percent change (APC) per {fitted.time_unit(fitted.x)}"
+        blocks.append(Table.of(caption, findings.percent_change(alpha), labels, cells))
+    elif fitted.fit.problem.family.ratio:
+        blocks.append(ratio_table(fitted.lines[0], findings.ratios(alpha=alpha)))
     return blocks + _pairs(fitted, alpha)
 
 

@@ -22,7 +22,13 @@ SUBJECTS = TermKind(
     term=RandomEffect,
     fitted=FittedSubjects,
     findings=SubjectFindings,
-    tests=(Test(subject_curves, applies=lambda fitted: fitted.term.margin is not None),),
+    tests=(
+        Test(
+            subject_curves,
+            "Subjects' own curves",
+            applies=lambda fitted: fitted.term.margin is not None,
+        ),
+    ),
     section=SUBJECT_SECTION,
     any_effect=subjects_effect,
     nesting=SubjectNesting(),

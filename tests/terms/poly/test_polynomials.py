@@ -71,10 +71,7 @@ def test_the_lectures_forecasts(census):
     assert chosen.model.formula == "population ~ poly(decade, 2)" and chosen.df_resid == 6
     assert_allclose(chosen.forecast({"decade": [9, 10]})["mean"], expected[2], atol=6e-4)
     text = " ".join(str(census.summary()).split())
-    assert (
-        "Degree 8 has population vanish by decade = 10" in text
-        and "adequacy cannot be tested" in text
-    )
+    assert "Degree 8 has population vanish by decade = 10" in text and "no pure error" in text
 
 
 @pytest.mark.parametrize("name", NIST)

@@ -1,0 +1,142 @@
+"""A report as a Word document, with real tables."""
+
+import io
+import re
+from collections.abc import Sequence
+from typing import Any
+
+from formulavalid.errors import FormulaValidError
+from formulavalid.reporting.blocks import Element, Figure, Heading, Note, Table, Verdict
+
+# XML has no way to hold these.
+_UNWRITABLE = re.compile("[\x00-\x08\x0b\x0c\x0e-\x1f\ud800-\udfff\ufffe\uffff]")
+_STYLES = {"text": "Normal", "warning": "Warning", "small": "Small", "code": "Code"}
+# In inches: the text's width, and that of a letter in a table and of a cell's margins.
+_WIDTH, _LETTER, _MARGINS = 6.5, 0.078, 0.17
+_PROSE_LETTERS = 34
+
+
+def _text(text: str) -> str:
+    return _UNWRITABLE.sub("\ufffd", text)
+
+
+def _new_document() -> Any:
+    try:
+        import docx
+    except ImportError:
+        raise FormulaValidError(
+            ".docx reports need the 'word' extra: install formulavalid[word]."
+        ) from None
+    from docx.enum.style import WD_STYLE_TYPE
+    from docx.shared import Inches, Pt, RGBColor
+
+    document = docx.Document()
+    document.sections[0].left_margin = document.sections[0].right_margin = Inches(1)
+    styles = document.styles
+    styles["Normal"].font.name, styles["Normal"].font.size = "Arial", Pt(10)
+    styles["Title"].font.size, styles["Caption"].font.color.rgb = Pt(18), RGBColor(0, 0, 0)
+    for name, size in (("Warning", 10), ("Small", 8), ("Code", 9), ("Cell", 8.5)):
+        style = styles.add_style(name, WD_STYLE_TYPE.PARAGRAPH)
+        style.base_style, style.font.size = styles["Normal"], Pt(size)
+    styles["Warning"].font.bold, styles["Code"].font.name = True, "Consolas"
+    styles["Cell"].paragraph_format.space_after = Pt(1)
+    styles["Small"].paragraph_format.space_before = Pt(3)
+    styles["Small"].paragraph_format.space_after = Pt(3)
+    styles["Caption"].paragraph_format.space_before = Pt(8)
+    styles["Caption"].paragraph_format.space_after = Pt(4)
+    return document
+
+
+def _rule(cell: Any, *sides: str) -> None:
+    from docx.oxml import parse_xml
+    from docx.oxml.ns import nsdecls
+
+    lines = "".join(f'<w:{side} w:val="single" w:sz="6" w:color="000000"/>' for side in sides)
+    cell._tc.get_or_add_tcPr().append(
+        parse_xml(f"<w:tcBorders {nsdecls('w')}>{lines}</w:tcBorders>")
+    )
+
+
+def _widths(table: Table) -> list[float]:
+    """Room for each column's longest word, and then as much as is left for whole cells."""
+    least, whole = [], []
+    for own in table.columns:
+        words = [word for text in own.cells for word in re.split(r"(?<![≤<>]) ", text)]
+        least.append(min(max(map(len, [*own.label.split(), *words]), default=1), _PROSE_LETTERS))
+        whole.append(max(least[-1], min(max(map(len, own.cells), default=1), _PROSE_LETTERS)))
+    room = (_WIDTH - _MARGINS * len(least)) / _LETTER - sum(least)
+    share = min(max(room, 0) / max(sum(whole) - sum(least), 1), 1)
+    widths = [_MARGINS + _LETTER * (a + share * (b - a)) for a, b in zip(least, whole, strict=True)]
+    return [own * min(_WIDTH / sum(widths), 1) for own in widths]
+
+
+def _add_table(document: Any, table: Table) -> None:
+    """With rules above and below its head and at its foot, as journals set them."""
+    from docx.enum.text import WD_ALIGN_PARAGRAPH
+    from docx.oxml import OxmlElement
+    from docx.shared import Inches
+
+    document.add_paragraph(_text(table.caption), "Caption").paragraph_format.keep_with_next = True
+    widths = [Inches(own) for own in _widths(table)]
+    rows = [tuple(own.label for own in table.columns), *table.rows]
+    grid = document.add_table(len(rows), len(widths))
+    grid.autofit = False
+    for column, width in zip(grid.columns, widths, strict=True):
+        column.width = width
+    grid.rows[0]._tr.get_or_add_trPr().append(OxmlElement("w:tblHeader"))
+    style = document.styles["Cell"].style_id
+    for i, (row, texts) in enumerate(zip(grid.rows, rows, strict=True)):
+        for cell, text, column, width in zip(row.cells, texts, table.columns, widths, strict=True):
+            cell.width, paragraph = width, cell.paragraphs[0]
+            paragraph._p.style = style
+            paragraph.add_run(_text(text)).bold = not i or i - 1 in table.marked
+            paragraph.paragraph_format.keep_with_next = len(rows) < 30 and i < len(rows) - 1
+            if column.role == "number":
+                paragraph.alignment = WD_ALIGN_PARAGRAPH.RIGHT
+            if i in (0, len(rows) - 1):
+                _rule(cell, *["top"] * (not i), "bottom")
+    for note in table.notes or [""]:  # Word would join two tables that touch.
+        document.add_paragraph(_text(note), "Small")
+
+
+def _add_figure(document: Any, figure: Figure, dpi: int) -> None:
+    from docx.shared import Inches
+
+    paragraph, image = document.add_paragraph(), io.BytesIO(figure.image("png", dpi))
+    paragraph.paragraph_format.keep_with_next = True
+    picture = paragraph.add_run().add_picture(image, Inches(min(figure.size[0], _WIDTH)))
+    picture._inline.docPr.set("descr", _text(figure.alt))
+    document.add_paragraph(_text(figure.caption), "Small")
+
+
+def _add_block(document: Any, block: Element, level: int, dpi: int) -> None:
+    if isinstance(block, Verdict):
+        document.add_heading("Verdict", level)
+        for paragraph in block.paragraphs:
+            document.add_paragraph(_text(paragraph))
+    elif isinstance(block, Heading):
+        document.add_heading(_text(block.text), level)
+    elif isinstance(block, Note):
+        document.add_paragraph(_text(block.text), _STYLES[block.role])
+    elif isinstance(block, Table):
+        _add_table(document, block)
+    else:
+        _add_figure(document, block, dpi)
+
+
+def as_word(title: str, analyses: Sequence[tuple[str, list[Element]]], dpi: int) -> bytes:
+    """Each analysis is given as its title and its blocks."""
+    document, is_several = _new_document(), len(analyses) > 1
+    properties = document.core_properties
+    properties.title, properties.author, properties.comments = _text(title)[:255], "", ""
+    document.add_heading(_text(title), 0)
+    for number, (name, blocks) in enumerate(analyses, 1):
+        if is_several:
+            document.add_heading(_text(f"{number}. {name}"), 1)
+        elif name != title:
+            document.add_paragraph(_text(name), "Code")
+        for block in blocks:
+            _add_block(document, block, 1 + is_several, dpi)
+    buffer = io.BytesIO()
+    document.save(buffer)
+    return buffer.getvalue()
