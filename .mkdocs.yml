@@ -1,6 +1,7 @@
 site_name: formulavalid
 theme: readthedocs
 markdown_extensions: [tables, fenced_code]
+validation: {anchors: warn}
 plugins:
   - search
   - mkdocstrings:
@@ -15,7 +16,7 @@ plugins:
 nav:
   - index.md
   - tutorial.md
-  - Methods:
+  - Questions:
       - errors.md
       - shapes.md
       - broken-lines.md
@@ -35,6 +36,7 @@ nav:
       - migrating.md
       - api.md
   - Project:
+      - methods.md
       - validation.md
       - performance.md
       - contributing.md

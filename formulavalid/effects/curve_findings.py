@@ -8,12 +8,13 @@ import numpy as np
 import pandas as pd
 
 from formulavalid.data.formula.variables import Points, Positions
+from formulavalid.design.random import random_terms
 from formulavalid.design.term import Term
 from formulavalid.effects.figure import draw_curve, draw_effect
 from formulavalid.effects.findings import Findings
 from formulavalid.effects.fitted_curve import FittedCurve
 from formulavalid.effects.landmarks import Crossing, Extreme, crossings, extreme
-from formulavalid.errors import FormulaValidError, one_of, probability
+from formulavalid.errors import FormulaValidError, one_of, probability, whole_number
 from formulavalid.families.link import Link
 from formulavalid.reporting.canvas import on_axes
 
@@ -144,7 +145,7 @@ class CurveFindings(Findings[Curve]):
         """The x at which the mean response is highest; see `minimum`."""
         return self._extreme(-1.0, alpha)
 
-    def solve(self, y: float, alpha: float = 0.05) -> pd.DataFrame:
+    def solve(self, y: float, alpha: float = 0.05, readings: int | None = None) -> pd.DataFrame:
         """Each x within the data at which the mean response equals y, such as an ED50.
 
         Parameters
@@ -154,6 +155,8 @@ class CurveFindings(Findings[Curve]):
             left side.
         alpha : float
             0.05 gives 95% intervals.
+        readings : int, optional
+            In a calibration, y is the mean of this many noisy readings, which widens the interval.
 
         Returns
         -------
@@ -167,7 +170,17 @@ class CurveFindings(Findings[Curve]):
         if not (isinstance(y, Real) and low < y < high):
             raise FormulaValidError(f"y must be a number between {low:g} and {high:g}, not {y!r}.")
         target = float(family.link.predictor(np.array([y], float))[0])
-        return self._places([crossings(fitted, code, target, alpha) for code in fitted.codes])
+        if readings is not None:
+            readings = whole_number("readings", readings, 1, 10**6)
+            others = fitted.model.adjusted_for(fitted.term) or random_terms(
+                fitted.fit.problem.terms
+            )
+            if others or not family.is_linear:
+                raise FormulaValidError(
+                    "readings is for a calibration: a Gaussian response, and no other terms."
+                )
+        found = [crossings(fitted, code, target, alpha, readings) for code in fitted.codes]
+        return self._places(found)
 
     def difference(
         self, a: Hashable, b: Hashable, at: Positions | None = None, alpha: float = 0.05

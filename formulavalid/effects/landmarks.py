@@ -3,10 +3,13 @@
 from typing import NamedTuple
 
 import numpy as np
+import pandas as pd
 
 from formulavalid.design.term import Term
 from formulavalid.effects.fitted_curve import FittedCurve
 from formulavalid.effects.fitted_term import sample_paths
+from formulavalid.effects.observations import noise_variance
+from formulavalid.inference.covariance import t_quantile
 from formulavalid.numerics.arrays import Array
 
 _PATHS, _FINE = 4_000, 2_000
@@ -98,11 +101,30 @@ def _where_zero(x: Array, values: Array, i: int) -> float:
     return float(x[i] + (x[i + 1] - x[i]) * (before / (before - after) if before != after else 0))
 
 
-def crossings(fitted: FittedCurve[Term], code: int, target: float, alpha: float) -> list[Crossing]:
+def _with_noise(
+    fitted: FittedCurve[Term], code: int, x: Array, band: pd.DataFrame, readings: int, alpha: float
+) -> pd.DataFrame:
+    """The band for a mean of new observations, which weigh what the rows beside them do."""
+    problem, rows, mean = fitted.fit.problem, fitted.level_rows(code), band["estimate"].to_numpy()
+    at, codes = np.unique(problem.points[fitted.x.key][rows], return_inverse=True)
+    logs = np.bincount(codes, np.log(problem.own_weights[rows])) / np.bincount(codes)
+    weights = readings * np.exp(np.interp(x, at, logs))
+    scale, dof = noise_variance(fitted.model, fitted.points_at(x, code), mean, 0.0, weights)
+    noise = np.sqrt(scale / weights)
+    below, above = (
+        np.hypot(band[end] - mean, t_quantile(dof, alpha) * noise) for end in ("lower", "upper")
+    )
+    return band.assign(se=np.hypot(band["se"], noise), lower=mean - below, upper=mean + above)
+
+
+def crossings(
+    fitted: FittedCurve[Term], code: int, target: float, alpha: float, readings: int | None = None
+) -> list[Crossing]:
     """Where the curve equals `target`, each with the stretch over which its band holds that value
     (Fieller 1954). A curve that never does gives one with no estimate."""
     x = informed(fitted, code, fitted.nodes(code, _FINE))
     band = fitted.band(fitted.points_at(x, code), alpha)
+    band = _with_noise(fitted, code, x, band, readings, alpha) if readings else band
     gaps, lows, highs = (band[name].to_numpy() - target for name in ("estimate", "lower", "upper"))
     # Zero or less where the band holds the target.
     outside = np.nan_to_num(np.maximum(lows, -highs), nan=-1.0)

@@ -22,6 +22,8 @@ def with_value(name: object, value: object) -> str:
 
 def draw_forest(ax: "Axes", table: pd.DataFrame, alpha: float) -> None:
     """The best-ranked indicators. An arrow marks a limit of 0 or ∞, and a filled dot support."""
+    from matplotlib import ticker
+
     table = table[table["pvalue"].notna()].head(MOST_ROWS)
     values = table[["odds_ratio_lower", "odds_ratio", "odds_ratio_upper"]].to_numpy(float)
     finite = np.append(values[(values > 0) & np.isfinite(values)], 1.0)
@@ -37,6 +39,8 @@ def draw_forest(ax: "Axes", table: pd.DataFrame, alpha: float) -> None:
     ax.axvline(1, color=GREY, lw=0.8, ls="--")
     ax.set_xscale("log")
     ax.xaxis.set_major_formatter("{x:g}")
+    if high / low >= 12:
+        ax.xaxis.set_major_locator(ticker.LogLocator(subs=(1, 2, 5) if high / low < 500 else (1,)))
     ax.xaxis.set_minor_formatter("{x:g}" if high / low < 12 else "")
     names = [with_value(plain(name, 24), plain(own, 14)) for name, own in table["positive"].items()]
     ax.set_yticks(range(len(table)), names)

@@ -162,3 +162,18 @@ def test_a_reference_that_may_lie_on_either_side_of_a_step(data):
     jump, ends = term.jumps.iloc[0], ["lower", "upper"]
     found = term.effect([5, 95], reference=term.breakpoints[0])[ends]
     assert_allclose(found, [[-jump["upper"], 0], [0, jump["upper"]]], atol=1e-9)
+
+
+@pytest.mark.parametrize("readings", [1, 4])
+def test_a_calibration_interval_is_where_the_prediction_band_holds_the_reading(rng, readings):
+    data = pd.DataFrame({"x": np.repeat([1.0, 2, 5, 10, 20], 3)})
+    data["y"] = 2 * data["x"] + rng.normal(size=15)
+    term = fv.fit("y ~ poly(x, 1)", data, cov_type="nonrobust").term()
+    found, line = term.solve(18, readings=readings).iloc[0], smf.ols("y ~ x", data).fit()
+    ends = pd.DataFrame({"x": [found["lower"], found["upper"]]})
+    band = line.get_prediction(ends, weights=readings).conf_int(obs=True)
+    assert_allclose([band[0, 1], band[1, 0]], 18, rtol=1e-6)
+    with pytest.raises(fv.FormulaValidError, match="no other terms"):
+        fv.fit("y ~ poly(x, 1) + z", data.assign(z=rng.normal(size=15))).term().solve(
+            18, readings=1
+        )

@@ -272,3 +272,21 @@ add(group, "cut(x) in a survey", study, false=(0, 0.1), found=FOUND, **ratios)
 for strata in (3, 60):
     study = partial(confounded, strata=strata)
     add(group, f"{strata} strata", study, false=AT_MOST, cut=AT_MOST, found=FOUND, covered=AT_LEAST)
+
+
+def calibration(rng, spread, readings):
+    """Eight standards in triplicate, and an unknown sample among them."""
+    x, unknown = np.repeat([1.0, 2, 4, 7, 10, 15, 20, 30], 3), rng.uniform(4, 22)
+    x = np.append(x, np.full(readings, unknown))
+    sd = np.full(len(x), 0.3) if spread == "equal" else 0.03 * x
+    y = x - 0.008 * x**2 + sd * rng.normal(size=len(x))
+    weights = sd[:24] ** -2 if spread == "weighted" else None
+    result = fv.fit("y ~ poly(x, 2)", {"x": x[:24], "y": y[:24]}, weights=weights)
+    found = result.term().solve(y[24:].mean(), readings=readings)
+    return {"covered": bool(np.any(covers(found, unknown)))}
+
+
+for spread in ("equal", "proportional", "weighted"):
+    for count in (1, 3):
+        study = partial(calibration, spread=spread, readings=count)
+        add("calibration", f"{spread} noise, readings={count}", study, covered=AT_LEAST)
