@@ -103,7 +103,8 @@ def _changing(table: pd.DataFrame) -> str:
     terms = list(table.index[table["pvalue"] <= _CHANGING].drop("all terms", errors="ignore"))
     text = (
         f"For {formats.series(terms)}, the hazard ratio seems to change with time, so estimates "
-        "are averages over the follow-up. A factor can go in strata() instead."
+        "are averages over the follow-up. A covariate can go in strata() instead, in bands if it "
+        "is a number."
     )
     return text if terms else ""
 

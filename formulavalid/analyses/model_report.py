@@ -14,17 +14,20 @@ from formulavalid.design.term import Term
 from formulavalid.effects.figure import is_sparse
 from formulavalid.effects.fitted_model import FittedModel
 from formulavalid.effects.fitted_term import FittedTerm
+from formulavalid.effects.section import with_ratios
 from formulavalid.families.response import event_words
 from formulavalid.fitting.criteria import incomparable
 from formulavalid.fitting.problem import Problem
 from formulavalid.inference.section import (
     disagreements,
+    dof_note,
     resampling_blocks,
     resampling_note,
     test_blocks,
     test_methods,
 )
 from formulavalid.inference.validation import Validation
+from formulavalid.numerics.arrays import Array
 from formulavalid.reporting import formats
 from formulavalid.reporting.analysis import analysis
 from formulavalid.reporting.blocks import Element, Figure, Heading, Note, Table, Verdict, each
@@ -51,6 +54,7 @@ class Tables(NamedTuple):
     """The whole model's numbers, as `Results` gives them."""
 
     parameters: pd.DataFrame
+    contrasts: Array
     glance: pd.DataFrame
     variance_components: pd.DataFrame | None
 
@@ -59,8 +63,8 @@ def main_figure(fitted: FittedTerm[Term], alpha: float) -> Figure:
     section, is_curve = kind_of(fitted.term).section, len(fitted.term.axes) == 1
     caption = section.caption(fitted, alpha)
     if others := fitted.model.adjusted_for(fitted.term):
-        caption += f" Adjusted for {formats.series(others)}: it is drawn at their average"
-        caption += ", and the points have had their effects taken out." if is_curve else "."
+        caption += f" Adjusted for {formats.series(others)}: other terms are at their average"
+        caption += ", and their effects are taken out of the points." if is_curve else "."
     if fitted.fit.problem.is_integrated:
         caption += " It is that of a typical subject, and not the average over subjects."
     if is_curve and is_sparse(fitted.fit):
@@ -81,11 +85,12 @@ def _term_blocks(
     return [*([main_figure(fitted, alpha)] if fitted.term.axes else []), *blocks]
 
 
-def _parameters(model: FittedModel, table: pd.DataFrame, alpha: float) -> list[Element]:
+def _parameters(model: FittedModel, tables: Tables, alpha: float) -> list[Element]:
     """A curve's linear part would read as its effect, and so is left out."""
     problem, level = model.fit.problem, formats.percent(1 - alpha)
     curves = [name for term in problem.terms if term.penalties for name in term.parameters().names]
-    table = table.drop([name for name in curves if name in table.index])
+    kept = ~tables.parameters.index.isin(curves)
+    table = tables.parameters[kept]
     if table.empty:
         return []
     labels = {"estimate": "estimate", "se": "s.e.", "lower": "lower", "upper": "upper"}
@@ -94,12 +99,13 @@ def _parameters(model: FittedModel, table: pd.DataFrame, alpha: float) -> list[E
         if model.fit.scale >= 0
         else "No degrees of freedom are left for standard errors."
     ]
+    notes += filter(None, [dof_note(model.covariance, tables.contrasts[kept][:_MOST_PARAMETERS])])
     if ratio := problem.family.ratio:
         ordinary = table.index.isin(problem.ordinary.covariates.names) & (
             table.index != "Intercept"
         )
-        with np.errstate(over="ignore"):
-            table = table.assign(ratio=np.exp(table["estimate"].where(ordinary)))
+        table = with_ratios(table)
+        table["ratio"] = table["ratio"].where(ordinary, None)
         labels |= {"ratio": ratio} if ordinary.any() else {}
         notes.append(f"Estimates and their limits are on the {problem.family.link.name} scale.")
     if references := problem.ordinary.covariates.reference_levels:
@@ -114,7 +120,7 @@ def _parameters(model: FittedModel, table: pd.DataFrame, alpha: float) -> list[E
 
 def _model_blocks(model: FittedModel, tables: Tables, alpha: float) -> list[Element]:
     fit = model.fit
-    blocks = [Heading("Whole model"), *_parameters(model, tables.parameters, alpha)]
+    blocks = [Heading("Whole model"), *_parameters(model, tables, alpha)]
     if tables.variance_components is not None:
         labels = {"variance": "variance", "sd": "s.d.", "lam": "λ = σ²/variance"}
         cells = dict.fromkeys(labels, each(formats.number))
@@ -174,6 +180,9 @@ def _estimation(model: FittedModel) -> Method:
     rows = f"{len(problem.y):,} rows"
     rows += f" with {np.count_nonzero(problem.y):,} events" * problem.is_survival
     text = f"The model {model.specification.formula} was fitted to {rows} {how}."
+    if data.dropped:
+        reasons = (f"{reason} ({count:,})" for reason, count in data.dropped.items())
+        text += f" Rows were left out for these reasons: {'; '.join(reasons)}."
     given = [
         f"the column {name} as {_OPTIONS[option]}"
         if (name := data.column_name(option))

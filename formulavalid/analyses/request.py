@@ -106,7 +106,8 @@ def read_request(
         settings = replace(settings, family=cox())
     settings = replace(settings, positive=settings.family.event_label(data, settings.positive))
     if subset is not None:
-        data = data.without(~selected_rows(source, subset), "outside the subset")
+        reason = f"outside the subset {subset if isinstance(subset, str) else ''}".strip()
+        data = data.without(~selected_rows(source, subset), reason)
     _check_errors(data, settings)
     return data, settings
 

@@ -419,7 +419,7 @@ class Results(Hypotheses):
     def _analysis(self, validation: Validation | None) -> Analysis:
         alpha = validation.alpha if validation else 0.05
         components = self.variance_components if self._fit.problem.is_mixed else None
-        tables = Tables(self.tidy(alpha), self.glance(), components)
+        tables = Tables(self.tidy(alpha), self._map.matrix, self.glance(), components)
         with single_threaded_blas(), waiting("reporting"):
             return model_analysis(self._fitted, self._terms, tables, validation, self.warnings)
 

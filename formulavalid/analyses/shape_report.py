@@ -10,7 +10,12 @@ from formulavalid.analyses.results import Results
 from formulavalid.analyses.shape_candidates import SHAPES
 from formulavalid.analyses.shape_choice import Choice
 from formulavalid.data.formula.variables import Number
-from formulavalid.dependence.description import correlation_words, error_method, test_note
+from formulavalid.dependence.description import (
+    correlation_words,
+    error_method,
+    plain_words,
+    test_note,
+)
 from formulavalid.design.term import Term
 from formulavalid.effects.figure import draw_data, fit_to_means
 from formulavalid.effects.fitted_term import FittedTerm
@@ -62,7 +67,7 @@ def shape_verdict(choice: Choice, best: str, x: str) -> str:
     if doubtful:
         said.append(
             f"Yet they show a departure from {SHAPES[best].words} that would be clear if the "
-            f"errors were independent, normal and of equal variance. {obstacle(errors)}"
+            f"errors were {plain_words(errors)}. {obstacle(errors)}"
         )
     elif words := correlation_words(errors):
         said.append(f"This allows for errors that are {words}.")

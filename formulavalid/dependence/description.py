@@ -42,9 +42,15 @@ def correlation_words(errors: ErrorModel) -> str:
 def variance_words(errors: ErrorModel) -> str:
     """Such as "changes with age"; empty where it does not."""
     variance = errors.estimates.variance
-    return (
-        f"changes with {formats.series([axis.label for axis in variance.axes])}" if variance else ""
-    )
+    # A factor's columns go by its name.
+    names = [axis.label.partition("[T.")[0] for axis in variance.axes] if variance else []
+    return f"changes with {formats.series([*dict.fromkeys(names)])}" if names else ""
+
+
+def plain_words(errors: ErrorModel) -> str:
+    """What the textbook takes the errors to be."""
+    is_normal = errors.fit.problem.family.is_normal
+    return "independent, normal and of equal variance" if is_normal else "independent and alike"
 
 
 def design_words(survey: Survey) -> str:
@@ -159,5 +165,12 @@ def error_method(errors: ErrorModel) -> Method:
     elif errors.sandwich_units is not None and not errors.has_few_groups:
         text += " Standard errors were cluster-robust."
     elif not errors.is_plain:
-        text += " Intervals and tests allow for the uncertainty of that model."
+        if errors.estimates.correlated and 0 < errors.estimates.likely_correlation.reach < np.inf:
+            text += (
+                " The correlation was a first-order autoregression, with or without added noise."
+            )
+        text += (
+            " Intervals and tests allow for the uncertainty of that model, through their degrees "
+            "of freedom."
+        )
     return Method(text, tuple(references))

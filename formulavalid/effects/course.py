@@ -17,7 +17,7 @@ _MOST_LEVELS, _MOST_STRETCHES = 4, 5
 # A stretch is level if it is this share of x or more, and moves by at most that share of the range.
 _LONG, _LITTLE = 0.25, 0.08
 # An end with no clear move is told apart if it is longer than this share of x.
-_BRIEF, _NODES = 0.15, 1_000
+_BRIEF, _NODES = 0.15, 2_000
 
 
 def _table(fitted: FittedCurve[Term], rows: Array, alpha: float) -> Array:
@@ -66,12 +66,23 @@ def _means(fitted: FittedTerm[Term], predictor: Array) -> list[str]:
     return [formats.number(float(own), 3 + int(np.clip(extra - 0.5, 0, 6))) for own in means]
 
 
+def without_tails(fitted: FittedCurve[Term], code: int = 0) -> Array:
+    """The range of x, less any long tail that holds one row in two hundred."""
+    own = fitted.fit.problem.points[fitted.x.key][fitted.level_rows(code)]
+    count, ends = len(own) // 200, np.array([own.min(), own.max()])
+    inner = np.partition(own, [count, -count - 1])[[count, -count - 1]]
+    return np.where(
+        (np.abs(inner - ends) > _BRIEF * np.ptp(ends)) & (inner[0] < inner[1]), inner, ends
+    )
+
+
 def _places(fitted: FittedCurve[Term], code: int, is_straight: bool) -> Array:
-    """From one observed value to another, without the stray rows at the ends of a curve."""
-    x = fitted.nodes(code, _NODES)
+    """From one observed value to another, without the stray rows at the ends."""
+    ends = without_tails(fitted, code)
     if is_straight:
-        return np.union1d(x[[0, -1]], fitted.corners(code))
-    x, own = informed(fitted, code, x), fitted.fit.problem.points[fitted.x.key]
+        return np.union1d(ends, fitted.corners(code))
+    x = informed(fitted, code, np.linspace(ends[0], ends[1], _NODES))
+    own = fitted.fit.problem.points[fitted.x.key]
     own = own[(own >= x[0]) & (own <= x[-1])]
     return np.unique(np.clip(x, own.min(), own.max())) if own.size and np.ptp(own) else x
 
@@ -108,7 +119,9 @@ def _one_course(fitted: FittedCurve[Term], code: int, alpha: float, is_straight:
             rate = f" ({formats.number(float(percent), 2)}% per {fitted.time_unit(fitted.x)})"
         start = "" if i else f" from {means[0]} at {name} = {places[0]}"
         phrases.append(f"{verb}{start} to {means[j]} at {places[j]}{rate}")
-    return ", then ".join(phrases)
+    first, last = fitted.nodes(code)[[0, -1]]
+    is_short = np.ptp(x) < (1 - _BRIEF) * (last - first)
+    return ", then ".join(phrases) + "; few rows lie outside that range" * bool(is_short)
 
 
 def _condition(fitted: FittedTerm[Term]) -> str:

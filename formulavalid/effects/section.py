@@ -6,6 +6,7 @@ import numpy as np
 import pandas as pd
 
 from formulavalid.design.term import Term
+from formulavalid.effects.course import without_tails
 from formulavalid.effects.curve_findings import CurveFindings
 from formulavalid.effects.figure import draw_effect
 from formulavalid.effects.fitted_curve import FittedCurve
@@ -24,7 +25,10 @@ def turning_points(fitted: FittedCurve[Term], alpha: float) -> list[Element]:
     findings = CurveFindings(fitted)
     found = {"lowest": findings.minimum(alpha), "highest": findings.maximum(alpha)}
     table = pd.concat(found, names=["point"])
-    table = table[table["interior"]] if fitted.by else table[table["interior"]].droplevel(1)
+    ends = np.array([without_tails(fitted, code) for code in fitted.codes])
+    low, high = (fitted.x.to_user(np.tile(own, 2)) for own in ends.T)
+    table = table[table["interior"] & (table["estimate"] >= low) & (table["estimate"] <= high)]
+    table = table if fitted.by else table.droplevel(1)
     labels = {"estimate": fitted.x.label, **INTERVAL, "value": "mean there"}
     cells = dict.fromkeys(("estimate", *INTERVAL), each(fitted.places()))
     caption = f"Turning points, with {formats.percent(1 - alpha)} intervals"
@@ -52,3 +56,11 @@ def ratios(fitted: FittedCurve[Term], alpha: float) -> list[Element]:
         Table.of(caption, table, {"estimate": name, **INTERVAL}, notes=[note]),
         Figure(f"{caption}.", f"The {name} against {x.label}.", draw, HALF),
     ]
+
+
+def with_ratios(table: pd.DataFrame) -> pd.DataFrame:
+    """With a column `ratio`: each estimate's exponential and its interval, as text."""
+    with np.errstate(over="ignore"):
+        values = np.exp(table[["estimate", *INTERVAL]].to_numpy(float))
+    texts = [[formats.number(own, 3) for own in row] for row in values]
+    return table.assign(ratio=[f"{at} ({low} to {high})" for at, low, high in texts])

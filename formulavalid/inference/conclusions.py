@@ -7,7 +7,7 @@ import numpy as np
 import pandas as pd
 
 from formulavalid.data.formula.columns import name_rows
-from formulavalid.dependence.description import correlation_words
+from formulavalid.dependence.description import correlation_words, plain_words
 from formulavalid.dependence.error_model import ErrorModel
 from formulavalid.inference.result import Conclusion, TestResult
 from formulavalid.reporting import formats
@@ -118,7 +118,7 @@ def concluded(
         textbook = formats.p_equals(result.textbook_pvalue, 999 * bool(result.n_resamples))
         finding = (
             f"{undecided} ({result.p_text}). The data show a departure that would be clear if the "
-            f"errors were independent, normal and of equal variance ({textbook}). "
+            f"errors were {plain_words(errors)} ({textbook}). "
             f"{obstacle(errors)}{result.description}"
         )
     elif errors.has_few_groups:

@@ -7,7 +7,9 @@ from typing import TYPE_CHECKING
 import numpy as np
 import pandas as pd
 
+from formulavalid.inference.covariance import Covariance
 from formulavalid.inference.result import TestResult
+from formulavalid.numerics.arrays import Array
 from formulavalid.reporting import formats
 from formulavalid.reporting.blocks import HALF, Element, Figure, Format, Heading, Note, Table, each
 from formulavalid.reporting.canvas import GREY, RED, label_axes, legend
@@ -15,6 +17,9 @@ from formulavalid.reporting.references import Method
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
+
+# Degrees of freedom past which t is as good as normal.
+_MANY = 100
 
 
 def test_frame(tests: Sequence[TestResult]) -> pd.DataFrame:
@@ -156,3 +161,18 @@ def draw_null(ax: "Axes", test: TestResult) -> None:
         mark = ax.axvline(test.statistic, color=RED, lw=1.8)
     legend(ax, [bars, mark], ["resamples", f"observed: {formats.number(test.statistic)}"])
     label_axes(ax, f"{test.name} statistic", "count")
+
+
+def dof_note(covariance: Covariance, contrasts: Array) -> str:
+    """Without it, a p-value would seem not to follow from its estimate and standard error."""
+    if not covariance.doubts or not len(contrasts):
+        return ""
+    dof = np.asarray(covariance.dof(contrasts))
+    if not dof.min() < _MANY:
+        return ""
+    each = [formats.number(own, 2) if own < _MANY else f"over {_MANY}" for own in dof]
+    if len(dof) > 3:
+        return (
+            f"Intervals and p use each row's own degrees of freedom, down to {each[dof.argmin()]}."
+        )
+    return f"Intervals and p use {formats.series(each)} degrees of freedom."

@@ -2,12 +2,15 @@
 
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
-from typing import Any, ClassVar, TypeAlias
+from typing import TYPE_CHECKING, Any, ClassVar, TypeAlias
 
 import pandas as pd
 
 from formulavalid.reporting import formats
 from formulavalid.reporting.canvas import Drawing, export
+
+if TYPE_CHECKING:
+    import matplotlib.figure
 
 Format = Callable[[Sequence[Any]], list[str]]
 
@@ -127,7 +130,7 @@ class Figure:
     kind: ClassVar[str] = "figure"
     caption: str
     alt: str
-    draw: Drawing
+    draw: "Drawing | matplotlib.figure.Figure"
     size: tuple[float, float] = (5.8, 3.5)
     _images: dict[tuple[str, int], bytes] = field(default_factory=dict)
 

@@ -14,6 +14,7 @@ from formulavalid.numerics.arrays import Array
 if TYPE_CHECKING:
     from matplotlib.artist import Artist
     from matplotlib.axes import Axes
+    from matplotlib.figure import Figure
 
 Drawing = Callable[["Axes"], None]
 
@@ -165,7 +166,7 @@ def on_axes(ax: "Axes | None", draw: Drawing) -> "Axes":
     return ax
 
 
-def export(draw: Drawing, size: tuple[float, float], kind: str, dpi: int) -> bytes:
+def export(draw: "Drawing | Figure", size: tuple[float, float], kind: str, dpi: int) -> bytes:
     """A drawing as the bytes of an "svg", "png" or "pdf" file, without touching pyplot."""
     import matplotlib
     from matplotlib.figure import Figure
@@ -175,8 +176,9 @@ def export(draw: Drawing, size: tuple[float, float], kind: str, dpi: int) -> byt
     look: Any = {k: v for k, v in matplotlib.rcParamsDefault.items() if k != "backend"} | _STYLE
     with _lock, matplotlib.rc_context(look), warnings.catch_warnings():
         warnings.filterwarnings("ignore", "Glyph .* missing")
-        figure = Figure(figsize=size, layout="tight")
-        draw(figure.subplots())
+        figure = draw if isinstance(draw, Figure) else Figure(figsize=size, layout="tight")
+        if not isinstance(draw, Figure):
+            draw(figure.subplots())
         undated = {
             "svg": {"Date": None, "Creator": None, "Format": None, "Type": None},
             "pdf": {"CreationDate": None},

@@ -195,6 +195,15 @@ class Report:
         return self._render("html", _data_uri, fragment=True)
 
 
+def _own_block(caption: str, item: Any) -> Element:
+    """A user's table, or a figure as it was drawn."""
+    if isinstance(item, pd.DataFrame | pd.Series):
+        return Table.of(caption, pd.DataFrame(item))
+    if not hasattr(getattr(item, "figure", None), "savefig"):
+        raise FormulaValidError(f"{caption!r} must go with a DataFrame, or with matplotlib's axes.")
+    return Figure(caption, caption, item.figure, tuple(item.figure.get_size_inches()))
+
+
 def report(
     results: Iterable[object],
     title: str | None = None,
@@ -206,7 +215,8 @@ def report(
     Parameters
     ----------
     results : list
-        Reports, or anything with a ``summary()``: fits, validations, indicators and groups.
+        Reports, or anything with a ``summary()``: fits, validations, indicators and groups. A
+        pair ``(caption, item)`` adds a DataFrame or matplotlib axes of your own, at the end.
     title : str, optional
         The document's title.
     template_dir : path, optional
@@ -218,10 +228,13 @@ def report(
     -------
     Report
     """
-    analyses: list[Analysis] = []
+    analyses, added = list[Analysis](), list[Element]()
     for item in (
         [results] if hasattr(results, "summary") or isinstance(results, Report) else results
     ):
+        if isinstance(item, tuple) and len(item) == 2:
+            added.append(_own_block(str(item[0]), item[1]))
+            continue
         if (
             not isinstance(item, Report)
             and type(item).__module__.startswith("formulavalid")
@@ -229,9 +242,14 @@ def report(
         ):
             item = item.summary(**options) if hasattr(item, "validate") else item.summary()
         if not isinstance(item, Report):
-            raise FormulaValidError(f"A report cannot be made from {type(item).__name__}.")
+            raise FormulaValidError(
+                f"A report cannot be made from {type(item).__name__}. Give a table or a figure of "
+                "your own as (caption, item)."
+            )
         alone = len(item.analyses) == 1
         analyses += [replace(own, title=item.title) if alone else own for own in item.analyses]
+    if added:
+        analyses.append(Analysis("Tables and figures", added, {"seed": None, "versions": {}}))
     if not analyses:
         raise FormulaValidError("A report needs at least one result.")
     return Report(analyses, title, template_dir)

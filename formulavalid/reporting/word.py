@@ -10,10 +10,12 @@ from formulavalid.reporting.blocks import Element, Figure, Heading, Note, Table,
 
 # XML has no way to hold these.
 _UNWRITABLE = re.compile("[\x00-\x08\x0b\x0c\x0e-\x1f\ud800-\udfff\ufffe\uffff]")
+# A line may break after a hyphen, and leave the number looking positive.
+_NEGATIVE = re.compile(r"(?<=[ (])-(?=\d)")
 _STYLES = {"text": "Normal", "warning": "Warning", "small": "Small", "code": "Code"}
 # In inches: the text's width, and that of a letter in a table and of a cell's margins.
-_WIDTH, _LETTER, _MARGINS = 6.5, 0.078, 0.17
-_PROSE_LETTERS = 34
+_WIDTH, _LETTER, _MARGINS = 6.5, 0.08, 0.18
+_PROSE_LETTERS, _CELL_POINTS = 34, 8.5
 
 
 def _text(text: str) -> str:
@@ -35,7 +37,7 @@ def _new_document() -> Any:
     styles = document.styles
     styles["Normal"].font.name, styles["Normal"].font.size = "Arial", Pt(10)
     styles["Title"].font.size, styles["Caption"].font.color.rgb = Pt(18), RGBColor(0, 0, 0)
-    for name, size in (("Warning", 10), ("Small", 8), ("Code", 9), ("Cell", 8.5)):
+    for name, size in (("Warning", 10), ("Small", 8), ("Code", 9), ("Cell", _CELL_POINTS)):
         style = styles.add_style(name, WD_STYLE_TYPE.PARAGRAPH)
         style.base_style, style.font.size = styles["Normal"], Pt(size)
     styles["Warning"].font.bold, styles["Code"].font.name = True, "Consolas"
@@ -57,27 +59,30 @@ def _rule(cell: Any, *sides: str) -> None:
     )
 
 
-def _widths(table: Table) -> list[float]:
-    """Room for each column's longest word, and then as much as is left for whole cells."""
+def _layout(table: Table) -> tuple[list[float], float]:
+    """Room for each column's longest word, and then as much as is left for whole cells. If the
+    words do not fit, the type shrinks by the factor that is also returned."""
     least, whole = [], []
     for own in table.columns:
         words = [word for text in own.cells for word in re.split(r"(?<![≤<>]) ", text)]
         least.append(min(max(map(len, [*own.label.split(), *words]), default=1), _PROSE_LETTERS))
         whole.append(max(least[-1], min(max(map(len, own.cells), default=1), _PROSE_LETTERS)))
-    room = (_WIDTH - _MARGINS * len(least)) / _LETTER - sum(least)
-    share = min(max(room, 0) / max(sum(whole) - sum(least), 1), 1)
-    widths = [_MARGINS + _LETTER * (a + share * (b - a)) for a, b in zip(least, whole, strict=True)]
-    return [own * min(_WIDTH / sum(widths), 1) for own in widths]
+    letters = max(_WIDTH - _MARGINS * len(least), 1) / _LETTER
+    shrink = min(letters / sum(least), 1)
+    share = min(max(letters - sum(least), 0) / max(sum(whole) - sum(least), 1), 1)
+    counts = [a + share * (b - a) for a, b in zip(least, whole, strict=True)]
+    return [_MARGINS + _LETTER * shrink * count for count in counts], max(shrink, 0.5)
 
 
 def _add_table(document: Any, table: Table) -> None:
     """With rules above and below its head and at its foot, as journals set them."""
     from docx.enum.text import WD_ALIGN_PARAGRAPH
     from docx.oxml import OxmlElement
-    from docx.shared import Inches
+    from docx.shared import Inches, Pt
 
     document.add_paragraph(_text(table.caption), "Caption").paragraph_format.keep_with_next = True
-    widths = [Inches(own) for own in _widths(table)]
+    inches, shrink = _layout(table)
+    widths = [Inches(own) for own in inches]
     rows = [tuple(own.label for own in table.columns), *table.rows]
     grid = document.add_table(len(rows), len(widths))
     grid.autofit = False
@@ -89,7 +94,10 @@ def _add_table(document: Any, table: Table) -> None:
         for cell, text, column, width in zip(row.cells, texts, table.columns, widths, strict=True):
             cell.width, paragraph = width, cell.paragraphs[0]
             paragraph._p.style = style
-            paragraph.add_run(_text(text)).bold = not i or i - 1 in table.marked
+            run = paragraph.add_run(_text(text))
+            run.bold = not i or i - 1 in table.marked
+            if shrink < 1:
+                run.font.size = Pt(int(2 * _CELL_POINTS * shrink) / 2)
             paragraph.paragraph_format.keep_with_next = len(rows) < 30 and i < len(rows) - 1
             if column.role == "number":
                 paragraph.alignment = WD_ALIGN_PARAGRAPH.RIGHT
@@ -113,7 +121,7 @@ def _add_block(document: Any, block: Element, level: int, dpi: int) -> None:
     if isinstance(block, Verdict):
         document.add_heading("Verdict", level)
         for paragraph in block.paragraphs:
-            document.add_paragraph(_text(paragraph))
+            document.add_paragraph(_text(_NEGATIVE.sub("−", paragraph)))
     elif isinstance(block, Heading):
         document.add_heading(_text(block.text), level)
     elif isinstance(block, Note):

@@ -28,7 +28,7 @@ def test_every_table_is_a_real_one(report, tmp_path):
     tables = [block for block in blocks if block.kind == "table"]
     written = [[tuple(c.text for c in row.cells) for row in own.rows] for own in document.tables]
     assert [rows[1:] for rows in written] == [list(map(tuple, own.rows)) for own in tables]
-    assert blocks[0].paragraphs[0] in [own.text for own in document.paragraphs]
+    assert blocks[0].paragraphs[0] in [own.text.replace("−", "-") for own in document.paragraphs]
     assert len(document.inline_shapes) == sum(block.kind == "figure" for block in blocks)
     assert all(sum(c.width.inches for c in own.columns) < 6.51 for own in document.tables)
 
@@ -53,3 +53,16 @@ def test_a_bad_resolution_is_refused(report, tmp_path):
     with pytest.raises(fv.FormulaValidError, match="dpi"):
         report.save(tmp_path / "report.docx", dpi=0)
     assert not list(tmp_path.iterdir())
+
+
+def test_a_user_s_own_table_and_figure(report, tmp_path):
+    result = fv.fit("log(pth) ~ ps(vitd)", fv.datasets.vitamin_d())
+    ax, effects = result.plot(), result.term().effect([10, 30], reference=20)
+    joined = fv.report([("Effects", effects), ("Curve", ax)])
+    for suffix in ("docx", "html", "md", "tex", "txt", "json"):
+        joined.save(tmp_path / f"own.{suffix}")
+    assert joined.tables[0]["estimate"].tolist() == effects["estimate"].tolist()
+    assert len(docx.Document(tmp_path / "own.docx").tables) == 1
+    assert pictures(tmp_path / "own.docx")[0].shape[1] == int(300 * ax.figure.get_figwidth())
+    with pytest.raises(fv.FormulaValidError, match="DataFrame"):
+        fv.report([("Effects", 3)])

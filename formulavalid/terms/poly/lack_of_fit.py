@@ -51,11 +51,12 @@ def lack_of_fit(fitted: FittedPolynomial, settings: Settings) -> TestResult:
         note=f"F on {dof:,.0f} and {pure_dof:,} degrees of freedom; assumes equal variance.",
         details={"df_lack": int(dof), "df_pure": pure_dof, "pure_error": pure},
     )
-    if not fitted.errors.is_plain:
+    if not (fitted.errors.is_plain or result.pvalue <= settings.alpha):
         return result
     verb = "shows" if result.pvalue <= settings.alpha else "shows no"
     finding = (
         f"Against repeated values of {x}, degree {term.degree} {verb} lack of fit "
-        f"({result.p_text})."
+        f"({result.p_text})"
+        f"{'' if fitted.errors.is_plain else ', if the errors are independent and alike'}."
     )
     return replace(result, finding=finding)

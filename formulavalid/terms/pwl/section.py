@@ -6,8 +6,8 @@ import numpy as np
 import pandas as pd
 
 from formulavalid.dependence.description import cov_type_words
-from formulavalid.effects.section import ratios
-from formulavalid.inference.section import pvalue_cells
+from formulavalid.effects.section import ratios, with_ratios
+from formulavalid.inference.section import dof_note, pvalue_cells
 from formulavalid.reporting import formats
 from formulavalid.reporting.blocks import HALF, Element, Figure, Table, each
 from formulavalid.reporting.references import Method, Reference
@@ -114,6 +114,8 @@ def _segments(fitted: FittedLine, alpha: float) -> Table:
         )
     if line.estimated and not line.has_jumps:
         note += " They allow for the breaks having been estimated."
+    if line.has_slopes:
+        note = f"{note} {dof_note(fitted.model.covariance, fitted.slope_contrasts)}".strip()
     cells = dict.fromkeys(("start", "end"), each(fitted.places())) | {
         "correlation": each(lambda r: f"{r:.2f}" if r == r else formats.ABSENT)
     }
@@ -130,11 +132,12 @@ def _changes(fitted: FittedLine, alpha: float) -> list[Element]:
     line, findings, tables = fitted.term, BrokenLineFindings(fitted), list[Element]()
     if line.has_jumps and line.count:
         resamples = [own_settings(0.05).resamples(0) * line.estimated] * line.count
+        jumps, ratio = with_ratios(findings.jump_table(alpha)), fitted.fit.problem.family.ratio
         tables.append(
             Table.of(
                 "Change of level at each break",
-                findings.jump_table(alpha),
-                {"estimate": "change"} | _INTERVAL,
+                jumps,
+                {"estimate": "change"} | _INTERVAL | ({"ratio": ratio} if ratio else {}),
                 {"pvalue": pvalue_cells(resamples)},
                 ["p allows for the search; the interval takes the place as known."]
                 if line.estimated
@@ -194,13 +197,18 @@ def line_method(fitted: FittedLine) -> Method:
     sizes = f"{inner} rows in each segment" + (
         f", or {outer} in an outer one" if outer != inner else ""
     )
+    doubted = (
+        " Each slope's degrees of freedom were reduced for the uncertainty of the breaks."
+        if fitted.model.covariance.linearisation and line.has_slopes
+        else ""
+    )
     counted = " Their number was chosen by testing in sequence." if line.most else ""
     criterion = fitted.fit.problem.family.words.misfit
     cited = (Reference.SIEGMUND,) if line.has_jumps else () if grid else (Reference.HUDSON,)
     return Method(
         f"{start}. Breaks were sought over {where[grid]}{''.join(limits)}, with at least {sizes}."
         f"{counted} Their intervals came from the profile of the {criterion}"
-        f"{' (Siegmund 1988)' if line.has_jumps else ''}.",
+        f"{' (Siegmund 1988)' if line.has_jumps else ''}.{doubted}",
         cited,
     )
 

@@ -195,4 +195,9 @@ def robust_line(fitted: FittedLine, settings: Settings) -> TestResult:
         description = (
             f" The break is at {where(fitted, settings.alpha)}.{_changes(fitted, settings.alpha)}"
         )
+        if fitted.term.has_slopes:
+            description += (
+                " The test takes level and slope together, and so can be in doubt where one "
+                "interval alone is not."
+            )
     return replace(result, finding=finding.strip(), description=description)
