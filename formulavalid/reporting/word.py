@@ -65,7 +65,8 @@ def _layout(table: Table) -> tuple[list[float], float]:
     least, whole = [], []
     for own in table.columns:
         words = [word for text in own.cells for word in re.split(r"(?<![≤<>]) ", text)]
-        least.append(min(max(map(len, [*own.label.split(), *words]), default=1), _PROSE_LETTERS))
+        words += [f"{word} " for word in own.label.split()]  # Bold letters are wider.
+        least.append(min(max(map(len, words), default=1), _PROSE_LETTERS))
         whole.append(max(least[-1], min(max(map(len, own.cells), default=1), _PROSE_LETTERS)))
     letters = max(_WIDTH - _MARGINS * len(least), 1) / _LETTER
     shrink = min(letters / sum(least), 1)
@@ -91,6 +92,7 @@ def _add_table(document: Any, table: Table) -> None:
     grid.rows[0]._tr.get_or_add_trPr().append(OxmlElement("w:tblHeader"))
     style = document.styles["Cell"].style_id
     for i, (row, texts) in enumerate(zip(grid.rows, rows, strict=True)):
+        row._tr.get_or_add_trPr().insert(0, OxmlElement("w:cantSplit"))
         for cell, text, column, width in zip(row.cells, texts, table.columns, widths, strict=True):
             cell.width, paragraph = width, cell.paragraphs[0]
             paragraph._p.style = style
