@@ -52,7 +52,7 @@ def side_by_side(options):
     """Answers must agree: to 2% where a peer has another basis or a local optimum, and our
     breaks must never fit worse."""
     print("| work | ours | peers | ratio | target | answers differ by |\n|---|--:|---|--:|--:|--:|")
-    faults = []
+    faults, rows = [], []
     for index, work in enumerate(WORKLOADS):
         if not options.only.search(work.name):
             continue
@@ -72,17 +72,19 @@ def side_by_side(options):
             f"{label} {milliseconds(own[0])}, {own[1]:.0f} MB" for label, own in peers.items()
         )
         target = f"{work.target:.3g}× {work.against}".strip() + " (missed)" * (ratio < work.target)
-        print(
+        rows.append(
             f"| {work.name} | {milliseconds(seconds)}, {memory:.0f} MB | {cells} | "
-            f"{ratio:.{1 + (ratio < 1)}f}× | {target} | {f'{abs(gap):.0e}' if gaps else '–'} |",
-            flush=True,
+            f"{ratio:.{1 + (ratio < 1)}f}× | {target} | {f'{abs(gap):.0e}' if gaps else '–'} |"
         )
+        print(rows[-1], flush=True)
     print("\n| work | measured | at most |\n|---|--:|--:|")
     for index, limit in enumerate(LIMITS):
         if options.only.search(limit.name):
-            print(*in_new_process(limit_rows, index), sep="\n", flush=True)
-    if faults:
-        sys.exit(f"The answers disagree: {'; '.join(faults)}")
+            rows += (own := in_new_process(limit_rows, index))
+            print(*own, sep="\n", flush=True)
+    missed = sum("(missed)" in row for row in rows)
+    if faults or missed:
+        sys.exit(f"Targets missed: {missed}. Answers that disagree: {'; '.join(faults) or 'none'}.")
 
 
 def growth(options):
