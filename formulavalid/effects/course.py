@@ -144,6 +144,8 @@ def range_sentence(fitted: FittedTerm[Term], predictor: Array) -> str:
         for i in ends
     ]
     low, high = _means(fitted, predictor[ends])
+    if low == high:
+        return ""
     subject = _condition(fitted) + mean_words(model.data, model.response)
     return f"Over the data, {subject} runs from {low} ({places[0]}) to {high} ({places[1]})."
 
