@@ -1,7 +1,5 @@
 """A curve in words: where it rises, falls, turns or levels, and by how much."""
 
-from itertools import pairwise
-
 import numpy as np
 
 from formulavalid.design.term import Term
@@ -17,7 +15,9 @@ _MOST_LEVELS, _MOST_STRETCHES = 4, 5
 # A stretch is level if it is this share of x or more, and moves by at most that share of the range.
 _LONG, _LITTLE = 0.25, 0.08
 # An end with no clear move is told apart if it is longer than this share of x.
-_BRIEF, _NODES = 0.15, 2_000
+_BRIEF = 0.15
+# Between values of x that lie further apart than this share, a curve is only a guess.
+_GAP, _NODES = 0.1, 2_000
 
 
 def _table(fitted: FittedCurve[Term], rows: Array, alpha: float) -> Array:
@@ -43,12 +43,26 @@ def _turns(fitted: FittedCurve[Term], x: Array, rows: Array, alpha: float) -> li
     return sorted({0, *kept[1:-1], *outer, len(x) - 1})
 
 
-def _with_level_ends(x: Array, values: Array, kept: list[int]) -> list[int]:
+def _on_response_scale(fitted: FittedTerm[Term], predictor: Array) -> Array:
+    family, unit = fitted.fit.problem.family, fitted.model.response.log_unit
+    with np.errstate(over="ignore"):
+        if family.is_linear and unit:
+            return np.asarray(np.exp(unit * predictor))
+        return np.asarray(family.link.mean(predictor))
+
+
+def _shares(fitted: FittedCurve[Term], predictor: Array) -> Array:
+    """(places, 2): the curve over its own range, on the link's scale and on the response's."""
+    both = np.nan_to_num(np.column_stack([predictor, _on_response_scale(fitted, predictor)]))
+    return np.asarray((both - both.min(axis=0)) / np.maximum(np.ptp(both, axis=0), 1e-290))
+
+
+def _with_level_ends(x: Array, shares: Array, kept: list[int]) -> list[int]:
     """Also the places where a long, nearly level stretch at either end stops."""
     found = set(kept)
     for order, turn in ((np.arange(len(x)), kept[1]), (np.arange(len(x))[::-1], kept[-2])):
-        spread = np.maximum.accumulate(values[order]) - np.minimum.accumulate(values[order])
-        last = order[np.sum(spread <= _LITTLE * np.ptp(values)) - 1]
+        spread = np.maximum.accumulate(shares[order]) - np.minimum.accumulate(shares[order])
+        last = order[np.sum(spread.max(axis=1) <= _LITTLE) - 1]
         length = abs(x[last] - x[order[0]])
         if _LONG * np.ptp(x) <= length < abs(x[turn] - x[order[0]]):
             found.add(int(last))
@@ -57,11 +71,7 @@ def _with_level_ends(x: Array, values: Array, kept: list[int]) -> list[int]:
 
 def _means(fitted: FittedTerm[Term], predictor: Array) -> list[str]:
     """With digits enough to tell them apart."""
-    family, unit = fitted.fit.problem.family, fitted.model.response.log_unit
-    with np.errstate(over="ignore"):
-        means = (
-            np.exp(unit * predictor) if family.is_linear and unit else family.link.mean(predictor)
-        )
+    means = _on_response_scale(fitted, predictor)
     extra = np.log10(np.abs(means).max() / np.ptp(means)) if 0 < np.ptp(means) < np.inf else 0
     return [formats.number(float(own), 3 + int(np.clip(extra - 0.5, 0, 6))) for own in means]
 
@@ -77,22 +87,33 @@ def without_tails(fitted: FittedCurve[Term], code: int = 0) -> Array:
 
 
 def _places(fitted: FittedCurve[Term], code: int, is_straight: bool) -> Array:
-    """From one observed value to another, without the stray rows at the ends."""
+    """Where the data bear the curve out: not in its tails, nor across a wide gap."""
     ends = without_tails(fitted, code)
     if is_straight:
         return np.union1d(ends, fitted.corners(code))
-    x = informed(fitted, code, np.linspace(ends[0], ends[1], _NODES))
-    own = fitted.fit.problem.points[fitted.x.key]
-    own = own[(own >= x[0]) & (own <= x[-1])]
-    return np.unique(np.clip(x, own.min(), own.max())) if own.size and np.ptp(own) else x
+    seen = np.unique(fitted.fit.problem.points[fitted.x.key][fitted.level_rows(code)])
+    seen = seen[(seen >= ends[0]) & (seen <= ends[1])]
+    x, is_wide = np.linspace(ends[0], ends[1], _NODES), np.diff(seen) > _GAP * np.ptp(ends)
+    near = x[~is_wide[np.searchsorted(seen[1:-1], x)]]
+    x = np.union1d(near, [*seen[:-1][is_wide], *seen[1:][is_wide]])
+    return known if len(known := informed(fitted, code, x)) > 1 else x
+
+
+def _verb(change: float, pvalue: float, share: float, is_straight: bool, alpha: float) -> str:
+    if share <= _LITTLE and not (is_straight and pvalue <= alpha):
+        return "is nearly level, going"
+    if not pvalue <= alpha:
+        return "goes, with no clear change,"
+    return "rises" if change > 0 else "falls"
 
 
 def _one_course(fitted: FittedCurve[Term], code: int, alpha: float, is_straight: bool) -> str:
     x = _places(fitted, code, is_straight)
     rows = fitted.rows(fitted.points_at(x, code), 0)[0]
     values, kept = fitted.estimate(rows), list(range(len(x)))
+    shares = _shares(fitted, values)
     if not is_straight:
-        kept = _with_level_ends(x, values, _turns(fitted, x, rows, alpha))
+        kept = _with_level_ends(x, shares, _turns(fitted, x, rows, alpha))
     places = [fitted.places()(own) for own in fitted.x.to_user(x[kept])]
     means, name = _means(fitted, values[kept]), fitted.x.label
     sign = -1 if fitted.fit.problem.family.link.is_decreasing else 1
@@ -102,23 +123,25 @@ def _one_course(fitted: FittedCurve[Term], code: int, alpha: float, is_straight:
             f"rises and falls several times, between {means[low]} at {name} = {places[low]} and "
             f"{means[high]} at {places[high]}"
         )
+    changes, pvalues = _table(fitted, rows[kept], alpha).T
+    moved = np.abs(np.diff(shares[kept], axis=0)).max(axis=1)
+    verbs = [
+        _verb(
+            sign * change, 0.0 if fitted.fit.is_exact and change else p, share, is_straight, alpha
+        )
+        for change, p, share in zip(changes, pvalues, moved, strict=True)
+    ]
     phrases = list[str]()
-    for (i, j), (change, pvalue) in zip(
-        pairwise(range(len(kept))), _table(fitted, rows[kept], alpha), strict=True
-    ):
-        verb = "rises" if sign * change > 0 else "falls"
-        if abs(change) <= _LITTLE * np.ptp(values) and (not is_straight or not pvalue <= alpha):
-            verb = "is nearly level, going"
-        elif not pvalue <= alpha and not fitted.fit.is_exact:
-            verb = "goes, with no clear change,"
-        elif phrases and phrases[-1].startswith(verb):
-            verb += " further"
+    for j, verb in enumerate(verbs, 1):
+        if not is_straight and verbs[j : j + 1] == [verb]:  # The next takes this one in.
+            continue
+        further = " further" * (is_straight and verbs[j - 2 : j - 1] == [verb] and " " not in verb)
         rate = ""
         if is_straight and fitted.has_trend(fitted.x):
-            percent = fitted.as_percent(np.array(change / (x[kept[j]] - x[kept[i]])), fitted.x)
+            percent = fitted.as_percent(np.array(changes[j - 1] / (x[j] - x[j - 1])), fitted.x)
             rate = f" ({formats.number(float(percent), 2)}% per {fitted.time_unit(fitted.x)})"
-        start = "" if i else f" from {means[0]} at {name} = {places[0]}"
-        phrases.append(f"{verb}{start} to {means[j]} at {places[j]}{rate}")
+        start = "" if phrases else f" from {means[0]} at {name} = {places[0]}"
+        phrases.append(f"{verb}{further}{start} to {means[j]} at {places[j]}{rate}")
     first, last = fitted.nodes(code)[[0, -1]]
     is_short = np.ptp(x) < (1 - _BRIEF) * (last - first)
     return ", then ".join(phrases) + "; few rows lie outside that range" * bool(is_short)

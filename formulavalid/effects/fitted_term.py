@@ -25,6 +25,7 @@ from formulavalid.reporting import formats
 GRID = 200
 YEAR = 365.25
 _PATHS = 10_000
+_YEAR = re.compile(r"years?|yr", re.IGNORECASE)
 _TIME = re.compile(
     r"t|(calendar_?)?(time|date|day|week|month|quarter|period|year|decade)s?", re.IGNORECASE
 )
@@ -92,8 +93,12 @@ class FittedTerm(Generic[AnyTerm]):
 
     def _is_year(self, x: Number) -> bool:
         values = self.fit.problem.points[x.key]
-        has_values = values.min() >= 1700 and values.max() <= 2200
-        return has_values or x.label.lower() in ("year", "years", "yr")
+        if _YEAR.fullmatch(x.label) or not 1700 <= values.min() <= values.max() <= 2200:
+            return bool(_YEAR.fullmatch(x.label))
+        # Grams or calories may have such values too, but seldom in even steps.
+        steps = np.diff(np.unique(values))
+        is_even = np.median(steps) <= 10 and np.mean(np.isclose(steps, np.median(steps))) >= 0.9
+        return bool(is_even or _TIME.fullmatch(x.label) or "year" in x.label.lower())
 
     def time_unit(self, x: Number) -> str:
         """What a percent change is per."""

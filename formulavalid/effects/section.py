@@ -47,7 +47,7 @@ def ratios(fitted: FittedCurve[Term], alpha: float) -> list[Element]:
     table["x"] = table["x"].map(fitted.places())
     table = table.set_index(keys).rename_axis([own.label for own in (fitted.by, x) if own])
     caption = (
-        f"{name.capitalize()}s against the median {x.label} of "
+        f"{name.replace('ratio', 'ratios').capitalize()} against the median {x.label} of "
         f"{fitted.places()(x.to_user(reference))}, with {formats.percent(1 - alpha)} intervals"
     )
     note = f"At the 5th, 25th, 75th and 95th percentiles of {x.label}."

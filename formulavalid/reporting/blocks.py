@@ -95,12 +95,16 @@ class Table:
         columns = []
         for position, (key, label, series) in enumerate(parts):
             values = list(series)
-            standard = each(formats.pvalue) if "pvalue" in str(key) else formats.column
+            standard = (
+                each(formats.pvalue)
+                if "pvalue" in str(key) and _is_numeric(series)
+                else formats.column
+            )
             standard = standard if position >= frame.index.nlevels else each(formats.label)
             numeric = _is_numeric(series) and position >= frame.index.nlevels
             columns.append(
                 TableColumn(
-                    str(key or "name"),
+                    "name" if key is None else str(key),
                     label,
                     values,
                     (cells or {}).get(key, standard)(values),

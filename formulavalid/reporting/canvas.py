@@ -183,5 +183,6 @@ def export(draw: "Drawing | Figure", size: tuple[float, float], kind: str, dpi: 
             "svg": {"Date": None, "Creator": None, "Format": None, "Type": None},
             "pdf": {"CreationDate": None},
         }
-        figure.savefig(buffer, format=kind, dpi=dpi, metadata=undated.get(kind))
+        box = "tight" if figure is draw else None  # A user's legend may lie off the figure.
+        figure.savefig(buffer, format=kind, dpi=dpi, metadata=undated.get(kind), bbox_inches=box)
     return buffer.getvalue()

@@ -14,6 +14,7 @@ from typing import Any
 
 import jinja2
 import pandas as pd
+from pandas.api.types import is_scalar
 
 from formulavalid.errors import FormulaValidError, whole_number
 from formulavalid.numerics.progress import waiting
@@ -198,7 +199,10 @@ class Report:
 def _own_block(caption: str, item: Any) -> Element:
     """A user's table, or a figure as it was drawn."""
     if isinstance(item, pd.DataFrame | pd.Series):
-        return Table.of(caption, pd.DataFrame(item))
+        frame = pd.DataFrame(item)
+        if not frame.columns.is_unique:
+            raise FormulaValidError(f"The table {caption!r} has two columns of one name.")
+        return Table.of(caption, frame.map(lambda own: own if is_scalar(own) else str(own)))
     if not hasattr(getattr(item, "figure", None), "savefig"):
         raise FormulaValidError(f"{caption!r} must go with a DataFrame, or with matplotlib's axes.")
     return Figure(caption, caption, item.figure, tuple(item.figure.get_size_inches()))

@@ -63,6 +63,8 @@ def test_a_user_s_own_table_and_figure(report, tmp_path):
         joined.save(tmp_path / f"own.{suffix}")
     assert joined.tables[0]["estimate"].tolist() == effects["estimate"].tolist()
     assert len(docx.Document(tmp_path / "own.docx").tables) == 1
-    assert pictures(tmp_path / "own.docx")[0].shape[1] == int(300 * ax.figure.get_figwidth())
+    assert pictures(tmp_path / "own.docx")[0].shape[1] == pytest.approx(
+        300 * ax.figure.get_figwidth(), rel=0.05
+    )
     with pytest.raises(fv.FormulaValidError, match="DataFrame"):
         fv.report([("Effects", 3)])

@@ -25,7 +25,9 @@ def _effects(fitted: FittedLine, alpha: float) -> tuple[pd.DataFrame, str]:
         table = findings.percent_change(alpha).rename(columns={"apc": "estimate"})
         return table, f"percent changes per {fitted.time_unit(fitted.x)}"
     if ratio:
-        return findings.ratios(per, alpha), f"{ratio}s per {rise_words(fitted, per)}"
+        return findings.ratios(
+            per, alpha
+        ), f"{ratio.replace('ratio', 'ratios')} per {rise_words(fitted, per)}"
     table = fitted.wald(per * fitted.slope_contrasts, "estimate", alpha)
     return table, f"changes in {fitted.model.response.label} per {rise_words(fitted, per)}"
 
@@ -55,6 +57,9 @@ def threshold_table(fitted: FittedLine, alpha: float) -> list[Element]:
         [*_LIMITS, "pvalue"],
     )
 
+    if line.flat:
+        frame.iloc[2 + (line.flat == "right"), 1:] = float("nan")
+
     def cells(values: Sequence[object]) -> list[str]:
         texts = [formats.number(own, 3) for own in values]
         return [texts[0], fitted.places()(values[1]), *texts[2:]]
@@ -62,6 +67,8 @@ def threshold_table(fitted: FittedLine, alpha: float) -> list[Element]:
     notes = [f"Effects are {what}."]
     if others := fitted.model.adjusted_for(line):
         notes[0] += f" They are adjusted for {formats.series(others)}."
+    if line.flat:
+        notes.append(f"The model holds the {line.flat} segment level.")
     if line.estimated:
         notes.append("The test allows for the search for the break.")
     if test.conclusion != "supported":
