@@ -38,6 +38,7 @@ nav:
   - Project:
       - methods.md
       - validation.md
+      - error-rates.md
       - performance.md
       - contributing.md
       - changelog.md
