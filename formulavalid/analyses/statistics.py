@@ -3,11 +3,11 @@
 import math
 import sys
 from functools import cached_property
-from typing import TYPE_CHECKING
 
 import numpy as np
 import pandas as pd
 
+from formulavalid.analyses.stock import check_anova
 from formulavalid.dependence.description import cov_type_words
 from formulavalid.effects.fitted_model import FittedModel
 from formulavalid.errors import FormulaValidError, Unavailable
@@ -22,12 +22,6 @@ from formulavalid.fitting.parameters import ParameterMap
 from formulavalid.inference.wald import wald_table
 from formulavalid.numerics.arrays import Array
 from formulavalid.numerics.scheduling import single_threaded_blas
-
-if TYPE_CHECKING:
-    pass
-
-
-from formulavalid.analyses.stock import check_anova
 
 
 class Statistics:

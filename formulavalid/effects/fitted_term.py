@@ -93,8 +93,10 @@ class FittedTerm(Generic[AnyTerm]):
 
     def _is_year(self, x: Number) -> bool:
         values = self.fit.problem.points[x.key]
-        if _YEAR.fullmatch(x.label) or not 1700 <= values.min() <= values.max() <= 2200:
-            return bool(_YEAR.fullmatch(x.label))
+        if _YEAR.fullmatch(x.label):
+            return True
+        if not 1700 <= values.min() <= values.max() <= 2200:
+            return False
         # Grams or calories may have such values too, but seldom in even steps.
         steps = np.diff(np.unique(values))
         is_even = np.median(steps) <= 10 and np.mean(np.isclose(steps, np.median(steps))) >= 0.9
