@@ -30,6 +30,11 @@ class Doubt(Protocol):
         """1/ν for each quantity."""
 
 
+def log_variance_reciprocal(spread: Array) -> Array:
+    """1/ν of a variance whose logarithm has this variance, which for a χ² is about 2/ν + 2/ν²."""
+    return np.asarray((np.sqrt(1 + 2 * spread) - 1) / 2)
+
+
 def mixture_reciprocal(probabilities: Array, ratios: Array) -> Array:
     """1/ν of the t whose 95% interval is that of a mixture of normals.
 
@@ -69,8 +74,7 @@ class Sensitivity:
     def reciprocal(self, variances: Variances) -> Array:
         logs = [np.log(np.maximum(variances(root), _TINY)) for root in (self.root, *self.moved)]
         spread = np.sum(((np.array(logs[1:]) - logs[0]) / self.step) ** 2, axis=0)
-        # The logarithm of a χ² has a variance of about 2/ν + 2/ν².
-        return np.asarray((np.sqrt(1 + 2 * spread) - 1) / 2)
+        return log_variance_reciprocal(spread)
 
 
 @dataclass(frozen=True)

@@ -17,7 +17,7 @@ from formulavalid.numerics.rows import Rows
 from formulavalid.numerics.subject_blocks import Between, square_root
 
 # Past this many rows, the doubt about a variance function is judged from evenly spaced ones.
-_ENOUGH_ROWS = 5_000
+ENOUGH_ROWS = 5_000
 _STEP = 0.1
 _WEIGHTIEST = 30
 
@@ -197,7 +197,7 @@ class Scores:
     def _variance_doubt(self) -> list[Doubt]:
         if (variance := self.errors.estimates.variance) is None:
             return []
-        linear, step = self.linear, -(-len(variance.values) // _ENOUGH_ROWS)
+        linear, step = self.linear, -(-len(variance.values) // ENOUGH_ROWS)
         rows = variance.axes[0].order[step // 2 :: step]
         columns = linear.net_columns(rows, self.loadings) @ linear.root
         columns *= (

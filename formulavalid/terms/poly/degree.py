@@ -8,11 +8,13 @@ from formulavalid.dependence.description import test_note
 from formulavalid.effects.any_effect import any_effect
 from formulavalid.effects.departure import departure_sentence
 from formulavalid.fitting.nuisance import population_columns
+from formulavalid.inference.conclusions import SEES_MORE
 from formulavalid.inference.resampling import Settings
 from formulavalid.inference.result import Inapplicable, TestResult
 from formulavalid.reporting import formats
 from formulavalid.terms.poly.degree_table import DegreeTable
 from formulavalid.terms.poly.fitted import FittedPolynomial
+from formulavalid.terms.poly.robust_tests import wald_tests
 
 
 def _adjusted(pvalue: float, table: DegreeTable) -> float:
@@ -52,6 +54,14 @@ def degree(fitted: FittedPolynomial, settings: Settings) -> TestResult:
         finding = f"The data cannot tell a trend in {x} from the errors (degree 0){higher}."
     if chosen == term.degree > 1:
         finding += " That is the highest degree tried, so a higher one may be needed."
+    if chosen >= lowest and best != chosen:
+        finding += f" The clearest is degree {best} (adjusted, {formats.p_equals(pvalue)})."
+    if (
+        table.reason
+        and chosen >= lowest
+        and wald_tests(fitted.model, term)[1][chosen - 1] > settings.alpha
+    ):
+        finding += f" {SEES_MORE}"
     if pvalue > settings.alpha:
         fit, points = fitted.fit, fitted.fit.problem.points
         simple = [
@@ -66,7 +76,7 @@ def degree(fitted: FittedPolynomial, settings: Settings) -> TestResult:
         f"a straight line in {x}{origin} is enough"
         if lowest == 2
         else f"{'no trend' if origin else 'a constant'} in {x} is enough",
-        float(table.frame["F"][best]),
+        float(table.statistics[best]),
         pvalue,
         note=f"Šidák's adjustment over {formats.plural(table.testable, 'degree')}. {note}".strip(),
         finding=finding,
@@ -91,4 +101,4 @@ def any_degree(fitted: FittedPolynomial, settings: Settings) -> TestResult:
         return any_effect(fitted, settings)
     best = 1 + int(np.nanargmin(table.deciding[1:]))
     pvalue = _adjusted(table.deciding[best], table)
-    return TestResult("a constant is enough", float(table.frame["F"][best]), pvalue)
+    return TestResult("a constant is enough", float(table.statistics[best]), pvalue)

@@ -111,7 +111,8 @@ def _methods(fitted: FittedPolynomial) -> Method:
         return Method(
             f"A polynomial of degree {fitted.term.degree} in {fitted.term.x.label} was fitted."
         )
-    kind = "an F-test" if fitted.errors.is_plain else "a Wald test under the model of the errors"
+    how = "generalised least squares" if fitted.errors.sandwich_units is None else "a Wald test"
+    kind = "an F-test" if fitted.errors.is_plain else f"{how} under the model of the errors"
     return Method(
         f"Polynomials in {fitted.term.x.label} up to degree {fitted.term.degree} were made "
         "orthogonal "

@@ -149,7 +149,27 @@ def test_unequal_variance_switches_to_robust_tests(rng):
     table = result.term().table
     assert result.term().degree == table.index[table["pvalue_robust"] < 1 - 0.95 ** (1 / 6)].max()
     assert "a variance that changes with x" in result.validate()["degree"].note
-    assert_allclose(table["pvalue_robust"].iloc[-1], result.pvalues.iloc[-1])
+
+
+def test_robust_tests_approach_weighted_least_squares_with_the_true_weights(rng):
+    x = rng.uniform(0, 10, 20_000)
+    data = pd.DataFrame(
+        {"x": x, "y": x + 0.004 * x**2 + np.exp(x / 4 - 1) * rng.normal(size=len(x))}
+    )
+    known = smf.wls("y ~ x + I(x**2)", data, weights=np.exp(-x / 2)).fit()
+    test = fv.fit("y ~ poly(x, 2)", data).validate()["degree"]
+    assert known.tvalues.iloc[-1] > 2
+    assert np.sqrt(test.statistic) == pytest.approx(known.tvalues.iloc[-1], abs=0.15)
+
+
+def test_an_obvious_parabola_is_found_in_a_short_series_whose_noise_grows():
+    year, found = np.arange(20), []
+    for seed in range(40):
+        rng = np.random.default_rng(seed)
+        noise = np.exp(year / 5) * np.convolve(rng.normal(size=22), [1, 0.7, 0.4], "valid")
+        result = fv.fit("y ~ poly(year, 5)", {"year": year, "y": 3 * year**2 + noise})
+        found.append(result.term().degree >= 2)
+    assert np.mean(found) >= 0.9
 
 
 @pytest.mark.parametrize(("origin", "degree"), [(0, 3), (1900, 4), (1e9, 3), (-50, 12)])
