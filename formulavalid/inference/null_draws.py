@@ -192,8 +192,9 @@ class Multipliers:
 
 
 class DesignDraws:
-    """Scores with the covariance that a survey's design gives them, as Student's t on its degrees
-    of freedom.
+    """Scores with the covariance that a survey's design gives them, as Student's t. Each
+    direction's variance has an error of its own, so the design's degrees of freedom count once for
+    each effective direction, as in Rao and Scott's (1984) F.
 
     `total` is the residual sum of squares times the design effect, or noise would pass for a curve.
     """
@@ -215,7 +216,10 @@ class DesignDraws:
         self._root = (scores if is_small else thin_root(scores.T @ scores, len(scores))) / np.sqrt(
             self.total
         )
-        self._dof = null.errors.sandwich_dof
+        gram = self._root.T @ self._root
+        self._dof = null.errors.sandwich_dof * max(
+            np.trace(gram) ** 2 / (np.sum(gram**2) + 1e-290), 1
+        )
 
     def shares(self, key: int, start: int, count: int) -> Array:
         generator = np.random.default_rng([key, start])
