@@ -27,8 +27,9 @@ _ENCODINGS = ["ascii", "utf-8", "utf-8-sig", "utf-16", "cp1252", "cp1251", "cp12
 _SEPARATORS = "\t;,| "
 _SEPARATOR_NAMES = {"\\t": "\t", "tab": "\t", "space": " ", "\\s+": " "}
 _HEAD = 1 << 21
-# No identifier has so many decimals, so pandas may parse such a column without keeping its text.
-_MEASURED = re.compile(r"-?\d+\.\d{6,}")
+# No identifier is a negative fraction, or has so many decimals, so pandas may parse such a column
+# without keeping its text.
+_MEASURED = re.compile(r"-\d+\.\d*[1-9]\d*|\d+\.\d{6,}")
 # Before version 3, pandas drops the digits past the seventeenth, leading zeros included.
 _EXACT_FLOATS = {"float_precision": "round_trip"} if pd.__version__ < "3" else {}
 
@@ -59,7 +60,8 @@ def decode(content: bytes, encoding: str | None) -> str:
             "is in another format, or compressed, give it that suffix; else name its encoding "
             "with encoding= (--encoding)."
         )
-    return text.lstrip("\ufeff").rstrip("\x1a").replace("\r\n", "\n").replace("\r", "\n")
+    lines = io.IncrementalNewlineDecoder(None, translate=True)
+    return lines.decode(text.lstrip("\ufeff").rstrip("\x1a"), final=True)
 
 
 def _records(text: str, sep: str) -> Iterator[tuple[int, list[str]]]:
@@ -167,10 +169,11 @@ def read_delimited(content: bytes, options: ReadOptions) -> Sheet:
         raise FormulaValidError(
             f"The file cannot be read; look for a quote left open. {error}"
         ) from None
-    unquoted = '"' not in body and sep != " " and widest == len(names)
-    regular = unquoted and body.count(sep) == (widest - 1) * len(cells)
+    count = len(cells)
     cells.index += first
     cells = observations(Sheet(header, names, without_blank_rows(cells), decimal, sep), options)
-    if not regular and (widest > len(names) or cells[len(names) - 1].isna().any()):
-        _check_widths(text, sep, cells.index, len(names))
+    if widest > len(names) or cells[len(names) - 1].isna().any():
+        unquoted = '"' not in body and sep != " " and widest == len(names)
+        if not (unquoted and body.count(sep) == (widest - 1) * count):
+            _check_widths(text, sep, cells.index, len(names))
     return Sheet(header, names, cells.iloc[:, : len(names)], decimal, sep)
