@@ -13,7 +13,7 @@ from formulavalid.data.formula.source import Data, Source
 from formulavalid.effects.fitted_model import FittedModel
 from formulavalid.errors import FormulaValidError
 from formulavalid.fitting.influence import suspect_rows
-from formulavalid.fitting.nuisance import nuisance_columns
+from formulavalid.fitting.nuisance import population_columns
 from formulavalid.inference.conclusions import Without, concluded
 from formulavalid.inference.resampling import Settings
 from formulavalid.inference.result import TestResult
@@ -61,7 +61,7 @@ def _outcome(test: Test[Pair], pair: Pair, settings: Settings) -> TestResult:
         except NotNested:
             return None
 
-    suspects = suspect_rows(model.fit, np.hstack(nuisance_columns(pair.simple, [])))
+    suspects = suspect_rows(model.fit, np.hstack(population_columns(pair.simple)))
     return concluded(result, model.errors, model.data.index, suspects, rerun, settings.alpha)
 
 

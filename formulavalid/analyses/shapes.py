@@ -22,7 +22,7 @@ from formulavalid.effects.fitted_model import FittedModel
 from formulavalid.errors import FormulaValidError, suggestion, warn
 from formulavalid.fitting.criteria import incomparable
 from formulavalid.fitting.influence import suspect_rows
-from formulavalid.fitting.nuisance import nuisance_columns
+from formulavalid.fitting.nuisance import population_columns
 from formulavalid.inference.resampling import Settings
 from formulavalid.numerics.scheduling import Seed, single_threaded_blas
 from formulavalid.reporting import formats
@@ -103,7 +103,7 @@ class ShapeResults(Mapping[str, Results]):
     def _hanging(self) -> str:
         """A sentence on the few rows without which the answer is another."""
         models = self._choice.models
-        model, line = models[self.best], np.hstack(nuisance_columns(models["line"].fit, []))
+        model, line = models[self.best], np.hstack(population_columns(models["line"].fit))
         suspects = suspect_rows(model.fit, line)
         for rows in (suspects[: count + 1] for count in range(len(suspects))):
             smaller = {name: found for name, own in models.items() if (found := own.without(rows))}

@@ -7,6 +7,7 @@ import numpy as np
 from formulavalid.fitting.noise import PLAIN, Noise
 from formulavalid.fitting.solution import Solution
 from formulavalid.numerics.arrays import Array
+from formulavalid.numerics.linalg import chunks
 from formulavalid.numerics.rows import Rows
 from formulavalid.numerics.subject_blocks import per_subject, square_root
 
@@ -32,7 +33,9 @@ class Whitening:
 
     def __init__(self, solution: Solution, weights: Array, scenario: Scenario) -> None:
         self._noise, self._weights = scenario.noise, weights
-        self.root_w = np.sqrt(scenario.noise.precision(weights))
+        precision = scenario.noise.precision(weights)
+        self.is_unweighted = bool(np.all(precision == 1))
+        self.root_w = precision if self.is_unweighted else np.sqrt(precision)
         self._subjects: tuple[Rows, Array] | None = None
         if (subject := solution.design.subject) is not None and solution.mixed is not None:
             covariance = (
@@ -56,9 +59,14 @@ class Whitening:
         return self._noise.correlation is None and self._subjects is None
 
     def __call__(self, values: Array) -> Array:
+        """Where there is nothing to do, these are the `values` themselves."""
+        if self.is_unweighted and self.is_by_row:
+            return values
         values = self._noise.whiten(values, self._weights)
         if self._subjects is not None:
             columns, middle = self._subjects
             totals = columns.cross(Rows.dense(values), np.ones(len(values)))
-            values -= columns.dot(per_subject(middle, totals))
+            taken = per_subject(middle, totals)
+            for rows in chunks(*values.shape):  # Temporaries then stay in the cache.
+                values[rows] -= columns.take(rows).dot(taken)
         return values

@@ -28,7 +28,7 @@ _LAST_IN_CYCLE = (6, 11, 23, 51, 59, 167, 359, 364)
 _FARTHEST = 1_000  # Knot intervals past the data.
 
 
-@dataclass(frozen=True, eq=False)
+@dataclass(frozen=True)
 class Margin:
     """`k` basis functions on [`low`, `high`]; `adjustable` if the user left k open."""
 

@@ -8,7 +8,7 @@ import numpy as np
 from formulavalid.design.term import Term
 from formulavalid.effects.fitted_term import FittedTerm
 from formulavalid.fitting.influence import suspect_rows
-from formulavalid.fitting.nuisance import nuisance_columns
+from formulavalid.fitting.nuisance import population_columns
 from formulavalid.inference.conclusions import Without, concluded
 from formulavalid.inference.result import TestResult
 
@@ -28,5 +28,5 @@ def with_conclusion(
 
     points = model.fit.problem.points
     straight = [points[x.key][:, None] - points[x.key].mean() for x in term.axes]
-    found = suspect_rows(model.fit, np.hstack([*nuisance_columns(model.fit, [term]), *straight]))
+    found = suspect_rows(model.fit, np.hstack([*population_columns(model.fit, [term]), *straight]))
     return concluded(run(fitted), model.errors, model.data.index, found, rerun, alpha)

@@ -3,6 +3,7 @@
 import numpy as np
 from scipy import special
 
+from formulavalid.design.random import random_terms
 from formulavalid.fitting.fit import Fit
 from formulavalid.numerics.arrays import Array
 from formulavalid.numerics.linalg import orthonormalise, row_squares
@@ -26,13 +27,17 @@ def _weights(basis: Array, resid: Array) -> Array:
 
 
 def suspect_rows(fit: Fit, simple: Array) -> list[int]:
-    """Rows that sway the fit of the `simple` columns, or an unpenalised fit itself. Each is found
-    with the earlier ones left out, since one extreme row hides the next."""
+    """Rows that sway the fit of the `simple` columns, or an unpenalised fit itself, with any
+    random effects held. Each is found with the earlier ones left out, since one extreme row hides
+    the next."""
     solution = fit.solution
     y, root_w = solution.y, np.sqrt(solution.weights)
     designs = [simple] if fit.problem.is_mixed else [simple, solution.design.to_array()]
-    if solution.design.subject is not None:
-        y = solution.resid + solution.design.dot(solution.coef)
+    if random := random_terms(fit.problem.terms):
+        coef = solution.coef.copy()
+        for term in random:
+            coef[fit.span(term)] = 0
+        y = solution.resid + solution.design.dot(coef)
     elif (problem := fit.problem).is_survival:
         sizes = np.sqrt(problem.family.row_deviances(problem.y, fit.expected, problem.weights))
         y = solution.predictor + np.sign(solution.resid) * sizes / root_w

@@ -19,6 +19,8 @@ from formulavalid.numerics.subject_blocks import Between, square_root
 
 # The prior weight on a curve's being no curve at all, in `lam_posterior`'s units.
 _STRAIGHT = 10.0
+# A λ that governs this many degrees of freedom is as good as known.
+_KNOWN = 300
 
 
 @dataclass(frozen=True)
@@ -86,7 +88,11 @@ def _smoothing_root(fit: Fit) -> Array:
     """What the covariance gains when each estimated λ is averaged over its posterior."""
     at, size = fit.solution.mixed, len(fit.solution.coef)
     owners = [(term, penalty) for term in fit.problem.terms for penalty in term.penalties]
-    estimated = [j for j, (_, penalty) in enumerate(owners) if penalty.lam is None]
+    estimated = [
+        j
+        for j, (_, penalty) in enumerate(owners)
+        if at and penalty.lam is None and at.column_edf @ (at.products.penalties[j] > 0) < _KNOWN
+    ]
     if at is None or not estimated:
         return np.empty((size, 0))
     own, excess = at.scale * at.coef_root @ at.coef_root.T, np.zeros((size, size))

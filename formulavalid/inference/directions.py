@@ -58,7 +58,8 @@ class Directions:
         raw, overlap = block.raw(np.eye(self.width)), self._overlap
         found = block.rows.sandwich(raw @ raw.T, block.rows)
         found -= block.rows.sandwich(2 * raw @ overlap.T, basis)
-        return np.asarray(found + basis.sandwich(overlap @ overlap.T, basis))
+        found += basis.sandwich(overlap @ overlap.T, basis)
+        return found
 
     def dot(self, coefs: Array) -> Array:
         return np.asarray(self._block.dot(coefs) - self.null.basis @ (self._overlap @ coefs))

@@ -131,7 +131,7 @@ class Scores:
         matrix = scores.T @ scores + fit.scale * fitted.unseen + self.prior
         largest = fitted.weightiest(_WEIGHTIEST)
         doubt = ClusterShares(
-            self._root(basis.T @ basis + self.prior / fit.scale),
+            linear.root,
             [linear.root @ own.T for own in largest],
             count - len(largest),
             self._root(fitted.squared),

@@ -86,8 +86,9 @@ class NullModel:
         self.order = slice(None) if is_many and not in_order else rows.order(key)
         self._further = sum(own.shape[1] for own in self._effects)
         self.nobs = len(self._y) + self._further
-        self.ones = np.ones(self.nobs)
         self._whiten(Scenario())
+        is_ones = self.is_unweighted and not self._further
+        self.ones = self.whitening.root_w if is_ones else np.ones(self.nobs)
 
     def _whiten(self, scenario: Scenario) -> None:
         self.whitening = Whitening(self.fit.solution, self._weights, scenario)
@@ -172,11 +173,11 @@ class NullModel:
 
     @property
     def root_w(self) -> Array:
-        return np.asarray(self.whitening.root_w[self.order])
+        return np.asarray(self.whitening.root_w[slice(None) if self.is_unweighted else self.order])
 
     @property
     def is_unweighted(self) -> bool:
-        return bool(np.all(self.whitening.root_w == 1))
+        return self.whitening.is_unweighted
 
     @property
     def is_by_row(self) -> bool:
@@ -193,7 +194,8 @@ class NullModel:
 
     def project(self, values: Array) -> Array:
         """What the null model leaves of whitened values."""
-        left = values - self.basis @ (self.informed(self.basis).T @ values)
+        left = self.basis @ -(self.informed(self.basis).T @ values)
+        left += values
         if self.baseline is None:
             return np.asarray(left)
         constant = self.root_w / np.linalg.norm(self.root_w)

@@ -93,7 +93,9 @@ def orthonormalise(columns: Array, tolerance: float = COLLINEAR) -> tuple[Array,
         columns, upper = columns[:, kept], upper_factor(upper[:, kept])
     basis = (_if_sparse(columns) if len(upper) >= _WIDE else columns) @ invert_upper(upper)
     if np.any(np.abs(np.diag(upper)) < 1e-2 * np.linalg.norm(upper, axis=0)):
-        basis = basis @ invert_upper(triangle([basis]))
+        correction = invert_upper(triangle([basis]))
+        for rows in chunks(*basis.shape):
+            basis[rows] = basis[rows] @ correction
     return basis, kept
 
 

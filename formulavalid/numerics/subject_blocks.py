@@ -57,15 +57,14 @@ def subject_chunks(between: Between, q: int) -> Iterator[tuple[slice, Between]]:
 
 def own_forms(between: Between, middle: Array, q: int) -> Array:
     """(subjects, q, q): W middle W′ for each subject's rows W."""
+    from formulavalid.numerics.subject_kernels import row_products
+
     width = between.shape[1]
     forms = np.empty((between.shape[0] // q, q, q))
     for subjects in chunks(len(forms), q * width, 1 << 19):
         part = between[subjects.start * q : subjects.stop * q]
         left, right = (part @ middle).reshape(-1, q, width), to_dense(part).reshape(-1, q, width)
-        if q == 1:
-            forms[subjects] = np.einsum("sac,sbc->sab", left, right)
-        else:
-            forms[subjects] = left @ right.transpose(0, 2, 1)
+        forms[subjects] = row_products(*map(np.ascontiguousarray, (left, right)))
     return forms
 
 

@@ -20,6 +20,21 @@ def multiply(blocks: Array, matrices: Array) -> Array:
 
 
 @row_kernel
+def row_products(left: Array, right: Array) -> Array:
+    """left[s] @ right[s].T, which is known to be symmetric."""
+    count, q, width = left.shape
+    product = np.empty((count, q, q))
+    for s in range(count):
+        for a in range(q):
+            for b in range(a + 1):
+                total = 0.0
+                for c in range(width):
+                    total += left[s, a, c] * right[s, b, c]
+                product[s, a, b] = product[s, b, a] = total
+    return product
+
+
+@row_kernel
 def shrink(within: Array, half: Array) -> tuple[Array, float]:
     """L(I + L′WL)⁻¹L′ for each subject's W, and the sum of log|I + L′WL|, where L is `half`.
 

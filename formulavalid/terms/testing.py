@@ -28,8 +28,6 @@ def run_tests(
         for position, (fitted, tests) in enumerate(zip(terms, plan, strict=True), 1):
             supported, rejected = True, set()
             for test in (own for own in tests if own.name in chosen):
-                if test.deciding:  # The papers' tests come first, and their columns are large.
-                    fitted.release()
                 stream = test.name if position == 1 else f"{test.name} {position}"
                 run = partial(
                     test.outcome, label=fitted.term.label, settings=settings.named(stream)

@@ -182,13 +182,16 @@ class Evaluation:
         """Over the subjects: W − RMR′, W ⊗ (2RMR′ − W), and R′ER for each direction E."""
         q, scales = within.shape[1], self.stretch * self.stretch[:, None]
         slope, pairs = np.zeros((q, q)), np.zeros((q * q, q * q))
-        grams = np.zeros((len(directions), *middle.shape))
+        products = np.zeros((q * len(middle),) * 2)
         for own, rest in self._under_v(within):
             shared = own_forms(rest, middle * scales, q)
-            slope += np.einsum("sab->ab", own - shared)
+            slope += (np.ones(len(own)) @ (own - shared).reshape(-1, q * q)).reshape(q, q)
             pairs += own.reshape(-1, q * q).T @ (2 * shared - own).reshape(-1, q * q)
-            for gram, direction in zip(grams, directions, strict=True):
-                gram += to_dense(rest.T @ per_subject(np.broadcast_to(direction, own.shape), rest))
+            side_by_side = rest.reshape(len(own), -1)
+            products += to_dense(side_by_side.T @ side_by_side)
+        grams = np.tensordot(
+            np.array(directions), products.reshape(q, -1, q, len(middle)), ([1, 2], [0, 2])
+        )
         return slope, pairs.reshape([q] * 4), grams * scales
 
     def derivatives(self, directions: list[Array]) -> tuple[Array, Array, Array]:

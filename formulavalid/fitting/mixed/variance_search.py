@@ -17,6 +17,8 @@ from formulavalid.numerics.arrays import Array
 
 _ITERATIONS = 200
 _LONGEST_STEP = 4.0
+# Newton's next step would be about the square of this one.
+_LAST_STEP = 1e-4
 _LARGEST_PROFILED = 600
 _SOME_SUBJECTS = 2_000
 
@@ -159,6 +161,7 @@ class VarianceSearch:
             )
             if expected < noise and not rising:
                 return at, True
+            is_last = np.abs(step).max() < _LAST_STEP
             for _ in range(20):
                 trial = Evaluation(self.products, self._inside(at.variances.lam, coordinates, step))
                 if trial.objective < at.objective + noise * rising:
@@ -167,6 +170,8 @@ class VarianceSearch:
             else:
                 return at, bool(expected < 1e-3 + 1e4 * noise)
             at = trial
+            if is_last:
+                return at, True
         return at, False
 
     def _profile(self, at: Evaluation, j: int) -> float:

@@ -6,7 +6,6 @@ from functools import partial
 
 import numpy as np
 
-from formulavalid.dependence.error_model import ErrorModel
 from formulavalid.design.blocks import Block
 from formulavalid.design.margin import LARGEST_DEFAULT, Margin
 from formulavalid.effects.departure import departure_sentence
@@ -22,22 +21,28 @@ from formulavalid.numerics import spectral
 from formulavalid.numerics.arrays import Array
 from formulavalid.reporting.references import Reference
 from formulavalid.terms.ps.fitted import FittedSmooth
-from formulavalid.terms.ps.smooth import Smooth
 
 
-def _polynomial_null(
-    errors: ErrorModel, term: Smooth, margin: Margin
-) -> tuple[NullModel, Block, str]:
+def _polynomial_null(fitted: FittedSmooth, margin: Margin) -> tuple[NullModel, Block, str]:
     """The margin's unpenalised part as the null, its Z, and the null in words."""
-    points, fixed = errors.fit.problem.points, margin.mixed.fixed
-    penalised = margin.penalised_basis(points[term.x.key])
-    polynomials = term.each_level(Block(penalised.rows, margin.standardised[:, :fixed]), points)
-    null = NullModel(errors, [term], [polynomials.to_array()], term.x.key)
+    term, points, fixed = fitted.term, fitted.fit.problem.points, margin.mixed.fixed
+    is_fitted = margin == term.margin and term.by is None
+    rows = fitted.fit.block(term).rows if is_fitted else margin.rows(points[term.x.key])[0]
+    penalised = Block(rows, margin.standardised[:, fixed:])
+    if margin not in fitted.nulls:
+        polynomials = term.each_level(Block(rows, margin.standardised[:, :fixed]), points)
+        fitted.nulls[margin] = NullModel(
+            fitted.errors, [term], [polynomials.to_array()], term.x.key
+        )
     shape = {1: "a constant", 2: "a straight line"}.get(
         fixed, f"a polynomial of degree {fixed - 1}"
     )
     each = f" for each {term.by.label}" if term.by else ""
-    return null, term.each_level(penalised, points), f"{shape} in {term.x.label}{each}"
+    return (
+        fitted.nulls[margin],
+        term.each_level(penalised, points),
+        f"{shape} in {term.x.label}{each}",
+    )
 
 
 def _simulate(values: Array, dof: int, key: int, start: int, count: int) -> Array:
@@ -55,7 +60,7 @@ def rlrt(fitted: FittedSmooth, settings: Settings) -> TestResult:
         raise Inapplicable("Its null distribution holds for the Gaussian family only.")
     if fit.problem.survey is not None:
         raise Inapplicable("Its null distribution does not hold under a survey's design.")
-    null, penalised, shape = _polynomial_null(fitted.errors, term, term.margin)
+    null, penalised, shape = _polynomial_null(fitted, term.margin)
     if exact := nothing_left(null, f"{shape} is enough"):
         return exact
     if fit.solution.design.subject is not None:
@@ -103,7 +108,8 @@ def robust_line(fitted: FittedSmooth, settings: Settings) -> TestResult:
         margin = replace(margin, k=max(margin.k, 5), degree=3, order=2, basis="bspline")
     if errors.estimates.correlated and margin.adjustable and margin.k <= LARGEST_DEFAULT:
         margin = margin.resized(2 * margin.k)  # What passed for correlation may be a quick cycle.
-    null, penalised, shape = _polynomial_null(errors, term, margin)
+    null, penalised, shape = _polynomial_null(fitted, margin)
+    fitted.release()
     result = shape_test(
         null, [partial(random_columns, block=penalised)], f"{shape} is enough", settings
     )

@@ -8,9 +8,11 @@ import numpy as np
 import pandas as pd
 
 from formulavalid.data.formula.variables import Points, Positions
+from formulavalid.design.margin import Margin
 from formulavalid.effects.course import course_sentences, range_sentence
 from formulavalid.effects.fitted_curve import FittedCurve
 from formulavalid.effects.fitted_term import FittedTerm
+from formulavalid.inference.null_model import NullModel
 from formulavalid.inference.result import TestResult
 from formulavalid.numerics.arrays import Array
 from formulavalid.terms.ps.basis_size import shortfalls
@@ -56,6 +58,14 @@ class FittedSpline(FittedTerm[AnySpline]):
 
 
 class FittedSmooth(FittedSpline[Smooth], FittedCurve[Smooth]):
+    @cached_property
+    def nulls(self) -> dict[Margin, NullModel]:
+        """The simpler models that its tests have used."""
+        return {}
+
+    def release(self) -> None:
+        vars(self).pop("nulls", None)
+
     def course(self, deciding: TestResult, alpha: float) -> str:
         """Where no curve is shown, `monotone` gives the overall trend."""
         return course_sentences(self, alpha) if deciding.conclusion == "supported" else ""

@@ -187,6 +187,7 @@ def _last_break(fitted: FittedLine, settings: Settings) -> TestResult:
 def robust_line(fitted: FittedLine, settings: Settings) -> TestResult:
     if fitted.term.most == 0:
         raise Inapplicable("There is no room for a break.")
+    fitted.release()  # The papers' tests came first, and their columns are large.
     result = known_breaks(fitted) if fitted.term.known else _last_break(fitted, settings)
     words = _rejected if result.pvalue <= settings.alpha else _not_rejected
     finding = f"{words(fitted, result, settings.alpha)} {limit_note(fitted.fit, fitted.term)}"
