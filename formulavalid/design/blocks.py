@@ -1,6 +1,7 @@
 """A term's columns and penalties."""
 
 from dataclasses import dataclass
+from functools import cached_property
 
 import numpy as np
 
@@ -65,7 +66,7 @@ class SubjectBlock:
     values: Array
     correlated: int
 
-    @property
+    @cached_property
     def rows(self) -> Rows:
         known = self.codes >= 0
         values = self.values if known.all() else self.values * known[:, None]

@@ -26,7 +26,7 @@ def with_conclusion(
         other = type(fitted)(smaller, smaller.fit.problem.named(term))
         return Without(run(other), fitted.differs_from(other, alpha))
 
-    points = model.fit.problem.points
-    straight = [points[x.key][:, None] - points[x.key].mean() for x in term.axes]
+    result, points = run(fitted), model.fit.problem.points
+    straight = (points[x.key][:, None] - points[x.key].mean() for x in term.axes)
     found = suspect_rows(model.fit, np.hstack([*population_columns(model.fit, [term]), *straight]))
-    return concluded(run(fitted), model.errors, model.data.index, found, rerun, alpha)
+    return concluded(result, model.errors, model.data.index, found, rerun, alpha)

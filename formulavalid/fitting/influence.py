@@ -6,7 +6,7 @@ from scipy import special
 from formulavalid.design.random import random_terms
 from formulavalid.fitting.fit import Fit
 from formulavalid.numerics.arrays import Array
-from formulavalid.numerics.linalg import orthonormalise, row_squares
+from formulavalid.numerics.linalg import chunks, independent, invert_upper, row_squares, triangle
 
 MOST_ROWS = 3
 # A row is suspect from this Cook's distance on, or if it holds this share of the squared residuals
@@ -14,16 +14,27 @@ MOST_ROWS = 3
 _DISTANCE, _SHARE, _OUTLYING = 0.5, 0.1, 0.01
 
 
-def _weights(basis: Array, resid: Array) -> Array:
-    """Each row's claim to be suspect, which counts from 1 up."""
-    leverage, dof = np.minimum(row_squares(basis), 1 - 1e-9), len(resid) - basis.shape[1]
-    share = np.minimum(resid**2 / (1 - leverage) / max(resid @ resid, 1e-290), 1.0)
-    distance = share * dof * leverage / (1 - leverage) / basis.shape[1]
-    chance = special.betaincinv(0.5, (dof - 1) / 2, 1 - _OUTLYING / len(resid))
-    # A row that has a coefficient of its own says nothing of the shape.
-    return np.where(
-        leverage < 1 - 1e-8, np.maximum(distance / _DISTANCE, share / max(chance, _SHARE)), 0.0
-    )
+def _strongest_claim(columns: Array, y: Array, root_w: Array) -> tuple[float, int]:
+    """The largest claim of a row to be suspect, which counts from 1 up, and that row."""
+    kept = independent(triangle([columns], root_w), 1e-8)
+    columns = columns if kept.all() else columns[:, kept]
+    upper = triangle([columns, y[:, None]], root_w)
+    inverse, rss, size = invert_upper(upper[:-1, :-1]), upper[-1, -1] ** 2, len(upper) - 1
+    if rss <= 1e-20 * np.sum(upper[:, -1] ** 2):
+        return 0.0, 0
+    dof, found = len(y) - size, []
+    chance = special.betaincinv(0.5, (dof - 1) / 2, 1 - _OUTLYING / len(y))
+    for rows in chunks(len(y), size):
+        basis = columns[rows] @ inverse * root_w[rows, None]
+        resid = y[rows] * root_w[rows] - basis @ upper[:-1, -1]
+        leverage = np.minimum(row_squares(basis), 1 - 1e-9)
+        share = np.minimum(resid**2 / (1 - leverage) / rss, 1.0)
+        distance = share * dof * leverage / (1 - leverage) / size
+        # A row that has a coefficient of its own says nothing of the shape.
+        claims = np.maximum(distance / _DISTANCE, share / max(chance, _SHARE))
+        claims[leverage >= 1 - 1e-8] = 0
+        found.append((float(claims.max()), rows.start + int(np.argmax(claims))))
+    return max(found)
 
 
 def suspect_rows(fit: Fit, simple: Array) -> list[int]:
@@ -42,17 +53,10 @@ def suspect_rows(fit: Fit, simple: Array) -> list[int]:
         sizes = np.sqrt(problem.family.row_deviances(problem.y, fit.expected, problem.weights))
         y = solution.predictor + np.sign(solution.resid) * sizes / root_w
     found: list[int] = []
-    kept = np.arange(len(y))
-    while len(found) < MOST_ROWS and len(kept) > max(own.shape[1] for own in designs) + 4:
-        claims, weighted = np.zeros(len(kept)), (y * root_w)[kept]
-        for design in designs:
-            columns = design[kept] if found else design
-            basis = orthonormalise(columns * root_w[kept, None], 1e-8)[0]
-            resid = weighted - basis @ (weighted @ basis)
-            if resid @ resid > 1e-20 * (weighted @ weighted):
-                claims = np.maximum(claims, _weights(basis, resid))
-        if claims.max() < 1:
+    while len(found) < MOST_ROWS and len(y) > max(own.shape[1] for own in designs) + 4:
+        claim, row = max(_strongest_claim(own, y, root_w) for own in designs)
+        if claim < 1:
             break
-        found.append(int(kept[np.argmax(claims)]))
-        kept = np.delete(kept, np.argmax(claims))
+        found.append(int(np.delete(np.arange(len(solution.y)), found)[row]))
+        y, root_w, *designs = (np.delete(own, row, axis=0) for own in (y, root_w, *designs))
     return found

@@ -102,8 +102,8 @@ def legend(
 
 def rug(ax: "Axes", variable: Number, values: Array) -> None:
     """A tick along the foot for each row, or for evenly spaced ranks of many."""
-    shares = np.linspace(0, 1, min(len(values), _RUG))
-    ticks = axis_values(variable, np.unique(np.quantile(values, shares, method="nearest")))
+    ranks = np.linspace(0, len(values) - 1, min(len(values), _RUG)).round().astype(int)
+    ticks = axis_values(variable, np.unique(np.sort(values)[ranks]))
     ax.vlines(ticks, 0, 0.025, GREY, alpha=0.5, lw=0.6, transform=ax.get_xaxis_transform())
 
 

@@ -198,9 +198,11 @@ class VarianceSearch:
             among_random = without(np.flatnonzero(products.penalised & ~own[:-1]))[:-1, :-1]
             log_dets = spectral.profile(spectral.directions(among_random)[0], ratios)[1]
         squares = (reduced[-1, :-1] @ vectors) ** 2 / values
-        best = ratios[
-            np.argmin(log_dets + products.profiled(reduced[-1, -1] - shares @ squares)[1])
-        ]
+        objectives = log_dets + products.profiled(reduced[-1, -1] - shares @ squares)[1]
+        best = ratios[i := int(np.argmin(objectives))]
+        if 1 < i < len(ratios) - 1:  # The vertex of a parabola saves one of Newton's steps.
+            before, after = objectives[[i - 1, i + 1]] - objectives[i]
+            best *= (ratios[i + 1] / best) ** ((before - after) / (before + after) / 2)
         return float(1 / best) if best else 1e10 * float(self.top[j])
 
     def _sweep(self, at: Evaluation) -> Evaluation:

@@ -9,6 +9,32 @@ from formulavalid.numerics.arrays import Array
 
 
 @dataclass(frozen=True, eq=False)
+class Sorting:
+    """One sort of x, which all the axes along it share."""
+
+    x: Array
+
+    @cached_property
+    def order(self) -> Array:
+        return np.argsort(self.x)
+
+    @cached_property
+    def rank(self) -> Array:
+        rank = np.empty(len(self.x), np.int64)
+        rank[self.order] = np.arange(len(self.x))
+        return rank
+
+    @cached_property
+    def sorted(self) -> Array:
+        return np.asarray(self.x[self.order])
+
+    @cached_property
+    def distinct(self) -> Array:
+        changes = np.append(True, self.sorted[1:] != self.sorted[:-1])
+        return self.sorted if changes.all() else np.asarray(self.sorted[changes])
+
+
+@dataclass(frozen=True, eq=False)
 class BreakAxis:
     """The training x of one continuous broken line. A row on a break counts on both sides.
 
@@ -16,7 +42,7 @@ class BreakAxis:
     A level's line has only those of the model's rows that the mask `members` marks.
     """
 
-    x: Array
+    sorting: Sorting
     min_size: int
     end_size: int
     grid: str | None = None
@@ -56,24 +82,17 @@ class BreakAxis:
         to the origin."""
         return np.ones((len(self.x), int(self.through_origin)))
 
-    @cached_property
-    def order(self) -> Array:
-        return np.argsort(self.x)
+    @property
+    def x(self) -> Array:
+        return self.sorting.x
 
-    @cached_property
-    def rank(self) -> Array:
-        rank = np.empty(len(self.x), np.int64)
-        rank[self.order] = np.arange(len(self.x))
-        return rank
-
-    @cached_property
+    @property
     def sorted(self) -> Array:
-        return np.asarray(self.x[self.order])
+        return self.sorting.sorted
 
-    @cached_property
+    @property
     def distinct(self) -> Array:
-        changes = np.append(True, self.sorted[1:] != self.sorted[:-1])
-        return self.sorted if changes.all() else np.asarray(self.sorted[changes])
+        return self.sorting.distinct
 
     @cached_property
     def knots(self) -> Array:
@@ -115,6 +134,13 @@ class BreakAxis:
 
     def room(self, held: Array) -> tuple[Array, Array]:
         """The lowest and highest place for one more break in each segment between `held` ones."""
+        return self._room(held) if len(held) else self._whole_room
+
+    @cached_property
+    def _whole_room(self) -> tuple[Array, Array]:
+        return self._room(np.empty(0))
+
+    def _room(self, held: Array) -> tuple[Array, Array]:
         edges = np.concatenate([self.sorted[:1], np.sort(held), [self.end]])
         low, high = self.reach(edges[:-1]), self.reach_back(edges[1:])
         return np.maximum(low, self.within[0]), np.minimum(high, self.within[1])
@@ -177,11 +203,11 @@ class JumpAxis(BreakAxis):
         return self.distinct
 
     def reach(self, start: Array) -> Array:
-        first, padded = np.searchsorted(self.sorted, start), np.append(self.distinct, np.inf)
+        first, count = np.searchsorted(self.sorted, start), len(self.distinct)
         row = first + self._size(start <= self.sorted[0]) - 1
         full = np.searchsorted(self.distinct, self.sorted[np.minimum(row, len(self.x) - 1)]) + 1
         following = np.maximum(full, np.searchsorted(self.distinct, start) + 1 + self.sloped)
-        return np.asarray(padded[np.minimum(following, len(self.distinct))])
+        return np.where(following < count, self.distinct[np.minimum(following, count - 1)], np.inf)
 
     def reach_back(self, end: Array) -> Array:
         row = np.searchsorted(self.sorted, end) - self._size(end >= self.end)

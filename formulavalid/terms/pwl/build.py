@@ -13,7 +13,7 @@ from formulavalid.design.term import Term
 from formulavalid.errors import FormulaValidError, flag, listing, one_of, whole_number
 from formulavalid.numerics.arrays import Array
 from formulavalid.reporting import formats
-from formulavalid.terms.pwl.axis import BreakAxis, JumpAxis
+from formulavalid.terms.pwl.axis import BreakAxis, JumpAxis, Sorting
 from formulavalid.terms.pwl.term import BrokenLine, JumpingLine, LevelLine, LinesBy
 
 _AUTO_BREAKS = 5
@@ -87,8 +87,8 @@ def _axis(
     outer, inner = _sizes(label, options.min_size, len(values))
     within = _window(label, options.within, x)
     if kind.has_jumps:
-        return JumpAxis(values, inner, outer, None, within, kind.has_slopes)
-    return BreakAxis(values, inner, outer, options.grid, within, members=members)
+        return JumpAxis(Sorting(values), inner, outer, None, within, kind.has_slopes)
+    return BreakAxis(Sorting(values), inner, outer, options.grid, within, members=members)
 
 
 def _through_origin(axis: BreakAxis, label: str, options: BreakOptions) -> BreakAxis:

@@ -38,7 +38,7 @@ _WORDS, _NO_ROOM = "the change is continuous", "The other terms leave no room fo
 
 
 def _level_axis(axis: BreakAxis) -> JumpAxis:
-    return JumpAxis(axis.x, axis.min_size, axis.end_size, None, axis.within, sloped=False)
+    return JumpAxis(axis.sorting, axis.min_size, axis.end_size, None, axis.within, sloped=False)
 
 
 def _steps(null: NullModel, axis: JumpAxis, room: tuple[float, float]) -> Alternative:
@@ -51,10 +51,10 @@ def _steps(null: NullModel, axis: JumpAxis, room: tuple[float, float]) -> Altern
 
 def _evened(axis: BreakAxis) -> Array:
     """Halfway between x and its ranks, so that a curve can bend where the rows crowd."""
-    counts = np.diff(np.searchsorted(axis.sorted, axis.distinct), append=len(axis.x))
+    counts = np.diff(np.flatnonzero(np.diff(axis.sorted, prepend=-np.inf)), append=len(axis.x))
     ranks = (np.cumsum(counts) - counts / 2) / len(axis.x)
     places = ranks + (axis.distinct - axis.distinct[0]) / np.ptp(axis.distinct)
-    return np.asarray(np.repeat(places, counts)[axis.rank])
+    return np.asarray(np.repeat(places, counts)[axis.sorting.rank])
 
 
 def _curve(null: NullModel, label: str, x: Array) -> Alternative:

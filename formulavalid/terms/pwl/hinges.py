@@ -72,7 +72,9 @@ class HingeSet:
         nodes = np.unique(np.concatenate([axis.sorted[[0, -1]], knots]))
         starts = np.searchsorted(axis.sorted, nodes)
         starts[-1] = len(axis.x)
-        cells = np.repeat(np.arange(len(nodes) - 1, dtype=np.int32), np.diff(starts))[axis.rank]
+        cells = np.repeat(np.arange(len(nodes) - 1, dtype=np.int32), np.diff(starts))[
+            axis.sorting.rank
+        ]
         values = np.empty((len(cells), 2))
         np.divide(axis.x - nodes[cells], np.diff(nodes)[cells], out=values[:, 1])
         np.subtract(1, values[:, 1], out=values[:, 0])

@@ -35,7 +35,7 @@ class JumpSet:
         starts = np.searchsorted(axis.sorted, knots)
         split = int(np.searchsorted(starts, len(axis.x) / 2))
         counts = np.diff(starts, prepend=0, append=len(axis.x))
-        cells = np.repeat(np.arange(len(knots) + 1), counts)[axis.rank]
+        cells = np.repeat(np.arange(len(knots) + 1), counts)[axis.sorting.rank]
         values = np.ones((len(cells), size))
         if sloped:
             values[:, 1] = (axis.x - np.where(cells < split, low, high)) / (high - low)

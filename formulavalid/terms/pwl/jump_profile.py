@@ -27,7 +27,7 @@ def _limit(model: FittedModel, line: BrokenLine, j: int, alpha: float) -> float:
     if (variance := model.errors.estimates.variance) is not None and fit.problem.noise.is_plain:
         row = int(np.searchsorted(line.axis.sorted, line.breaks[j]))
         local = variance.values[
-            line.axis.order[max(row - _NEIGHBOURS, 0) : row + _NEIGHBOURS]
+            line.axis.sorting.order[max(row - _NEIGHBOURS, 0) : row + _NEIGHBOURS]
         ].mean()
     # The variance is itself uncertain, as far as Student's t exceeds the normal.
     critical = t_quantile(covariance.profile_dof(contrast[None]), alpha)[0]
@@ -50,7 +50,7 @@ def _true_over_working(fit: Fit, line: BrokenLine, j: int, places: Array) -> Arr
     rows = np.searchsorted(axis.sorted, np.append(line.breaks[j], places))
 
     def rises(each: Array) -> Array:
-        totals = np.append(0, np.cumsum(np.nan_to_num(each, posinf=0)[axis.order]))[rows]
+        totals = np.append(0, np.cumsum(np.nan_to_num(each, posinf=0)[axis.sorting.order]))[rows]
         return np.asarray(np.abs(totals[1:] - totals[0]) + 1e-9)
 
     with np.errstate(all="ignore"):

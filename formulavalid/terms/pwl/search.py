@@ -49,7 +49,7 @@ class BreakSearch:
 
     def _scan(self) -> list[Break]:
         (line,), base = self.lines, self.base
-        order = line.axis.order
+        order = line.axis.sorting.order
         root_w = np.sqrt(base.weights[order])
         basis = base.design.dot(base.root).take(order, axis=0)
         basis *= root_w[:, None]

@@ -14,6 +14,7 @@ from formulavalid.effects.fitted_term import Headline
 from formulavalid.fitting.fit import Fit
 from formulavalid.inference.result import TestResult
 from formulavalid.numerics.arrays import Array
+from formulavalid.terms.pwl.axis import Sorting
 from formulavalid.terms.pwl.fitted import FittedLine
 from formulavalid.terms.pwl.placement import fit_with_breaks
 from formulavalid.terms.pwl.term import BrokenLine, LinesBy
@@ -53,7 +54,7 @@ class FittedLines(FittedCurve[LinesBy]):
         """The fit in which the levels share one line, and keep their means; and that line."""
         problem, lines = self.fit.problem, [own.term for own in self.lines]
         first = max(lines, key=lambda line: line.count)
-        axis = replace(first.axis, x=problem.points[self.x.key], members=None)
+        axis = replace(first.axis, sorting=Sorting(problem.points[self.x.key]), members=None)
         held = first.breaks if first.known else np.empty(0)
         flat = first.flat if first.count else None
         common = BrokenLine(
