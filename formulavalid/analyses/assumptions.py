@@ -5,7 +5,8 @@ from functools import partial
 import numpy as np
 import pandas as pd
 
-from formulavalid.analyses.residual_figures import draw_quantiles, draw_residuals
+from formulavalid.analyses.residual_figures import draw_quantiles, draw_residuals, draw_series
+from formulavalid.data.formula.variables import Number
 from formulavalid.dependence.axes import axes_of
 from formulavalid.dependence.description import (
     assumption,
@@ -18,7 +19,6 @@ from formulavalid.dependence.variance import FEWEST_RESIDUALS
 from formulavalid.effects.fitted_model import FittedModel
 from formulavalid.effects.observations import own_quantiles, shape_of, standardised_resid
 from formulavalid.fitting.fit import Fit
-from formulavalid.inference.proportional_hazards import proportional_hazards
 from formulavalid.reporting import formats
 from formulavalid.reporting.blocks import HALF, Element, Figure, Heading, Note, Table
 
@@ -78,10 +78,14 @@ def _independence(errors: ErrorModel) -> Check:
     )
 
 
+def _pearson_ratio(fit: Fit) -> float:
+    return float(np.sum(fit.problem.sampling * fit.pearson**2)) / fit.df_resid
+
+
 def _dispersion(fit: Fit) -> Check:
     if fit.problem.scale_bounds == (1, 1) and fit.problem.family.is_binary(fit.problem.y):
         return "dispersion", "fixed at 1", "A single yes or no cannot be overdispersed."
-    pearson = float(np.sum(fit.problem.sampling * fit.pearson**2)) / fit.df_resid
+    pearson = _pearson_ratio(fit)
     if fit.problem.family.estimates_theta:
         meaning = fit.problem.family.parameters
     elif not fit.problem.scale_is_known:
@@ -115,17 +119,14 @@ def model_doubts(model: FittedModel) -> list[str]:
     if fit.is_exact or fit.df_resid < 3:
         return []
     if fit.baseline is not None:
-        return [*filter(None, [_changing(proportional_hazards(model.errors))])]
-    if (
-        model.errors.request.known_scale
-        and fit.pearson @ fit.pearson > _TOO_WIDE * fit.scale * fit.df_resid
-    ):
+        return [*filter(None, [_changing(model.proportional_hazards)])]
+    if model.errors.request.known_scale and _pearson_ratio(fit) > _TOO_WIDE * fit.scale:
         return [f"The data vary more than scale={fit.scale:g} allows, so intervals are too narrow."]
     return []
 
 
-def _hazard_blocks(errors: ErrorModel) -> list[Element]:
-    table, independence = proportional_hazards(errors), _independence(errors)
+def _hazard_blocks(model: FittedModel) -> list[Element]:
+    table, independence = model.proportional_hazards, _independence(model.errors)
     meaning = _changing(table) or "No term's hazard ratio clearly changes with time."
     labels = {"statistic": "χ²", "df": "df", "pvalue": "p"}
     tests = (
@@ -136,7 +137,8 @@ def _hazard_blocks(errors: ErrorModel) -> list[Element]:
     return [*tests, Note(f"Independence: {independence[1]}. {independence[2]}")]
 
 
-def assumption_blocks(model: FittedModel) -> list[Element]:
+def assumption_blocks(model: FittedModel, times: list[Number]) -> list[Element]:
+    """Residuals are also drawn along each of the `times`."""
     fit, heading = model.fit, Heading("Assumptions")
     if fit.is_exact or fit.df_resid < 3:
         return [
@@ -144,7 +146,7 @@ def assumption_blocks(model: FittedModel) -> list[Element]:
             Note("The fit leaves too little residual variation to check its assumptions."),
         ]
     if fit.baseline is not None:
-        return [heading, *_hazard_blocks(model.errors)]
+        return [heading, *_hazard_blocks(model)]
     linear = fit.problem.family.is_normal
     checks = [
         *([_variance(model.errors), _normality(model)] if linear else [_dispersion(fit)]),
@@ -162,6 +164,9 @@ def assumption_blocks(model: FittedModel) -> list[Element]:
         return blocks  # Residuals of 0 and 1 only trace two curves.
     alt = "Scatter plot of the residuals against the fitted values."
     blocks.append(Figure("Residuals against the fit.", alt, partial(draw_residuals, fit=fit), HALF))
+    for x in times:
+        caption, draw = f"Residuals along {x.name}.", partial(draw_series, fit=fit, x=x)
+        blocks.append(Figure(caption, f"Scatter plot of the residuals along {x.name}.", draw, HALF))
     if linear:
         alt = "Normal quantile plot of the residuals."
         blocks.append(

@@ -70,7 +70,7 @@ def main_figure(fitted: FittedTerm[Term], alpha: float) -> Figure:
     if is_curve and is_sparse(fitted.fit):
         caption += " Points are averages in bins."
     if is_curve:
-        caption += f" Ticks show where {fitted.variables[0]} was observed."
+        caption += f" Ticks show where {fitted.term.axes[0].name} was observed."
     alt = f"{fitted.model.response.label} against {formats.series(fitted.variables)}. {caption}"
     return Figure(caption, alt, lambda ax: section.draw(ax, fitted, alpha))
 
@@ -85,11 +85,11 @@ def _term_blocks(
     return [*([main_figure(fitted, alpha)] if fitted.term.axes else []), *blocks]
 
 
-def _parameters(model: FittedModel, tables: Tables, alpha: float) -> list[Element]:
-    """A curve's linear part would read as its effect, and so is left out."""
+def _parameters(
+    model: FittedModel, tables: Tables, left_out: list[str], alpha: float
+) -> list[Element]:
     problem, level = model.fit.problem, formats.percent(1 - alpha)
-    curves = [name for term in problem.terms if term.penalties for name in term.parameters().names]
-    kept = ~tables.parameters.index.isin(curves)
+    kept = ~tables.parameters.index.isin(left_out)
     table = tables.parameters[kept]
     if table.empty:
         return []
@@ -118,11 +118,19 @@ def _parameters(model: FittedModel, tables: Tables, alpha: float) -> list[Elemen
     return [Table.of(caption, shown, labels | {"pvalue": "p"}, cells, [" ".join(notes)])]
 
 
-def _model_blocks(model: FittedModel, tables: Tables, alpha: float) -> list[Element]:
-    fit = model.fit
-    blocks = [Heading("Whole model"), *_parameters(model, tables, alpha)]
+def _model_blocks(
+    model: FittedModel, terms: Sequence[FittedTerm[Term]], tables: Tables, alpha: float
+) -> list[Element]:
+    fit, obscure = model.fit, [name for own in terms for name in own.obscure_parameters]
+    notes = filter(None, (own.whole_model_note(alpha) for own in terms))
+    blocks = [
+        Heading("Whole model"),
+        *map(Note, notes),
+        *_parameters(model, tables, obscure, alpha),
+    ]
     if tables.variance_components is not None:
         labels = {"variance": "variance", "sd": "s.d.", "lam": "λ = σ²/variance"}
+        labels |= {} if fit.problem.family.is_linear else {"lam": "λ"}
         cells = dict.fromkeys(labels, each(formats.number))
         # A dispersion is not a variance on the scale of the others.
         shown = tables.variance_components[: None if fit.problem.family.is_linear else -1]
@@ -139,6 +147,8 @@ def _model_blocks(model: FittedModel, tables: Tables, alpha: float) -> list[Elem
     if not reason and (model.errors.estimates.correlated or fit.problem.clusters is not None):
         reason = "An AIC would take the rows for independent, so none is shown."
     labels |= {} if fit.is_exact or reason else {"aic": "AIC", "bic": "BIC"}
+    if fit.problem.survey is not None:  # The design's degrees of freedom are the ones that count.
+        del labels["df_resid"]
     if fit.baseline is not None:
         labels = {"events": "events"} | {k: v for k, v in labels.items() if k not in _NOT_IN_COX}
     glance = tables.glance.set_index("nobs").rename_axis("rows")
@@ -220,7 +230,8 @@ def model_analysis(
         if len(terms) > 1:
             body.append(Heading(fitted.term.label))
         body += _term_blocks(fitted, validation, alpha)
-    body += _model_blocks(model, tables, alpha) + assumption_blocks(model)
+    times = {x.key: x for own in terms for x in own.term.axes if own.is_time(x)}
+    body += _model_blocks(model, terms, tables, alpha) + assumption_blocks(model, [*times.values()])
     body += resampling_blocks(validation.results) if validation else []
     methods = [_estimation(model), *term_methods(terms), error_method(model.errors)]
     methods += test_methods(validation or ())

@@ -5,8 +5,9 @@ from typing import TYPE_CHECKING
 import numpy as np
 from scipy import special
 
+from formulavalid.data.formula.variables import Number
 from formulavalid.fitting.fit import Fit
-from formulavalid.reporting.canvas import BLUE, label_axes, scatter
+from formulavalid.reporting.canvas import BLUE, axis_values, label_axes, scatter
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
@@ -24,3 +25,9 @@ def draw_quantiles(ax: "Axes", fit: Fit) -> None:
     scatter(ax, normal, resid)
     ax.plot(normal[[0, -1]], resid.mean() + resid.std() * normal[[0, -1]], color=BLUE, lw=1)
     label_axes(ax, "normal quantile", "residual")
+
+
+def draw_series(ax: "Axes", fit: Fit, x: Number) -> None:
+    scatter(ax, axis_values(x, fit.problem.points[x.key]), fit.pearson)
+    ax.axhline(0, color=BLUE, lw=1)
+    label_axes(ax, x.name, fit.problem.family.words.residual)

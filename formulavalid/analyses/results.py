@@ -1,7 +1,7 @@
 """A fitted model, under statsmodels' names."""
 
 import os
-from collections.abc import Hashable, Sequence
+from collections.abc import Hashable, Mapping, Sequence
 from functools import cached_property, partial
 from types import SimpleNamespace
 from typing import TYPE_CHECKING, Any
@@ -23,13 +23,13 @@ from formulavalid.dependence.description import lonely_warning
 from formulavalid.design.random import random_terms
 from formulavalid.design.term import Term
 from formulavalid.effects.curve_findings import CurveFindings, Scale
+from formulavalid.effects.fitted_curve import FittedCurve
 from formulavalid.effects.fitted_model import FittedModel
 from formulavalid.effects.fitted_term import FittedTerm
 from formulavalid.effects.prediction import Prediction, fixed_columns, predict
 from formulavalid.errors import FormulaValidError, Unavailable, listing, one_of
 from formulavalid.fitting.fit import Fit
 from formulavalid.fitting.mixed.components import Components
-from formulavalid.inference.proportional_hazards import proportional_hazards
 from formulavalid.inference.resampling import Settings
 from formulavalid.inference.validation import Validation, same_text
 from formulavalid.numerics.arrays import Array
@@ -97,8 +97,7 @@ class Results(Hypotheses):
         `statistic`, `df` and `pvalue`, as from R's ``cox.zph``."""
         if self._fit.baseline is None:
             raise FormulaValidError("Only a Cox model, with Surv() on the left, has hazards.")
-        with single_threaded_blas():
-            return proportional_hazards(self._fitted.errors)
+        return self._fitted.proportional_hazards.copy()
 
     def get_prediction(
         self, new: Data | None = None, *, exog: Data | None = None, **options: RowValues | None
@@ -416,12 +415,14 @@ class Results(Hypotheses):
         index = self._fitted.data.index
         return index[index.isin(labels) & ~index.duplicated()].to_series()
 
-    def _analysis(self, validation: Validation | None) -> Analysis:
+    def _analysis(
+        self, validation: Validation | None, terms: Sequence[FittedTerm[Term]]
+    ) -> Analysis:
         alpha = validation.alpha if validation else 0.05
         components = self.variance_components if self._fit.problem.is_mixed else None
         tables = Tables(self.tidy(alpha), self._map.matrix, self.glance(), components)
         with single_threaded_blas(), waiting("reporting"):
-            return model_analysis(self._fitted, self._terms, tables, validation, self.warnings)
+            return model_analysis(self._fitted, terms, tables, validation, self.warnings)
 
     def summary(
         self,
@@ -431,6 +432,7 @@ class Results(Hypotheses):
         rng: Seed = None,
         n_jobs: int | None = None,
         *,
+        reference: Positions | Mapping[str, Positions] | None = None,
         title: str | None = None,
         template_dir: str | os.PathLike[str] | None = None,
     ) -> Report:
@@ -440,6 +442,9 @@ class Results(Hypotheses):
         ----------
         tests, n_resamples, alpha, rng, n_jobs
             As for `validate`.
+        reference : number, date or dict, optional
+            The value of x against which a curve's ratios are given; by default, its median. With
+            several curves, name each: ``{"bmi": 25}``.
         title : str, optional
             By default, the formula.
         template_dir : path, optional
@@ -449,8 +454,25 @@ class Results(Hypotheses):
         -------
         Report
         """
+        terms = self._referred(reference)
         validation = self.validate(tests, n_resamples, alpha, rng, n_jobs)
-        return self._analysis(validation).to_report(title, template_dir)
+        return self._analysis(validation, terms).to_report(title, template_dir)
+
+    def _referred(
+        self, reference: Positions | Mapping[str, Positions] | None
+    ) -> list[FittedTerm[Term]]:
+        """The terms, with the curves that are given a reference set to it."""
+        if reference is None:
+            return list(self._terms)
+        named: Mapping[Any, Any] = (
+            reference if isinstance(reference, Mapping) else {None: reference}
+        )
+        terms = {own.term.label: own for own in self._terms}
+        for name, at in named.items():
+            if not isinstance(own := self.term(name)._fitted, FittedCurve):
+                raise FormulaValidError(f"{own.term.label} is not a curve, so it has no reference.")
+            terms[own.term.label] = own.against(at)
+        return list(terms.values())
 
     def __repr__(self) -> str:
         return (
@@ -460,4 +482,4 @@ class Results(Hypotheses):
 
     def _repr_html_(self) -> str:
         # Displaying a result must not start a long run, so it shows no tests.
-        return self._analysis(None).to_report()._repr_html_()
+        return self._analysis(None, self._terms).to_report()._repr_html_()

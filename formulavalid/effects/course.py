@@ -5,7 +5,7 @@ import numpy as np
 from formulavalid.design.term import Term
 from formulavalid.effects.fitted_curve import FittedCurve
 from formulavalid.effects.fitted_term import FittedTerm
-from formulavalid.effects.landmarks import informed
+from formulavalid.effects.landmarks import informed, without_tails
 from formulavalid.families.response import mean_words
 from formulavalid.inference.wald import wald_table
 from formulavalid.numerics.arrays import Array
@@ -52,9 +52,12 @@ def _on_response_scale(fitted: FittedTerm[Term], predictor: Array) -> Array:
 
 
 def _shares(fitted: FittedCurve[Term], predictor: Array) -> Array:
-    """(places, 2): the curve over its own range, on the link's scale and on the response's."""
-    both = np.nan_to_num(np.column_stack([predictor, _on_response_scale(fitted, predictor)]))
-    return np.asarray((both - both.min(axis=0)) / np.maximum(np.ptp(both, axis=0), 1e-290))
+    """(places, scales): the curve over its own range, on the link's scale and on the response's. A
+    positive one is also taken in logarithms, lest a doubling from a low start pass for level."""
+    means = _on_response_scale(fitted, predictor)
+    logs = [np.log(means)] if means.min() > 0 else []
+    scales = np.nan_to_num(np.column_stack([predictor, means, *logs]))
+    return np.asarray((scales - scales.min(axis=0)) / np.maximum(np.ptp(scales, axis=0), 1e-290))
 
 
 def _with_level_ends(x: Array, shares: Array, kept: list[int]) -> list[int]:
@@ -76,16 +79,6 @@ def _means(fitted: FittedTerm[Term], predictor: Array) -> list[str]:
     return [formats.number(float(own), 3 + int(np.clip(extra - 0.5, 0, 6))) for own in means]
 
 
-def without_tails(fitted: FittedCurve[Term], code: int = 0) -> Array:
-    """The range of x, less any long tail that holds one row in two hundred."""
-    own = fitted.fit.problem.points[fitted.x.key][fitted.level_rows(code)]
-    count, ends = len(own) // 200, np.array([own.min(), own.max()])
-    inner = np.partition(own, [count, -count - 1])[[count, -count - 1]]
-    return np.where(
-        (np.abs(inner - ends) > _BRIEF * np.ptp(ends)) & (inner[0] < inner[1]), inner, ends
-    )
-
-
 def _places(fitted: FittedCurve[Term], code: int, is_straight: bool) -> Array:
     """Where the data bear the curve out: not in its tails, nor across a wide gap."""
     ends = without_tails(fitted, code)
@@ -99,10 +92,10 @@ def _places(fitted: FittedCurve[Term], code: int, is_straight: bool) -> Array:
     return known if len(known := informed(fitted, code, x)) > 1 else x
 
 
-def _verb(change: float, pvalue: float, share: float, is_straight: bool, alpha: float) -> str:
-    if share <= _LITTLE and not (is_straight and pvalue <= alpha):
+def _verb(change: float, is_clear: bool, is_slight: bool) -> str:
+    if is_slight:
         return "is nearly level, going"
-    if not pvalue <= alpha:
+    if not is_clear:
         return "goes, with no clear change,"
     return "rises" if change > 0 else "falls"
 
@@ -115,7 +108,7 @@ def _one_course(fitted: FittedCurve[Term], code: int, alpha: float, is_straight:
     if not is_straight:
         kept = _with_level_ends(x, shares, _turns(fitted, x, rows, alpha))
     places = [fitted.places()(own) for own in fitted.x.to_user(x[kept])]
-    means, name = _means(fitted, values[kept]), fitted.x.label
+    means, name = _means(fitted, values[kept]), fitted.x.name
     sign = -1 if fitted.fit.problem.family.link.is_decreasing else 1
     if len(kept) - 1 > _MOST_STRETCHES:
         low, high = np.argsort(sign * values[kept])[[0, -1]]
@@ -124,13 +117,10 @@ def _one_course(fitted: FittedCurve[Term], code: int, alpha: float, is_straight:
             f"{means[high]} at {places[high]}"
         )
     changes, pvalues = _table(fitted, rows[kept], alpha).T
-    moved = np.abs(np.diff(shares[kept], axis=0)).max(axis=1)
-    verbs = [
-        _verb(
-            sign * change, 0.0 if fitted.fit.is_exact and change else p, share, is_straight, alpha
-        )
-        for change, p, share in zip(changes, pvalues, moved, strict=True)
-    ]
+    is_clear = np.where(fitted.fit.is_exact, changes != 0, pvalues <= alpha)
+    is_slight = np.abs(np.diff(shares[kept], axis=0)).max(axis=1) <= _LITTLE
+    is_slight &= ~(is_clear & is_straight)
+    verbs = [*map(_verb, sign * changes, is_clear, is_slight)]
     phrases = list[str]()
     for j, verb in enumerate(verbs, 1):
         if not is_straight and verbs[j : j + 1] == [verb]:  # The next takes this one in.

@@ -1,21 +1,24 @@
 """The numbers that any curve in one variable gives."""
 
-from collections.abc import Callable, Hashable, Sequence
+from collections.abc import Callable, Hashable, Iterable, Sequence
 from numbers import Real
-from typing import TYPE_CHECKING, Literal, TypeAlias, TypeVar
+from typing import TYPE_CHECKING, Any, Literal, TypeAlias, TypeVar
 
 import numpy as np
 import pandas as pd
+from pandas.api.types import is_list_like
 
 from formulavalid.data.formula.variables import Points, Positions
 from formulavalid.design.random import random_terms
 from formulavalid.design.term import Term
-from formulavalid.effects.figure import draw_curve, draw_effect
+from formulavalid.effects.figure import draw_curve, draw_effect, response_label
 from formulavalid.effects.findings import Findings
 from formulavalid.effects.fitted_curve import FittedCurve
 from formulavalid.effects.landmarks import Crossing, Extreme, crossings, extreme
 from formulavalid.errors import FormulaValidError, one_of, probability, whole_number
 from formulavalid.families.link import Link
+from formulavalid.reporting import formats
+from formulavalid.reporting.blocks import presented
 from formulavalid.reporting.canvas import on_axes
 
 if TYPE_CHECKING:
@@ -23,11 +26,21 @@ if TYPE_CHECKING:
 
 Curve = TypeVar("Curve", bound=FittedCurve[Term], covariant=True)
 Scale: TypeAlias = Literal["link", "response"]
+INTERVAL = {"lower": "lower", "upper": "upper"}
+_OPEN = "Where an interval reaches an end of the data, or is missing, the answer may lie beyond."
+
+
+def _level(alpha: float) -> str:
+    return f"Intervals are at {formats.percent(1 - alpha)}."
 
 
 class CurveFindings(Findings[Curve]):
     """A curve in one variable, with the other terms at their means. With `by` there is one for
-    each level."""
+    each level.
+
+    Where x is written `log(dose)`, positions are logarithms. `effect`, `minimum`, `maximum` and
+    `solve` then also have the column `dose`, and the last three `dose_lower` and `dose_upper`.
+    """
 
     @property
     def levels(self) -> list[Hashable]:
@@ -77,13 +90,6 @@ class CurveFindings(Findings[Curve]):
         """The curve's slope on the link's scale. Arguments and columns are `curve`'s."""
         return self._each_level(at, lambda points: self._fitted.frame(points, 1, alpha))
 
-    def _reference(self, reference: Positions | None) -> float:
-        if reference is None:
-            return self._fitted.median
-        if len(found := self._fitted.grid(reference)) != 1:
-            raise FormulaValidError(f"reference must be one value of {self._fitted.x.label}.")
-        return float(found[0])
-
     def effect(
         self, at: Positions | None = None, reference: Positions | None = None, alpha: float = 0.05
     ) -> pd.DataFrame:
@@ -104,8 +110,16 @@ class CurveFindings(Findings[Curve]):
         DataFrame
             As `curve`, without `se`.
         """
-        base = self._reference(reference)
-        return self._each_level(at, lambda points: self._fitted.effect(points, base, alpha))
+        fitted, base = self._fitted, self._fitted.reference_at(reference)
+        if at is not None:
+            fitted.near_data(at)
+        frame = self._each_level(at, lambda points: fitted.effect(points, base, alpha))
+        name = fitted.fit.problem.family.ratio or "difference"
+        note = f"Against {fitted.x.name} = {fitted.places()(fitted.x.to_user(base))}."
+        if fitted.x.log_unit:
+            frame[fitted.x.name] = fitted.x.shown(frame[fitted.x.label])
+        labels = {own: own for own in (fitted.by and fitted.by.label, fitted.x.name) if own}
+        return presented(frame, labels | {"estimate": name} | INTERVAL, _level(alpha), note)
 
     def _places(self, found: Sequence[Sequence[Extreme | Crossing]]) -> pd.DataFrame:
         fitted = self._fitted
@@ -114,7 +128,17 @@ class CurveFindings(Findings[Curve]):
             frame[name] = fitted.x.to_user(frame[name].to_numpy())
         if fitted.by is not None:
             frame.index = fitted.by.levels.repeat([*map(len, found)]).rename(fitted.by.label)
+        if fitted.x.log_unit:
+            frame[[*self._place_labels]] = fitted.x.shown(frame[["estimate", *INTERVAL]])
         return frame
+
+    @property
+    def _place_labels(self) -> dict[str, str]:
+        """The columns that hold a place and its interval in the data's own units."""
+        name = self._fitted.x.name
+        if self._fitted.x.log_unit:
+            return {name: name} | {f"{name}_{end}": end for end in INTERVAL}
+        return {"estimate": name} | INTERVAL
 
     def _extreme(self, sign: float, alpha: float) -> pd.DataFrame:
         fitted, link = self._fitted, self._link("response")
@@ -122,7 +146,9 @@ class CurveFindings(Findings[Curve]):
         frame = self._places(
             [[extreme(fitted, code, sign, probability("alpha", alpha))] for code in fitted.codes]
         )
-        return frame.assign(value=link.mean(frame["value"].to_numpy()))
+        frame["value"] = link.mean(frame["value"].to_numpy())
+        labels = self._place_labels | {"value": f"{response_label(fitted, link)} there"}
+        return presented(frame, labels, _level(alpha), _OPEN * (not frame["interior"].all()))
 
     def minimum(self, alpha: float = 0.05) -> pd.DataFrame:
         """The x at which the mean response is lowest, within the data.
@@ -145,12 +171,14 @@ class CurveFindings(Findings[Curve]):
         """The x at which the mean response is highest; see `minimum`."""
         return self._extreme(-1.0, alpha)
 
-    def solve(self, y: float, alpha: float = 0.05, readings: int | None = None) -> pd.DataFrame:
+    def solve(
+        self, y: float | Sequence[float], alpha: float = 0.05, readings: int | None = None
+    ) -> pd.DataFrame:
         """Each x within the data at which the mean response equals y, such as an ED50.
 
         Parameters
         ----------
-        y : float
+        y : float or sequence of float
             A probability, a rate per unit of exposure, a hazard ratio, or a value of the formula's
             left side.
         alpha : float
@@ -163,13 +191,16 @@ class CurveFindings(Findings[Curve]):
         DataFrame
             A row per solution: `estimate`, its `se`, and `lower` and `upper`, between which the
             band holds y. `interior` is False where the answer may lie outside the data. A curve
-            that never reaches y gives a row with no estimate.
+            that never reaches y gives a row with no estimate. The last column is `y`.
         """
         fitted, family = self._fitted, self._fitted.fit.problem.family
         low, high = family.mean_range
-        if not (isinstance(y, Real) and low < y < high):
-            raise FormulaValidError(f"y must be a number between {low:g} and {high:g}, not {y!r}.")
-        target = float(family.link.predictor(np.array([y], float))[0])
+        values: list[Any] = list(y) if is_list_like(y) and isinstance(y, Iterable) else [y]
+        for own in values or [y]:
+            if not (isinstance(own, Real) and low < float(own) < high):
+                bounds = f" between {low:g} and {high:g}" * bool(np.isfinite([low, high]).any())
+                raise FormulaValidError(f"y must be a number{bounds}, not {own!r}.")
+        targets = family.link.predictor(np.array(values, float))
         if readings is not None:
             readings = whole_number("readings", readings, 1, 10**6)
             others = fitted.model.adjusted_for(fitted.term) or random_terms(
@@ -179,8 +210,23 @@ class CurveFindings(Findings[Curve]):
                 raise FormulaValidError(
                     "readings is for a calibration: a Gaussian response, and no other terms."
                 )
-        found = [crossings(fitted, code, target, alpha, readings) for code in fitted.codes]
-        return self._places(found)
+        frames = [
+            self._places([crossings(fitted, code, at, alpha, readings) for code in fitted.codes])
+            for at in targets
+        ]
+        frame = pd.concat(
+            [own.assign(y=value) for own, value in zip(frames, values, strict=True)],
+            ignore_index=fitted.by is None,
+        )
+        name = response_label(fitted, family.link)
+        notes = [
+            _level(alpha),
+            f"Each {name} is taken for the mean of {formats.plural(readings, 'new reading')}."
+            if readings
+            else "",
+            _OPEN * (not frame["interior"].all()),
+        ]
+        return presented(frame, {"y": name} | self._place_labels, *notes)
 
     def difference(
         self, a: Hashable, b: Hashable, at: Positions | None = None, alpha: float = 0.05
@@ -215,7 +261,7 @@ class CurveFindings(Findings[Curve]):
         link = self._link(scale)
         if reference is None:
             return on_axes(ax, lambda own: self._draw_on(own, link))
-        base = self._reference(reference)
+        base = self._fitted.reference_at(reference)
         return on_axes(ax, lambda own: draw_effect(own, self._fitted, base, 0.05))
 
     def _draw_on(self, ax: "Axes", link: Link) -> None:

@@ -118,23 +118,24 @@ def along_x(ax: "Axes", fitted: FittedTerm[Term], x: Number) -> None:
     figure that shows the origin."""
     values = fitted.fit.problem.points[x.key]
     rug(ax, x, values)
-    if not fitted.is_time(x) and fitted.fit.problem.ordinary.constant is not None:
+    if x.log_unit or not (fitted.is_time(x) or fitted.fit.problem.ordinary.constant is None):
         scale_x(ax, x, values)
 
 
 def fit_to_means(ax: "Axes", fitted: FittedTerm[Term], link: Link, x: Number | None = None) -> None:
-    """Label the axes. Means that span orders of magnitude get a log scale, and a band that soars
-    where there are no data is cut off."""
+    """Label the axes. Hazard ratios get a log scale, as do means that span orders of magnitude. A
+    band that soars where there are no data is cut off."""
     x = x or fitted.term.axes[0]
-    label_axes(ax, x.label, response_label(fitted, link))
+    adjusted = ", adjusted" * bool(fitted.model.adjusted_for(fitted.term))
+    label_axes(ax, x.name, response_label(fitted, link) + adjusted)
     along_x(ax, fitted, x)
     if link.is_identity:
         return
     drawn = np.concatenate([np.asarray(line.get_ydata(), float) for line in ax.lines])
     low, high = np.nanmin(drawn), np.nanmax(drawn)
     bottom, top = ax.get_ylim()
-    if link.is_log and high > WIDE * low > 0:
-        log_scale(ax, low / 2, high * 2)
+    if link.is_log and low > 0 and (high > WIDE * low or fitted.fit.baseline):
+        log_scale(ax, max(bottom, low / 2), min(top, high * 2))
     else:
         ax.set_ylim(max(bottom, -0.05 * high), min(top, 2 * high))
 
@@ -151,7 +152,7 @@ def draw_curve(
         draw_data(ax, fitted, link)
     draw_levels(ax, fitted, lambda points: link.bands(fitted.band(points, alpha)))
     if fitted.fit.problem.ordinary.constant is None:  # The origin is part of the claim.
-        ax.plot(0, link.mean(np.zeros(1)), "+", color=GREY)
+        ax.plot(axis_values(fitted.x, 0.0), link.mean(np.zeros(1)), "+", color=GREY)
     fit_to_means(ax, fitted, link)
 
 
@@ -165,5 +166,5 @@ def draw_effect(ax: "Axes", fitted: FittedCurve[Term], reference: float, alpha: 
     ax.axhline(1 if ratio else 0, color=GREY, lw=0.8)
     ax.plot(axis_values(x, reference), 1 if ratio else 0, "o", color=GREY, ms=4, zorder=4)
     name = ratio or f"change in {response_label(fitted)}"
-    label_axes(ax, x.label, f"{name} against {fitted.places()(x.to_user(reference))}")
+    label_axes(ax, x.name, f"{name} against {fitted.places()(x.to_user(reference))}")
     along_x(ax, fitted, x)

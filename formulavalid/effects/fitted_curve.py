@@ -1,6 +1,8 @@
 """A fitted term that is a curve in one variable, or one curve for each level of a factor."""
 
+import copy
 from collections.abc import Hashable
+from typing import Self
 
 import numpy as np
 import pandas as pd
@@ -9,10 +11,14 @@ from formulavalid.data.formula.variables import Factor, Number, Points, Position
 from formulavalid.effects.fitted_term import GRID, AnyTerm, FittedTerm
 from formulavalid.errors import FormulaValidError, listing
 from formulavalid.numerics.arrays import Array
+from formulavalid.reporting import formats
 
 
 class FittedCurve(FittedTerm[AnyTerm]):
     """Levels are named by their codes. Without `by` there is one, whose code is 0."""
+
+    # A report's, where the user has chosen one.
+    reference: float | None = None
 
     @property
     def x(self) -> Number:
@@ -73,6 +79,36 @@ class FittedCurve(FittedTerm[AnyTerm]):
         if not np.ndim(weights):
             return float(np.median(x))
         return float(np.quantile(x, 0.5, method="inverted_cdf", weights=weights))
+
+    def near_data(self, at: Positions) -> Array:
+        """As floats. A position far outside the data is a slip, most often one of units."""
+        found, (low, high) = self.grid(at), self.grid(size=2)
+        if (is_far := np.maximum(low - found, found - high) > high - low).any():
+            first, last, far = (
+                formats.position(self.x.to_user(own), high - low)
+                for own in (low, high, found[is_far][0])
+            )
+            advice = f" Write {self.x.label.replace(self.x.name + ')', far + ')')}." * bool(
+                self.x.log_unit
+            )
+            raise FormulaValidError(
+                f"{far} is far outside the data, in which {self.x.label} runs from {first} "
+                f"to {last}.{advice}"
+            )
+        return found
+
+    def reference_at(self, reference: Positions | None) -> float:
+        if reference is None:
+            return self.median
+        if len(found := self.near_data(reference)) != 1:
+            raise FormulaValidError(f"reference must be one value of {self.x.label}.")
+        return float(found[0])
+
+    def against(self, reference: Positions) -> Self:
+        """A copy for a report, which shares all that has been worked out."""
+        other = copy.copy(self)
+        other.reference = self.reference_at(reference)
+        return other
 
     def gaps(self, points: Points, others: Points, alpha: float) -> pd.DataFrame:
         """`bands` of the curve at `points` less that at `others`."""

@@ -6,6 +6,7 @@ from functools import cached_property, partial
 from typing import Any
 
 import numpy as np
+import pandas as pd
 
 from formulavalid.data.formula.dataset import Dataset
 from formulavalid.dependence.error_model import ErrorModel
@@ -17,6 +18,7 @@ from formulavalid.families.response import Response
 from formulavalid.fitting.fit import Fit
 from formulavalid.fitting.problem import Problem
 from formulavalid.inference.covariance import Covariance, covariance_of
+from formulavalid.inference.proportional_hazards import proportional_hazards
 from formulavalid.numerics.arrays import Array
 from formulavalid.numerics.progress import waiting
 from formulavalid.numerics.scheduling import single_threaded_blas
@@ -95,3 +97,8 @@ class FittedModel:
         """The one covariance behind every standard error and interval."""
         with single_threaded_blas(), waiting("standard errors"):
             return covariance_of(self.errors)
+
+    @cached_property
+    def proportional_hazards(self) -> pd.DataFrame:
+        with single_threaded_blas():
+            return proportional_hazards(self.errors)

@@ -21,6 +21,7 @@ from formulavalid.inference.result import TestResult
 from formulavalid.numerics.arrays import Array
 from formulavalid.numerics.linalg import row_squares, upper_factor
 from formulavalid.reporting import formats
+from formulavalid.reporting.blocks import Converted, each
 
 GRID = 200
 YEAR = 365.25
@@ -84,6 +85,15 @@ class FittedTerm(Generic[AnyTerm]):
     def doubts(self) -> list[str]:
         """What bears on the verdict, and so stands beside it."""
         return []
+
+    @property
+    def obscure_parameters(self) -> list[str]:
+        """Those that a reader would take for its effect, such as a curve's linear part."""
+        return self.term.parameters().names if self.term.penalties else []
+
+    def whole_model_note(self, alpha: float) -> str:
+        """How the whole model differs from the one that this term's section describes."""
+        return ""
 
     def is_time(self, x: Number) -> bool:
         """Whether x holds dates, is the option `time`, or has the name or the values of years."""
@@ -302,4 +312,7 @@ class FittedTerm(Generic[AnyTerm]):
 
     def places(self) -> Callable[[object], str]:
         """A format for positions along the first axis."""
-        return partial(formats.position, span=float(np.ptp(self.grid(size=2))))
+        return partial(formats.place, self.term.axes[0], span=float(np.ptp(self.grid(size=2))))
+
+    def place_cells(self) -> Converted:
+        return Converted(each(self.places()), self.term.axes[0].shown)

@@ -16,6 +16,8 @@ _PATHS, _FINE = 4_000, 2_000
 # The curve says nothing where its standard error is this many times that at a typical row, and
 # also exceeds that of the mean of so many rows.
 _VAGUE, _FEW_ROWS = 5, 5
+# A tail is long if it adds this share to the range of the other rows.
+_LONG_TAIL = 0.15
 
 
 class Extreme(NamedTuple):
@@ -34,6 +36,16 @@ class Crossing(NamedTuple):
     lower: float
     upper: float
     interior: bool
+
+
+def without_tails(fitted: FittedCurve[Term], code: int = 0) -> Array:
+    """The range of x, less any long tail that holds one row in two hundred."""
+    own = fitted.fit.problem.points[fitted.x.key][fitted.level_rows(code)]
+    count, ends = len(own) // 200, np.array([own.min(), own.max()])
+    inner = np.partition(own, [count, -count - 1])[[count, -count - 1]]
+    return np.where(
+        (np.abs(inner - ends) > _LONG_TAIL * np.ptp(inner)) & (inner[0] < inner[1]), inner, ends
+    )
 
 
 def informed(fitted: FittedCurve[Term], code: int, x: Array) -> Array:
@@ -78,6 +90,7 @@ def extreme(fitted: FittedCurve[Term], code: int, sign: float, alpha: float) -> 
     """The minimum of `sign` times the curve. Corners are held while the curve is drawn afresh, and
     then bring their own intervals."""
     x, size = fitted.nodes(code), len(fitted.fit.solution.coef)
+    x = np.unique(x.clip(*without_tails(fitted, code)))
     for _ in range(2):  # The second grid is finer where the first found the answer.
         x = informed(fitted, code, x)
         nodes, rows = x, fitted.rows(fitted.points_at(x, code), 0)[0][:, :size]

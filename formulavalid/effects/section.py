@@ -1,4 +1,4 @@
-"""What a report says of any curve: where it turns, and its ratios against the median."""
+"""What a report says of any curve: where it turns, and its ratios against a reference."""
 
 from functools import partial
 
@@ -6,16 +6,14 @@ import numpy as np
 import pandas as pd
 
 from formulavalid.design.term import Term
-from formulavalid.effects.course import without_tails
-from formulavalid.effects.curve_findings import CurveFindings
+from formulavalid.effects.curve_findings import INTERVAL, CurveFindings
 from formulavalid.effects.figure import draw_effect
 from formulavalid.effects.fitted_curve import FittedCurve
 from formulavalid.reporting import formats
-from formulavalid.reporting.blocks import HALF, Element, Figure, Table, each
+from formulavalid.reporting.blocks import HALF, Element, Figure, Table
 
 _PERCENTILES = (5, 25, 75, 95)
 _MOST_LEVELS = 12
-INTERVAL = {"lower": "lower", "upper": "upper"}
 
 
 def turning_points(fitted: FittedCurve[Term], alpha: float) -> list[Element]:
@@ -25,32 +23,39 @@ def turning_points(fitted: FittedCurve[Term], alpha: float) -> list[Element]:
     findings = CurveFindings(fitted)
     found = {"lowest": findings.minimum(alpha), "highest": findings.maximum(alpha)}
     table = pd.concat(found, names=["point"])
-    ends = np.array([without_tails(fitted, code) for code in fitted.codes])
-    low, high = (fitted.x.to_user(np.tile(own, 2)) for own in ends.T)
-    table = table[table["interior"] & (table["estimate"] >= low) & (table["estimate"] <= high)]
+    table = table[table["interior"]]
     table = table if fitted.by else table.droplevel(1)
-    labels = {"estimate": fitted.x.label, **INTERVAL, "value": "mean there"}
-    cells = dict.fromkeys(("estimate", *INTERVAL), each(fitted.places()))
+    labels = {
+        "estimate": fitted.x.name,
+        **INTERVAL,
+        "value": found["lowest"].attrs["labels"]["value"],
+    }
+    cells = dict.fromkeys(("estimate", *INTERVAL), fitted.place_cells())
     caption = f"Turning points, with {formats.percent(1 - alpha)} intervals"
     return [Table.of(caption, table, labels, cells)] if len(table) else []
 
 
 def ratios(fitted: FittedCurve[Term], alpha: float) -> list[Element]:
-    """Where the link makes the effect a ratio."""
-    name, x, reference = fitted.fit.problem.family.ratio, fitted.x, fitted.median
-    if not name or len(fitted.levels) > _MOST_LEVELS or fitted.has_trend(x):
+    """Where the link makes the effect a ratio, or the user has chosen a reference."""
+    family, x, is_chosen = fitted.fit.problem.family, fitted.x, fitted.reference is not None
+    is_usual = family.ratio and not fitted.has_trend(x)
+    if not (is_usual or is_chosen) or len(fitted.levels) > _MOST_LEVELS:
         return []
-    at = np.unique(np.percentile(fitted.fit.problem.points[x.key], _PERCENTILES, method="nearest"))
+    reference = fitted.median if fitted.reference is None else fitted.reference
+    shares = sorted((*_PERCENTILES, *[50] * is_chosen))
+    at = np.unique(np.percentile(fitted.fit.problem.points[x.key], shares, method="nearest"))
     table = CurveFindings(fitted).effect(x.to_user(at), x.to_user(reference), alpha)
     keys = [*(["level"] if fitted.by else []), "x"]
     table.columns = [*keys, *table.columns[len(keys) :]]
     table["x"] = table["x"].map(fitted.places())
-    table = table.set_index(keys).rename_axis([own.label for own in (fitted.by, x) if own])
+    table = table.set_index(keys).rename_axis([fitted.by.label, x.name] if fitted.by else [x.name])
+    name = family.ratio or "difference"
     caption = (
-        f"{name.replace('ratio', 'ratios').capitalize()} against the median {x.label} of "
+        f"{(family.ratio_plural or 'differences').capitalize()} against "
+        f"{f'{x.name} =' if is_chosen else f'the median {x.name} of'} "
         f"{fitted.places()(x.to_user(reference))}, with {formats.percent(1 - alpha)} intervals"
     )
-    note = f"At the 5th, 25th, 75th and 95th percentiles of {x.label}."
+    note = f"At the {formats.series([f'{own}th' for own in shares])} percentiles of {x.name}."
     draw = partial(draw_effect, fitted=fitted, reference=reference, alpha=alpha)
     return [
         Table.of(caption, table, {"estimate": name, **INTERVAL}, notes=[note]),

@@ -69,6 +69,10 @@ class Family:
         return self.ratios.get(self.link.name, "")
 
     @property
+    def ratio_plural(self) -> str:
+        return self.ratio.replace("ratio", "ratios")
+
+    @property
     def theta(self) -> float:
         """The negative binomial's."""
         return np.nan

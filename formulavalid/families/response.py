@@ -1,6 +1,5 @@
 """The response with its weights, exposure and offset, checked against the family."""
 
-import math
 import re
 from dataclasses import dataclass
 
@@ -9,12 +8,11 @@ import numpy as np
 from formulavalid.data.formula.dataset import Dataset
 from formulavalid.data.formula.scope import complete_rows
 from formulavalid.data.formula.survival import survival_codes
+from formulavalid.data.formula.variables import log_unit
 from formulavalid.errors import FormulaValidError
 from formulavalid.families.base import Family
 from formulavalid.families.outcome import numbers_of
 from formulavalid.numerics.arrays import Array
-
-_LOGARITHM = re.compile(r"(?:np\.|numpy\.)?log(2|10)?\((.*)\)")
 
 
 @dataclass(frozen=True)
@@ -84,9 +82,8 @@ def informative_rows(data: Dataset, family: Family, missing: str) -> Dataset:
 
 
 def _log_unit(code: str, family: Family) -> float | None:
-    match = _LOGARITHM.fullmatch(code)
-    if match and family.is_linear and not re.match(r"[^(]*\)", match[2]):
-        return math.log(float(match[1])) if match[1] else 1.0
+    if family.is_linear and (unit := log_unit(code)):
+        return unit
     return 1.0 if family.link.is_log else None
 
 

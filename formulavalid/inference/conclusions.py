@@ -55,7 +55,7 @@ def obstacle(errors: ErrorModel) -> str:
                 "would settle it."
             )
         return (
-            f"Serial correlation along {x} could produce it. A longer series would settle it, or "
+            f"Serial correlation along {x} could produce it. A longer series may settle it, or "
             "time=False if the rows are known to be independent."
         )
     if estimates.variance is not None or errors.sandwich_units is not None:

@@ -19,6 +19,17 @@ def each(format_one: Callable[[Any], str]) -> Format:
     return lambda values: [format_one(value) for value in values]
 
 
+@dataclass(frozen=True)
+class Converted:
+    """A format that shows values in other units, to which it can also `convert` each."""
+
+    texts: Format
+    convert: Callable[[Any], Any]
+
+    def __call__(self, values: Sequence[Any]) -> list[str]:
+        return self.texts(values)
+
+
 def _is_numeric(values: "pd.Series | pd.Index") -> bool:
     """Also for numbers with a date among them."""
     if values.dtype != object:
@@ -102,15 +113,10 @@ class Table:
             )
             standard = standard if position >= frame.index.nlevels else each(formats.label)
             numeric = _is_numeric(series) and position >= frame.index.nlevels
-            columns.append(
-                TableColumn(
-                    "name" if key is None else str(key),
-                    label,
-                    values,
-                    (cells or {}).get(key, standard)(values),
-                    numeric,
-                )
-            )
+            own = (cells or {}).get(key, standard)
+            stored = [*map(own.convert, values)] if isinstance(own, Converted) else values
+            name = "name" if key is None else str(key)
+            columns.append(TableColumn(name, label, stored, own(values), numeric))
         return cls(caption, columns, list(filter(None, notes)), list(marked))
 
     def to_frame(self) -> pd.DataFrame:
@@ -125,6 +131,14 @@ class Table:
     @property
     def rows(self) -> list[tuple[str, ...]]:
         return list(zip(*(column.cells for column in self.columns), strict=True))
+
+
+def presented(frame: pd.DataFrame, labels: dict[str, str], *notes: str) -> pd.DataFrame:
+    """With the headings and notes that it gets if a user adds it to a report. Its other columns
+    are then left out."""
+    hidden = [name for name in frame if name not in labels]
+    frame.attrs = {"labels": labels, "hidden": hidden, "notes": [" ".join(filter(None, notes))]}
+    return frame
 
 
 @dataclass(frozen=True)
@@ -144,7 +158,8 @@ class Figure:
         return self.size[0] < 5
 
     def image(self, kind: str, dpi: int) -> bytes:
-        if (kind, dpi) not in self._images:
+        # A user's own figure may have been changed since.
+        if (kind, dpi) not in self._images or not callable(self.draw):
             self._images[kind, dpi] = export(self.draw, self.size, kind, dpi)
         return self._images[kind, dpi]
 

@@ -53,18 +53,30 @@ def style(index: int) -> dict[str, Any]:
 
 
 def axis_values(variable: Number, values: Array | float) -> Array:
-    """Dates as dates; durations stay in days."""
-    return np.asarray(variable.to_user(values) if variable.kind == "date" else values)
+    """Dates as dates, and logarithms undone. Durations stay in days."""
+    return np.asarray(
+        variable.to_user(values) if variable.kind == "date" else variable.shown(values)
+    )
 
 
 def mark_position(ax: "Axes", variable: Number, at: float, **look: Any) -> None:
     """A vertical line."""
-    ax.axvline(variable.to_user(at) if variable.kind == "date" else at, **look)
+    ax.axvline(variable.to_user(at) if variable.kind == "date" else variable.shown(at), **look)
 
 
 def label_axes(ax: "Axes", x: str, y: str) -> None:
     ax.set_xlabel(plain(x))
     ax.set_ylabel(plain(y, 42))
+
+
+def _log_ticks(low: float, high: float) -> Any:
+    from matplotlib import ticker
+
+    if high <= 4 * low:
+        return ticker.MaxNLocator(6)
+    return ticker.LogLocator(
+        subs=(1,) if high > 400 * low else (1, 2, 5) if high > 12 * low else (1, 2, 3, 5, 7)
+    )
 
 
 def log_scale(ax: "Axes", low: float, high: float) -> None:
@@ -73,10 +85,7 @@ def log_scale(ax: "Axes", low: float, high: float) -> None:
 
     ax.set_yscale("log")
     ax.set_ylim(low, high)
-    steps = (1,) if high > 500 * low else (1, 2, 5)
-    ax.yaxis.set_major_locator(
-        ticker.LogLocator(subs=steps) if high > 4 * low else ticker.MaxNLocator(6)
-    )
+    ax.yaxis.set_major_locator(_log_ticks(low, high))
     ax.yaxis.set_major_formatter(ticker.StrMethodFormatter("{x:g}"))
     ax.yaxis.set_minor_formatter(ticker.NullFormatter())
 
@@ -108,17 +117,18 @@ def rug(ax: "Axes", variable: Number, values: Array) -> None:
 
 
 def scale_x(ax: "Axes", variable: Number, values: Array) -> None:
-    """Where most rows would crowd at the left, a log scale; with zeros, a square-root one."""
+    """A log scale for a logarithm, or where most rows would crowd at the left; with zeros, a
+    square-root one."""
     from matplotlib import ticker
 
-    low, most, high = np.quantile(values, [0, 0.75, 1])
-    if variable.kind != "number" or low < 0 or most - low > _CROWDED * (high - low):
-        return
-    if low > 0 and high < 5 * low:  # No such scale would spread them.
+    low, most, high = variable.shown(np.quantile(values, [0, 0.75, 1]))
+    # A narrow range is spread no better by any such scale.
+    is_crowded = low >= 0 and high >= 5 * low and most - low <= _CROWDED * (high - low)
+    if variable.kind != "number" or not (is_crowded or variable.log_unit):
         return
     if low > 0:
         ax.set_xscale("log")
-        ax.xaxis.set_major_locator(ticker.LogLocator(subs=(1,) if high > 300 * low else (1, 2, 5)))
+        ax.xaxis.set_major_locator(_log_ticks(low, high))
     else:
         roots = (lambda x: np.sign(x) * np.sqrt(np.abs(x)), lambda x: x * np.abs(x))
         ax.set_xscale("function", functions=roots)
@@ -169,6 +179,7 @@ def on_axes(ax: "Axes | None", draw: Drawing) -> "Axes":
 def export(draw: "Drawing | Figure", size: tuple[float, float], kind: str, dpi: int) -> bytes:
     """A drawing as the bytes of an "svg", "png" or "pdf" file, without touching pyplot."""
     import matplotlib
+    from matplotlib.dates import AutoDateLocator
     from matplotlib.figure import Figure
 
     buffer = io.BytesIO()
@@ -178,7 +189,11 @@ def export(draw: "Drawing | Figure", size: tuple[float, float], kind: str, dpi: 
         warnings.filterwarnings("ignore", "Glyph .* missing")
         figure = draw if isinstance(draw, Figure) else Figure(figsize=size, layout="tight")
         if not isinstance(draw, Figure):
-            draw(figure.subplots())
+            draw(ax := figure.subplots())
+            if isinstance(locator := ax.xaxis.get_major_locator(), AutoDateLocator):
+                # Labels would otherwise run together in a small figure.
+                locator.maxticks = dict.fromkeys(locator.maxticks, int(1.6 * size[0]))
+                locator.minticks = 3
         undated = {
             "svg": {"Date": None, "Creator": None, "Format": None, "Type": None},
             "pdf": {"CreationDate": None},

@@ -196,13 +196,24 @@ class Report:
         return self._render("html", _data_uri, fragment=True)
 
 
+def _own_table(caption: str, frame: pd.DataFrame, attrs: dict[str, Any]) -> Table:
+    """Rows that are merely counted are not numbered. `attrs` may say how it is `presented`."""
+    labels = {name: label for name, label in attrs.get("labels", {}).items() if name in frame}
+    labels |= {name: str(name) for name in frame if name not in (*labels, *attrs.get("hidden", ()))}
+    table = Table.of(caption, frame, labels or None, notes=attrs.get("notes", ()))
+    is_counted = frame.index.name is None and frame.index.equals(pd.RangeIndex(len(frame)))
+    return replace(table, columns=table.columns[1:]) if is_counted and len(labels) > 1 else table
+
+
 def _own_block(caption: str, item: Any) -> Element:
     """A user's table, or a figure as it was drawn."""
     if isinstance(item, pd.DataFrame | pd.Series):
         frame = pd.DataFrame(item)
         if not frame.columns.is_unique:
             raise FormulaValidError(f"The table {caption!r} has two columns of one name.")
-        return Table.of(caption, frame.map(lambda own: own if is_scalar(own) else str(own)))
+        return _own_table(
+            caption, frame.map(lambda own: own if is_scalar(own) else str(own)), item.attrs
+        )
     if not hasattr(getattr(item, "figure", None), "savefig"):
         raise FormulaValidError(f"{caption!r} must go with a DataFrame, or with matplotlib's axes.")
     return Figure(caption, caption, item.figure, tuple(item.figure.get_size_inches()))
@@ -226,7 +237,7 @@ def report(
     template_dir : path, optional
         A folder of templates that override the built-in ones.
     **options
-        `n_resamples`, `alpha`, `rng` and `n_jobs`, for the fits that are still to be validated.
+        `summary`'s, such as `rng` and `alpha`, for the fits that are still to be validated.
 
     Returns
     -------

@@ -7,6 +7,8 @@ from typing import TypeGuard
 import numpy as np
 import pandas as pd
 
+from formulavalid.data.formula.variables import Number
+
 ABSENT = "–"
 
 
@@ -77,6 +79,13 @@ def position(value: object, span: float) -> str:
     digits = math.floor(math.log10(abs(float(value)))) - math.floor(math.log10(span / 3)) + 3
     text = number(value, min(max(digits, 2), 17))
     return text.rstrip("0").rstrip(".") if "." in text and "e" not in text else text
+
+
+def place(x: Number, at: object, span: float) -> str:
+    """A position on x in the caller's terms, as a reader is shown it."""
+    shown = x.shown(at)
+    # Along a logarithm, equal steps are equal ratios.
+    return position(shown, min(span * x.log_unit, 3) * shown if x.log_unit else span)
 
 
 def is_floor(p: float, n_resamples: int) -> bool:

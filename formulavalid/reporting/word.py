@@ -12,6 +12,8 @@ from formulavalid.reporting.blocks import Element, Figure, Heading, Note, Table,
 _UNWRITABLE = re.compile("[\x00-\x08\x0b\x0c\x0e-\x1f\ud800-\udfff\ufffe\uffff]")
 # A line may break after a hyphen, and leave the number looking positive.
 _NEGATIVE = re.compile(r"(?<=[ (])-(?=\d)")
+# A bound stays with its sign, and an interval in brackets stays whole.
+_WORD = re.compile(r"\(\S+ to \S+\)|(?:[≤<>] )?\S+")
 _STYLES = {"text": "Normal", "warning": "Warning", "small": "Small", "code": "Code"}
 # In inches: the text's width, and that of a letter in a table and of a cell's margins.
 _WIDTH, _LETTER, _MARGINS = 6.5, 0.08, 0.18
@@ -64,10 +66,11 @@ def _layout(table: Table) -> tuple[list[float], float]:
     words do not fit, the type shrinks by the factor that is also returned."""
     least, whole = [], []
     for own in table.columns:
-        words = [word for text in own.cells for word in re.split(r"(?<![≤<>]) ", text)]
+        words = [word for text in own.cells for word in _WORD.findall(text)]
         words += [f"{word} " for word in own.label.split()]  # Bold letters are wider.
         least.append(min(max(map(len, words), default=1), _PROSE_LETTERS))
-        whole.append(max(least[-1], min(max(map(len, own.cells), default=1), _PROSE_LETTERS)))
+        longest = max(map(len, [f"{own.label} ", *own.cells]))
+        whole.append(max(least[-1], min(longest, _PROSE_LETTERS)))
     letters = max(_WIDTH - _MARGINS * len(least), 1) / _LETTER
     shrink = min(letters / sum(least), 1)
     share = min(max(letters - sum(least), 0) / max(sum(whole) - sum(least), 1), 1)

@@ -40,6 +40,8 @@ def run_tests(
                     supported = result.conclusion == "supported"
                     if names is None and result.pvalue >= 0:
                         course = fitted.course(result, settings.alpha)
+                        if course and result.influential:
+                            course = f"On all the rows, {course[0].lower()}{course[1:]}"
                         result = replace(result, finding=f"{result.finding} {course}".strip())
                 if result.pvalue <= settings.alpha / MARKED:
                     rejected.add(test.name)

@@ -153,12 +153,108 @@ def test_grams_are_not_years(rng):
 
 def test_a_slope_that_is_held_has_no_test(doses):
     found = table(fv.fit("y ~ pwl(x, flat='left')", doses, family="binomial"), "One line or two")
-    assert found["estimate"].iloc[2] == 1 and found.iloc[2, 1:].isna().all()
+    assert found["estimate"].iloc[2] == 1 and found.iloc[2, 1:4].isna().all()
 
 
 def test_any_table_of_the_user_s_own():
     frame = pd.DataFrame({0: [1.5, 2.5], "pvalue": ["<0.001", "0.2"], "sets": [[1, 2], [3]]})
     report = fv.report([("Mine", frame)])
-    assert list(report.tables[0]) == ["0", "pvalue", "sets"] and "<0.001" in str(report)
+    assert list(report.tables[0].reset_index()) == ["0", "pvalue", "sets"] and "<0.001" in str(
+        report
+    )
     with pytest.raises(fv.FormulaValidError, match="two columns of one name"):
         fv.report([("Mine", pd.concat([frame, frame], axis=1))])
+
+
+@pytest.fixture
+def risks(rng):
+    """The risk is lowest at a dose of 20."""
+    dose = rng.lognormal(3, 0.8, 4000)
+    odds = 1.2 * np.abs(np.log(dose / 20)) - 1.5
+    return pd.DataFrame({"dose": dose, "y": rng.logistic(size=4000) < odds})
+
+
+@pytest.mark.parametrize(("log", "base"), [("log", np.e), ("np.log10", 10)])
+def test_a_logged_x_is_shown_in_its_own_units(risks, log, base):
+    result = fv.fit(f"y ~ pwl({log}(dose))", risks, family="binomial")
+    at = base ** result.term().breakpoints[0]
+    shown = float(re.search(r"its break at dose = ([\d.]+)", words(result))[1])
+    assert shown == pytest.approx(at, rel=0.01) and 15 < at < 25
+    assert table(result, "Breaks")["estimate"].iloc[0] == pytest.approx(at)
+    threshold = table(result, "One line or two")
+    assert "per doubling of dose" in threshold.attrs["notes"][0]
+    slope = result.term().segments["slope"].iloc[1]
+    assert threshold["estimate"].iloc[3] == pytest.approx(np.exp(slope * np.log(2) / np.log(base)))
+    assert threshold["events"].iloc[3] == risks["y"][risks["dose"] >= at * (1 - 1e-12)].sum()
+    assert result.term().minimum()["dose"].iloc[0] == pytest.approx(at)
+    ax = result.plot()
+    assert (ax.get_xscale(), ax.get_xlabel()) == ("log", "dose (log scale)")
+    assert ax.dataLim.x1 == pytest.approx(risks["dose"].max())
+
+
+def test_a_position_in_the_wrong_units_is_refused(risks):
+    curve = fv.fit("y ~ ps(log(dose))", risks, family="binomial").term()
+    for call in (lambda: curve.effect([50]), lambda: curve.plot(reference=50)):
+        with pytest.raises(fv.FormulaValidError, match=r"far outside the data.*Write log\(50\)"):
+            call()
+
+
+def test_a_report_takes_a_reference(doses):
+    result = fv.fit("y ~ ps(x) + g", doses, family="binomial")
+    for reference in (2, {"x": 2}):
+        tables = result.summary(n_resamples=199, rng=0, reference=reference).tables
+        (found,) = [own for own in tables if "against x = 2," in own.attrs["caption"]]
+        expected = result.term().effect(found.index.astype(float), 2)
+        assert_allclose(found["estimate"], expected["estimate"], rtol=0.01)
+    assert "against the median" in words(result)
+    with pytest.raises(fv.FormulaValidError, match="one value"):
+        result.summary(reference=[2, 3])
+
+
+def test_an_effect_table_gets_its_headings_in_a_report(doses):
+    effect = fv.fit("y ~ ps(x)", doses, family="binomial").term().effect([2, 8], 5)
+    (block,) = fv.report([("Mine", effect.assign(mark="a"))]).analyses[0].blocks
+    assert [own.label for own in block.columns] == ["x", "odds ratio", "lower", "upper", "mark"]
+    assert "Against x = 5" in block.notes[0]
+
+
+def test_the_table_of_an_interruption_agrees_with_statsmodels(rng):
+    data = pd.DataFrame({"year": np.arange(1980, 2020)}).eval("after = 1 * (year >= 2005)")
+    data["y"] = rng.poisson(300 * 1.01 ** (data["year"] - 1980) * 0.8 ** data["after"])
+    options = {"family": "poisson", "scale": 1}
+    found = table(fv.fit("y ~ pwl(year, at=[2005], jump=True)", data, **options), "The interr")
+    stock = smf.poisson("y ~ after * I(year - 2005)", data).fit(disp=0)
+    expected = 100 * np.expm1(np.column_stack([stock.params, stock.conf_int()]))[[2, 1, 3]]
+    assert_allclose(found.iloc[:3, :3], expected, atol=1e-4)
+
+
+def test_a_polynomial_is_reported_at_its_chosen_degree(rng):
+    data = pd.DataFrame({"x": np.arange(1.0, 21)})
+    data["y"] = 2 * data["x"] + 0.3 * (-1) ** data["x"] + rng.normal(0, 0.05, 20)
+    result = fv.fit("y ~ poly(x, 4)", data, cov_type="nonrobust")
+    found, stock = table(result, "Coefficients"), smf.ols("y ~ x", data).fit()
+    assert_allclose(found, np.column_stack([stock.params, stock.bse]))
+    assert "for the model as written" in words(result) and "Parameters" not in words(result)
+
+
+def test_a_curve_through_standards_is_checked_against_their_scatter(rng):
+    x = np.repeat(np.arange(8.0), 3)
+    data = {"x": x, "y": np.sqrt(x + 1) + rng.normal(0, 0.02, 24)}
+    assert "lack of fit" not in fv.fit("y ~ ps(x)", data).validate(rng=0).verdict
+    data["y"] = data["y"] + 0.2 * (x == 4)
+    assert "the curve shows lack of fit" in fv.fit("y ~ ps(x, k=5)", data).validate(rng=0).verdict
+
+
+def test_a_stray_row_does_not_stretch_the_interval_of_a_minimum(rng):
+    x = np.append(rng.normal(28, 5, 3000), [70, 85])
+    y = rng.logistic(size=len(x)) < 0.02 * np.minimum((x - 27) ** 2, 100) - 2
+    found = fv.fit("y ~ ps(x)", {"x": x, "y": y}, family="binomial").term().minimum().iloc[0]
+    assert found["interior"] and 22 < found["lower"] < 27 < found["upper"] < 32
+
+
+def test_several_readings_are_solved_at_once(rng):
+    x = np.repeat([1.0, 2, 5, 10, 20], 3)
+    curve = fv.fit("y ~ poly(x, 1)", {"x": x, "y": x + rng.normal(0, 0.1, 15)}).term()
+    found = curve.solve([3, 12, 40], readings=2)
+    assert found["y"].tolist() == [3, 12, 40] and np.isnan(found["estimate"].iloc[2])
+    assert found["upper"].iloc[1] == curve.solve(12, readings=2)["upper"].iloc[0]

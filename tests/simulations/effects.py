@@ -290,3 +290,19 @@ for spread in ("equal", "proportional", "weighted"):
     for count in (1, 3):
         study = partial(calibration, spread=spread, readings=count)
         add("calibration", f"{spread} noise, readings={count}", study, covered=AT_LEAST)
+
+
+def standards(rng, spread):
+    """A saturating response at eight doses in triplicate; then with one dose 4 s.d. off."""
+    x = np.repeat(np.arange(8.0), 3)
+    sd, found = np.full(24, 0.05) if spread == "equal" else 0.02 + 0.01 * x, {}
+    for name, shift in (("false", 0), ("found", 4)):
+        y = 2 * np.tanh(x / 4) + sd * (rng.normal(size=24) + shift * (x == 4))
+        result = fv.fit("y ~ ps(x)", {"x": x, "y": y})
+        found[name] = result.validate(["lack_of_fit"])["lack_of_fit"].pvalue <= 0.05
+    return found
+
+
+for spread in ("equal", "rising"):
+    study = partial(standards, spread=spread)
+    add("calibration", f"a curve's lack of fit, {spread} noise", study, false=AT_MOST)

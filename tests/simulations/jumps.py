@@ -43,7 +43,9 @@ def intervals(rng, term, size, errors):
 def interrupted(rng, errors):
     _, result = sample(rng, "pwl(x, at=[6], jump=True)", lambda x: 0.3 * x, errors)
     found = result.validate(rng=rng)
-    return {name: found[name].pvalue <= 0.05 for name in ("robust_line", "jump")}
+    _, real = sample(rng, "pwl(x, at=[6], jump=True)", lambda x: 0.3 * x + 2 * (x >= 6), errors)
+    rejected = {name: found[name].pvalue <= 0.05 for name in ("robust_line", "jump")}
+    return rejected | {"a jump of 2 s.d.": real.validate(["robust_line"]).pvalue <= 0.05}
 
 
 def counted(rng, steps, errors):

@@ -1,6 +1,7 @@
 """A formula's variables: how each was read from the training rows, so that new rows match."""
 
 import datetime
+import math
 import re
 from collections.abc import Hashable, Iterable, Sequence
 from contextlib import suppress
@@ -21,7 +22,16 @@ Points: TypeAlias = dict[str, Array]
 # Where on a variable, in the caller's terms: numbers, dates or ISO text, one or several.
 Positions: TypeAlias = ArrayLike | datetime.date | datetime.timedelta | Sequence[datetime.date]
 NEW_LEVEL, NO_LEVEL = -1, -2
+_LOGARITHM = re.compile(r"(?:np\.|numpy\.)?log(2|10)?\((.*)\)")
 _ISO_DATE = re.compile(r"\d{4}(?:$|-?\d)")
+
+
+def log_unit(code: str) -> float | None:
+    """For a logarithm, the natural log of its base."""
+    match = _LOGARITHM.fullmatch(code)
+    if not match or re.match(r"[^(]*\)", match[2]):
+        return None
+    return math.log(float(match[1])) if match[1] else 1.0
 
 
 @dataclass(frozen=True, eq=False)
@@ -36,20 +46,36 @@ class _Variable:
 
 @dataclass(frozen=True, eq=False)
 class Number(_Variable):
-    """A variable read as floats. Dates and durations count days."""
+    """A variable read as floats. Dates and durations count days.
+
+    One that is the logarithm of a column has a `log_unit`. Its positions are logarithms in every
+    call, and are `shown` to a reader as values of the column, which is its `name`.
+    """
 
     kind: Kind
+    log_unit: float | None = None
 
     @classmethod
     def learn(cls, code: str, scope: Scope) -> tuple["Number", Array]:
         expression, label = Expression(code), scope.label(code)
         column = scope.column(expression)
         kind = column.kind if column.kind in ("date", "duration") else "number"
-        return cls(expression, label, kind), column.numbers(label, scope.index)
+        unit = log_unit(label) if re.fullmatch(r"[\w.]+\(\w+\)", label) else None
+        return cls(expression, label, kind, unit), column.numbers(label, scope.index)
 
     @property
     def key(self) -> str:
         return self.label
+
+    @property
+    def name(self) -> str:
+        return self.label[self.label.index("(") + 1 : -1] if self.log_unit else self.label
+
+    def shown(self, positions: Any) -> Any:
+        """From the caller's terms."""
+        return (
+            np.exp(self.log_unit * np.asarray(positions, float))[()] if self.log_unit else positions
+        )
 
     @property
     def unit(self) -> str:

@@ -1,20 +1,21 @@
-"""`degree`: is more than a straight line needed, and how much more?"""
+"""A polynomial's tests: is more than a straight line needed, and how much more?"""
 
 import math
+from dataclasses import replace
 
 import numpy as np
 
 from formulavalid.dependence.description import test_note
 from formulavalid.effects.any_effect import any_effect
 from formulavalid.effects.departure import departure_sentence
+from formulavalid.effects.lack_of_fit import against_pure_error
 from formulavalid.fitting.nuisance import population_columns
 from formulavalid.inference.conclusions import SEES_MORE
 from formulavalid.inference.resampling import Settings
 from formulavalid.inference.result import Inapplicable, TestResult
 from formulavalid.reporting import formats
-from formulavalid.terms.poly.degree_table import DegreeTable
+from formulavalid.terms.poly.degree_table import DegreeTable, wald_tests
 from formulavalid.terms.poly.fitted import FittedPolynomial
-from formulavalid.terms.poly.robust_tests import wald_tests
 
 
 def _adjusted(pvalue: float, table: DegreeTable) -> float:
@@ -102,3 +103,12 @@ def any_degree(fitted: FittedPolynomial, settings: Settings) -> TestResult:
     best = 1 + int(np.nanargmin(table.deciding[1:]))
     pvalue = _adjusted(table.deciding[best], table)
     return TestResult("a constant is enough", float(table.statistics[best]), pvalue)
+
+
+def lack_of_fit(fitted: FittedPolynomial, settings: Settings) -> TestResult:
+    """It tests the fitted degree, and its finding is about the chosen one."""
+    fitted_one, chosen = (
+        against_pure_error(own, f"a polynomial of degree {own.term.degree}", settings.alpha)
+        for own in (fitted, fitted.lowered(fitted.tests.degree(settings.alpha)))
+    )
+    return replace(fitted_one, finding=chosen.finding)

@@ -8,12 +8,18 @@ import pandas as pd
 from scipy import special
 
 from formulavalid.dependence.description import assumption
+from formulavalid.dependence.error_model import ErrorModel
 from formulavalid.effects.fitted_model import FittedModel
 from formulavalid.fitting.coefficients import fit_coefficients
+from formulavalid.fitting.fit import Fit
+from formulavalid.fitting.nuisance import nuisance_columns
 from formulavalid.inference.conclusions import LARGE
+from formulavalid.inference.null_model import NullModel
+from formulavalid.inference.sequence import Sequence
+from formulavalid.inference.wald import wald_table
+from formulavalid.inference.whitened_tests import whitened_tests
 from formulavalid.numerics.arrays import Array
-from formulavalid.terms.poly.robust_tests import wald_tests, whitened_tests
-from formulavalid.terms.poly.sequence import Sequence, constant_level
+from formulavalid.numerics.linalg import invert_upper, upper_factor
 from formulavalid.terms.poly.term import Polynomial
 
 
@@ -54,6 +60,36 @@ class DegreeTable:
         return chosen + bool(is_large and above["pvalue"] <= sidak_level(alpha, self.testable))
 
 
+def _level(fit: Fit, values: Array) -> float:
+    """What the polynomial of degree 0 fits of them."""
+    has_constant = fit.problem.ordinary.constant is not None
+    return float(np.average(values, weights=fit.solution.weights)) * has_constant
+
+
+def _sequence(errors: ErrorModel, term: Polynomial) -> Sequence:
+    fit = errors.fit
+    solution, powers = fit.solution, fit.block(term).to_array()
+    if fit.problem.is_mixed or len(fit.problem.terms) > 2 or len(solution.coef) > term.degree + 1:
+        return Sequence.beside(NullModel(errors, [term], [], grouped=False), powers)
+    return Sequence(
+        [*nuisance_columns(fit, [term]), powers],
+        solution.y - _level(fit, solution.y),
+        None if np.all(solution.weights == 1) else np.sqrt(solution.weights),
+    )
+
+
+def wald_tests(model: FittedModel, term: Polynomial) -> tuple[Array, Array]:
+    """Of each degree's coefficient in the fit of that degree, which is a combination of its own
+    and the higher ones' in the full fit."""
+    fit, span = model.fit, model.fit.span(term)
+    # With the degrees reversed, each is freed of those above it.
+    whitening = invert_upper(upper_factor(model.covariance.model_root[span][::-1].T)).T
+    contrasts = np.zeros((term.degree, len(fit.solution.coef)))
+    contrasts[:, span] = whitening[::-1, ::-1]
+    table = wald_table(fit, model.covariance, contrasts, 0.05)
+    return np.asarray(table["statistic"]) ** 2, np.asarray(table["pvalue"])
+
+
 def _f_tests(
     sum_sq: Array, rss: Array, scale: Array, dof: Array, floor: float
 ) -> tuple[Array, Array]:
@@ -70,7 +106,7 @@ def _f_tests(
 def degree_table(model: FittedModel, term: Polynomial) -> DegreeTable:
     fit, errors = model.fit, model.errors
     problem, solution, degrees = fit.problem, fit.solution, np.arange(term.degree + 1)
-    sequence, mean = Sequence.textbook(errors, term), constant_level(fit, solution.y)
+    sequence, mean = _sequence(errors, term), _level(fit, solution.y)
     dof = sequence.dof
     coef, rss, pearson = np.append(mean, sequence.coef), sequence.rss, sequence.rss
     sum_sq = np.append(mean**2 * solution.weights.sum(), sequence.sum_sq)
@@ -79,7 +115,7 @@ def degree_table(model: FittedModel, term: Polynomial) -> DegreeTable:
             fit_coefficients(problem.replacing(term.of_degree(k))) for k in range(term.degree)
         ] + [fit]
         rss, pearson = np.array([(each.deviance, each.solution.rss) for each in fits]).T
-        level = constant_level(fits[0], fits[0].solution.predictor)
+        level = _level(fits[0], fits[0].solution.predictor)
         coef = np.array([level, *(each.solution.coef[each.span(term)][-1] for each in fits[1:])])
         sum_sq = np.append(np.nan, np.maximum(-np.diff(rss), 0))
     if term.polynomials.through_origin:
@@ -89,8 +125,11 @@ def degree_table(model: FittedModel, term: Polynomial) -> DegreeTable:
     ratio, pvalues = _f_tests(sum_sq, rss, scale, reference, fit.floor)
     robust, deciding, statistics, reason = np.append(np.nan, pvalues[1:]), pvalues, ratio, ""
     if not errors.is_plain and term.degree and not (fit.is_exact or fit.is_saturated):
-        is_modelled = errors.sandwich_units is None
-        found = whitened_tests(errors, term) if is_modelled else wald_tests(model, term)
+        found = (
+            whitened_tests(errors, term, [], fit.block(term).to_array())
+            if errors.sandwich_units is None
+            else wald_tests(model, term)
+        )
         statistics, robust = (np.append(np.nan, own) for own in found)
         deciding = robust
         reason = f"The degree follows the robust p, for errors that are {assumption(errors)}."

@@ -4,7 +4,7 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 
-from formulavalid.effects.figure import draw_curve, draw_data, response_label
+from formulavalid.effects.figure import along_x, draw_curve, draw_data, response_label
 from formulavalid.families.link import Link
 from formulavalid.reporting.canvas import GREY, axis_values, label_axes, legend, style
 from formulavalid.terms.poly.fitted import FittedPolynomial
@@ -33,4 +33,5 @@ def draw_degrees(ax: "Axes", fitted: FittedPolynomial) -> None:
     ax.axvspan(*axis_values(variable, x[[0, -1]].clip(high)), color=GREY, alpha=0.1, lw=0)
     ax.set_ylim(bottom - 0.5 * (top - bottom), top + 0.8 * (top - bottom))
     legend(ax, lines, [f"degree {degree}" for degree in degrees])
-    label_axes(ax, variable.label, response_label(fitted))
+    label_axes(ax, variable.name, response_label(fitted))
+    along_x(ax, fitted, variable)

@@ -76,6 +76,20 @@ class FittedPolynomial(FittedCurve[Polynomial]):
         is_clear = degree and deciding.conclusion != "inconclusive"
         return course_sentences(self.lowered(degree), alpha, degree == 1) if is_clear else ""
 
+    @property
+    def obscure_parameters(self) -> list[str]:
+        """The orthogonal polynomials' coefficients, and the constant that goes with them."""
+        return ["Intercept", *self.term.parameters().names]
+
+    def whole_model_note(self, alpha: float) -> str:
+        chosen, term = self.tests.degree(alpha), self.term
+        if chosen in (None, term.degree):
+            return ""
+        return (
+            f"What follows is for the model as written, with {term.label} at degree {term.degree}. "
+            f"For the model of degree {chosen}, report its refit()."
+        )
+
     def differs_from(self, other: Self, alpha: float) -> bool:
         low, high = sorted((self.tests, other.tests), key=lambda tests: tests.degree(alpha) or 0)
         top = high.degree(alpha) or 0

@@ -2,10 +2,9 @@
 
 from formulavalid.inference.running import Test
 from formulavalid.terms.kind import FormulaFunction, TermKind
-from formulavalid.terms.poly.degree import any_degree, beyond_a_line, degree
+from formulavalid.terms.poly.degree import any_degree, beyond_a_line, degree, lack_of_fit
 from formulavalid.terms.poly.findings import PolynomialFindings
 from formulavalid.terms.poly.fitted import FittedPolynomial
-from formulavalid.terms.poly.lack_of_fit import lack_of_fit
 from formulavalid.terms.poly.section import POLYNOMIAL_SECTION
 from formulavalid.terms.poly.term import Polynomial, build_polynomial
 from formulavalid.terms.poly.transform import poly

@@ -3,6 +3,7 @@
 from functools import partial
 
 import numpy as np
+import pandas as pd
 
 from formulavalid.effects.section import ratios, turning_points
 from formulavalid.reporting import formats
@@ -57,6 +58,23 @@ def _degrees(fitted: FittedPolynomial, alpha: float) -> Table:
     return Table.of(caption, tests.frame, labels, cells, notes, [] if chosen is None else [chosen])
 
 
+def _powers(chosen: FittedPolynomial) -> Table:
+    fit, words = chosen.fit, chosen.fit.problem.family.words
+    table = pd.DataFrame(dict(zip(("estimate", "se"), chosen.powers, strict=True)))
+    table = table[int(chosen.term.polynomials.through_origin or bool(fit.baseline)) :]
+    note = ""
+    if fit.problem.family.is_linear and not (fit.problem.is_mixed or fit.is_exact):
+        explained = chosen.model.publish(chosen.model).rsquared
+        note = (
+            f"For this degree, {words.explained} is {formats.number(explained)} and the residual "
+            f"s.d. is {formats.number(np.sqrt(fit.scale))}."
+        )
+    caption = f"Coefficients of the powers of {chosen.x.label}, at degree {chosen.term.degree}"
+    cells = dict.fromkeys(table, each(formats.number))
+    labels = {"estimate": "estimate", "se": "s.e."}
+    return Table.of(caption, table.rename_axis("power"), labels, cells, [note])
+
+
 def _forecasts(fitted: FittedPolynomial) -> list[Element]:
     """For a series, at whole steps of its own."""
     x, times = fitted.x, np.sort(fitted.fit.problem.points[fitted.x.key])
@@ -99,6 +117,7 @@ def _blocks(fitted: FittedPolynomial, alpha: float) -> list[Element]:
         blocks += [
             Note(f"The fit of degree {chosen.term.degree} is"),
             Note(PolynomialFindings(chosen).equation, "code"),
+            _powers(chosen),
         ]
     if chosen.term.degree:
         blocks += turning_points(chosen, alpha) + ratios(chosen, alpha)

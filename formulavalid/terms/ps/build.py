@@ -26,7 +26,7 @@ def _surface(context: Context, label: str, codes: list[str], options: dict[str, 
         Margin.learn(label, x, max(most, 5), **{name: pair[i] for name, pair in pairs.items()})
         for i, x in enumerate(values)
     )
-    surface = Surface(label, variables, margins)
+    surface = Surface(label, tuple(replace(x, log_unit=None) for x in variables), margins)
     whole_number(f"The number of basis functions in {label}", surface.size, 1, limits.SURFACE_SIZE)
     return surface
 

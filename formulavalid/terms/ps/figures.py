@@ -28,7 +28,7 @@ def draw_derivative(ax: "Axes", fitted: FittedSmooth, alpha: float) -> None:
         ax, fitted, lambda points: fitted.bands(fitted.rows(points, 1)[0], alpha, joint=False)
     )
     ax.axhline(0, color=GREY, lw=0.8)
-    label_axes(ax, fitted.term.x.label, f"slope of {response_label(fitted)}")
+    label_axes(ax, fitted.x.name, f"slope of {response_label(fitted)}")
     along_x(ax, fitted, fitted.x)
 
 
@@ -40,4 +40,5 @@ def draw_difference(
     ax.fill_between(x, frame["lower"], frame["upper"], color=BLUE, alpha=0.2, lw=0)
     band(ax, x, frame, prefix="simultaneous_")
     ax.axhline(0, color=GREY, lw=0.8)
-    label_axes(ax, fitted.term.x.label, f"{a} minus {b}")
+    label_axes(ax, fitted.x.name, f"{a} minus {b}")
+    along_x(ax, fitted, fitted.x)

@@ -1,8 +1,13 @@
 """What `ps` brings to the registry."""
 
+from dataclasses import replace
 from functools import partial
 
+from formulavalid.effects.lack_of_fit import against_pure_error
+from formulavalid.inference.resampling import Settings
+from formulavalid.inference.result import TestResult
 from formulavalid.inference.running import Test
+from formulavalid.numerics.linalg import distinct_count
 from formulavalid.terms.kind import FormulaFunction, TermKind
 from formulavalid.terms.nesting import PenalisedNesting
 from formulavalid.terms.ps.basis_size import enlarge_bases
@@ -21,11 +26,27 @@ from formulavalid.terms.ps.surface_findings import SurfaceFindings
 from formulavalid.terms.ps.surface_section import SURFACE_SECTION
 from formulavalid.terms.ps.transform import ps
 
+_MOST_STANDARDS = 20
+
 
 def _may_turn(fitted: FittedSmooth) -> bool:
     """A cycle must, and a curve that is held monotone cannot."""
     shape = fitted.term.shape
     return not fitted.term.margin.cyclic and (shape is None or shape.order > 1)
+
+
+def _has_standards(fitted: FittedSmooth) -> bool:
+    """Whether a few values of x are each measured again, and nothing else bears on them."""
+    x = fitted.fit.problem.points[fitted.x.key]
+    is_alone = fitted.by is None and not fitted.model.adjusted_for(fitted.term)
+    is_repeated = distinct_count(x, _MOST_STANDARDS + 1) <= min(_MOST_STANDARDS, len(x) / 2)
+    return is_alone and is_repeated and fitted.fit.problem.family.is_linear
+
+
+def lack_of_fit(fitted: FittedSmooth, settings: Settings) -> TestResult:
+    """It speaks only where it rejects."""
+    result = against_pure_error(fitted, "the curve", settings.alpha)
+    return result if result.pvalue <= settings.alpha else replace(result, finding="")
 
 
 CURVE = TermKind(
@@ -37,6 +58,7 @@ CURVE = TermKind(
         Test(robust_line, "A curve", deciding=True),
         Test(constraint, "The stated shape", applies=lambda fitted: fitted.term.shape is not None),
         Test(monotone, "A turn", applies=_may_turn),
+        Test(lack_of_fit, "Lack of fit", applies=_has_standards),
         Test(equal_curves, "Levels differ", applies=lambda fitted: fitted.term.by is not None),
     ),
     section=SMOOTH_SECTION,

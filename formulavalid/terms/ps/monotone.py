@@ -172,7 +172,7 @@ def _turn(fitted: FittedSmooth, sign: float, alpha: float) -> str:
     at, lower, upper = (fitted.places()(fitted.x.to_user(own)) for own in found[:3])
     word = "lowest" if (sign > 0) != fitted.fit.problem.family.link.is_decreasing else "highest"
     level = formats.percent(1 - alpha)
-    return f" It is {word} at {fitted.x.label} = {at} ({level} interval {lower} to {upper})."
+    return f" It is {word} at {fitted.x.name} = {at} ({level} interval {lower} to {upper})."
 
 
 def monotone(fitted: FittedSmooth, settings: Settings) -> TestResult:
@@ -217,7 +217,7 @@ def constraint(fitted: FittedSmooth, settings: Settings) -> TestResult:
     start, end = (fitted.places()(x.to_user(result.details[name])) for name in ("start", "end"))
     finding = (
         f"But the data contradict shape={shape.name!r} ({result.p_text}): the mean {shape.breach} "
-        f"between {x.label} = {start} and {end}. Do not rely on this fit; leave shape out."
+        f"between {x.name} = {start} and {end}. Do not rely on this fit; leave shape out."
         if result.pvalue <= settings.alpha
         else f"The data do not contradict shape={shape.name!r} ({result.p_text})."
     )

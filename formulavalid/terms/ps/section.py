@@ -9,7 +9,7 @@ from formulavalid.effects.figure import draw_curve
 from formulavalid.effects.section import ratios, turning_points
 from formulavalid.errors import FormulaValidError
 from formulavalid.reporting import formats
-from formulavalid.reporting.blocks import HALF, Element, Figure, Note, Table, each
+from formulavalid.reporting.blocks import HALF, Element, Figure, Note, Table
 from formulavalid.reporting.references import Method, Reference
 from formulavalid.terms.kind import Section
 from formulavalid.terms.ps.figures import draw_derivative, draw_difference
@@ -38,7 +38,7 @@ def basis_note(fitted: FittedSpline[Spline]) -> Note:
 
 
 def _differences(fitted: FittedSmooth, alpha: float) -> list[Element]:
-    rows, figures, x = {}, [], fitted.term.x.label
+    rows, figures, x = {}, [], fitted.x.name
     place = fitted.places()
     level = formats.percent(1 - alpha)
     by = fitted.term.by.label if fitted.term.by else ""
@@ -77,9 +77,9 @@ def _peaks(fitted: FittedSmooth, alpha: float) -> list[Element]:
     is_growing = (fitted.estimate(fitted.rows(fitted.level_points(0), 1)[0]) > 0).mean() > 0.75
     if not (is_growing and (peaks["share_with_peak"] >= 0.8).any()):
         return []
-    places = each(fitted.places())
+    places = fitted.place_cells()
     labels = {
-        "estimate": fitted.term.x.label,
+        "estimate": fitted.x.name,
         "lower": "lower",
         "upper": "upper",
         "slope": "slope there",

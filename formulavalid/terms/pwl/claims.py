@@ -51,7 +51,7 @@ def abrupt(fitted: FittedLine, settings: Settings) -> TestResult:
     if not is_needed:
         return result
     sharp = [j for j, own in enumerate(bends) if own.pvalue <= alpha / line.count]
-    where, x = formats.series(between), line.x.label
+    where, x = formats.series(between), line.x.name
     if result.pvalue <= alpha:
         said = "bend is abrupt" if line.count == 1 else "bends are abrupt"
         claim = "a threshold" if line.count == 1 else "thresholds"
@@ -78,9 +78,7 @@ def _jump_in_continuous(fitted: FittedLine, settings: Settings) -> TestResult:
     after, x = float(result.details["at"]), line.x.label
     before = float(line.axis.before(after))
     ends = dict.fromkeys(map(line.place, (before, after)))
-    where = (
-        f"between {x} = {' and '.join(ends)}" if len(ends) > 1 else f"at {x} = {line.place(after)}"
-    )
+    where = f"{'between' if len(ends) > 1 else 'at'} {line.x.name} = {' and '.join(ends)}"
     terms = f"step({x}) or pwl({x}, jump=True)"
     finding = (
         f"But the data point to a jump {where} ({result.p_text}), which a continuous line cannot "

@@ -64,5 +64,5 @@ def draw_profile(ax: "Axes", fitted: FittedLine, alpha: float) -> None:
         ax.plot(x, best + profile.excess, color=style(i)["color"])
         ax.plot(x[[0, -1]], [best + profile.limit] * 2, color=GREY, ls=":", lw=1)
         ax.plot(axis_values(line.x, profile.estimate), best, "o", color=RED, ms=5)
-    label_axes(ax, f"break in {line.x.label}", fitted.fit.problem.family.words.deviance)
+    label_axes(ax, f"break in {line.x.name}", fitted.fit.problem.family.words.deviance)
     along_x(ax, fitted, line.x)

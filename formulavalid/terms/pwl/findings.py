@@ -31,12 +31,19 @@ def _correlation(x: Array, y: Array, weights: Array) -> float:
 def sensible_rise(fitted: FittedLine) -> float:
     x = fitted.fit.problem.points[fitted.x.key]
     spread = float(np.ptp(np.percentile(x, [25, 75])) or np.ptp(x))
+    if fitted.x.log_unit:
+        return float(
+            np.log(2 if spread * fitted.x.log_unit >= np.log(2) else 1.1) / fitted.x.log_unit
+        )
     unit = YEAR if fitted.x.kind != "number" and spread >= YEAR else 1.0
     return float(unit * 10 ** np.floor(np.log10(spread / unit)))
 
 
 def rise_words(fitted: FittedLine, per: float) -> str:
     """Such as "10 units of age"."""
+    if fitted.x.log_unit and per != 1:
+        factor = round(float(fitted.x.shown(per)), 6)
+        return f"{'doubling of' if factor == 2 else f'{factor - 1:.0%} rise in'} {fitted.x.name}"
     if fitted.x.kind == "number":
         return fitted.x.unit if per == 1 else f"{per:,g} units of {fitted.x.label}"
     count, unit = (per / YEAR, "year") if per >= YEAR else (per, "day")
@@ -262,7 +269,8 @@ class BrokenLineFindings(CurveFindings[FittedLine]):
         ----------
         per : float, optional
             The rise; for dates, in days. By default it is the largest power of ten, of years for
-            dates that span them, that fits in the interquartile range of x.
+            dates that span them, that fits in the interquartile range of x. For a logarithm, it is
+            a doubling if that fits, and otherwise 10%.
         alpha : float
             0.05 gives 95% intervals.
 

@@ -120,7 +120,13 @@ class FittedLine(FittedCurve[BrokenLine]):
 
     def with_fewer(self, count: int) -> "FittedLine":
         """The fit with this many breaks, under the same model of the errors."""
-        return self.refitted(with_breaks(self.fit, self.term, count))
+        if count not in self._smaller:
+            self._smaller[count] = self.refitted(with_breaks(self.fit, self.term, count))
+        return self._smaller[count]
+
+    @cached_property
+    def _smaller(self) -> dict[int, "FittedLine"]:
+        return {}
 
     def course(self, deciding: TestResult, alpha: float) -> str:
         """Of the line with as many breaks as are supported. Jumps have sentences of their own."""

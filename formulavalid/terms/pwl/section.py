@@ -17,7 +17,7 @@ from formulavalid.terms.pwl.caveats import break_notes
 from formulavalid.terms.pwl.figures import draw_broken_line, draw_profile
 from formulavalid.terms.pwl.findings import BrokenLineFindings, rise_words
 from formulavalid.terms.pwl.fitted import FittedLine
-from formulavalid.terms.pwl.threshold_table import threshold_table
+from formulavalid.terms.pwl.threshold_table import interruption_table, threshold_table
 
 
 def _caption(fitted: FittedLine, alpha: float) -> str:
@@ -37,10 +37,12 @@ def _caption(fitted: FittedLine, alpha: float) -> str:
 
 
 def _breaks(fitted: FittedLine, alpha: float) -> Table:
-    table, places = BrokenLineFindings(fitted).breakpoint_table(alpha), each(fitted.places())
+    table, places = BrokenLineFindings(fitted).breakpoint_table(alpha), fitted.place_cells()
     notes = break_notes(fitted.term, fitted.profiles(alpha))
+    if fitted.x.log_unit:
+        notes.append(f"Positions are values of {fitted.x.name}, and not its logarithm.")
     if fitted.term.has_jumps:
-        notes.append(f"A break is the first {fitted.term.x.label} after the jump.")
+        notes.append(f"A break is the first {fitted.x.name} after the jump.")
     notes.append(
         "The search is certified: no other breaks give a smaller residual sum of squares."
         if fitted.term.certified
@@ -85,7 +87,7 @@ def _trends(fitted: FittedLine, alpha: float) -> list[Element]:
     note = f"Over the whole range, the average (AAPC) is {values[0]}% ({values[1]} to {values[2]})."
     caption = f"Percent change (APC) per {fitted.time_unit(line.x)}"
     labels = {"start": "from", "end": "to", "apc": "APC, %", "lower": "lower", "upper": "upper"}
-    cells = dict.fromkeys(("start", "end"), each(fitted.places()))
+    cells = dict.fromkeys(("start", "end"), fitted.place_cells())
     return [
         Table.of(caption, BrokenLineFindings(fitted).percent_change(alpha), labels, cells, [note])
     ]
@@ -95,7 +97,7 @@ def ratio_table(fitted: FittedLine, table: pd.DataFrame) -> Table:
     """From the `ratios` of one line, or of each level's."""
     name, per = fitted.fit.problem.family.ratio, float(table["per"].iloc[0])
     labels = {"start": "from", "end": "to", "estimate": name} | _INTERVAL
-    cells = dict.fromkeys(("start", "end"), each(fitted.places()))
+    cells = dict.fromkeys(("start", "end"), fitted.place_cells())
     caption = f"{name.capitalize()} in each segment, per {rise_words(fitted, per)}"
     return Table.of(caption, table, labels, cells)
 
@@ -107,22 +109,24 @@ def _segments(fitted: FittedLine, alpha: float) -> Table:
     line = fitted.term
     labels = {"start": "from", "end": "to", "nobs": "rows", "slope": "slope", "level": "level"}
     note = f"Standard errors are {cov_type_words(fitted.errors)}."
+    # Outside the Gaussian family, r would be that of a working response.
+    r = {"correlation": "r"} if fitted.fit.problem.family.is_linear else {}
     if line.has_slopes:
         note = (
-            f"Slopes are per {line.x.unit}. p tests a segment's own slope against zero, and r is "
-            f"its correlation. {note}"
+            f"Slopes are per {line.x.unit}. p tests a segment's own slope against zero"
+            f"{', and r is its correlation' * bool(r)}. {note}"
         )
     if line.estimated and not line.has_jumps:
         note += " They allow for the breaks having been estimated."
     if line.has_slopes:
         note = f"{note} {dof_note(fitted.model.covariance, fitted.slope_contrasts)}".strip()
-    cells = dict.fromkeys(("start", "end"), each(fitted.places())) | {
+    cells = dict.fromkeys(("start", "end"), fitted.place_cells()) | {
         "correlation": each(lambda r: f"{r:.2f}" if r == r else formats.ABSENT)
     }
     return Table.of(
         f"Segments, with {formats.percent(1 - alpha)} intervals",
         BrokenLineFindings(fitted).segment_table(alpha).rename_axis("no."),
-        labels | _INTERVAL | {"correlation": "r"},
+        labels | _INTERVAL | r,
         cells,
         [note],
     )
@@ -130,31 +134,33 @@ def _segments(fitted: FittedLine, alpha: float) -> Table:
 
 def _changes(fitted: FittedLine, alpha: float) -> list[Element]:
     line, findings, tables = fitted.term, BrokenLineFindings(fitted), list[Element]()
+    places = {"at": line.x.to_user(line.breaks)}
+    at, cells = {"at": line.x.name}, {"at": fitted.place_cells()}
     if line.has_jumps and line.count:
         resamples = [own_settings(0.05).resamples(0) * line.estimated] * line.count
         jumps, ratio = with_ratios(findings.jump_table(alpha)), fitted.fit.problem.family.ratio
         tables.append(
             Table.of(
                 "Change of level at each break",
-                jumps,
-                {"estimate": "change"} | _INTERVAL | ({"ratio": ratio} if ratio else {}),
-                {"pvalue": pvalue_cells(resamples)},
+                jumps.assign(**places),
+                at | {"estimate": "change"} | _INTERVAL | ({"ratio": ratio} if ratio else {}),
+                cells | {"pvalue": pvalue_cells(resamples)},
                 ["p allows for the search; the interval takes the place as known."]
                 if line.estimated
                 else [],
             )
         )
     if line.count and line.has_slopes and (line.known or line.has_jumps):
-        caption = f"Change of slope at each {'known ' if line.known else ''}break"
-        tables.append(
-            Table.of(caption, findings.slope_changes(alpha), {"change": "change"} | _INTERVAL)
-        )
+        caption = f"Change of slope at each {'known ' * line.known}break, per {line.x.unit}"
+        changes = findings.slope_changes(alpha).assign(**places)
+        tables.append(Table.of(caption, changes, at | {"change": "change"} | _INTERVAL, cells))
     return tables
 
 
 def _blocks(fitted: FittedLine, alpha: float) -> list[Element]:
     line, level = fitted.term, formats.percent(1 - alpha)
-    threshold, family = threshold_table(fitted, alpha), fitted.fit.problem.family
+    threshold = threshold_table(fitted, alpha) + interruption_table(fitted, alpha)
+    family = fitted.fit.problem.family
     blocks = threshold + _selection(fitted) + ([_breaks(fitted, alpha)] if line.estimated else [])
     blocks += [_segments(fitted, alpha), *_changes(fitted, alpha), *_trends(fitted, alpha)]
     if family.ratio and line.has_slopes and not (threshold or fitted.has_trend(line.x)):

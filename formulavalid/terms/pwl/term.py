@@ -132,7 +132,7 @@ class BrokenLine(Term):
         return f"{shape} in {self.x.label}{self.axis.origin_words}"
 
     def place(self, at: float) -> str:
-        return formats.position(self.x.to_user(at), float(np.ptp(self.axis.x)))
+        return formats.place(self.x, self.x.to_user(at), float(np.ptp(self.axis.x)))
 
     def block(self, points: Points, lam: Sequence[float] = ()) -> Block:
         columns = segment_columns(points[self.x.key], self.breaks, self.flat, self.origin)

@@ -5,21 +5,30 @@ from functools import partial
 
 import numpy as np
 import pandas as pd
+from scipy.linalg import null_space
 
 from formulavalid.dependence.description import test_note
+from formulavalid.effects.fitted_term import YEAR
 from formulavalid.fitting.identifiability import Unidentified
 from formulavalid.inference.conclusions import SEES_MORE
 from formulavalid.inference.resampling import Settings
 from formulavalid.inference.result import Inapplicable, TestResult
 from formulavalid.inference.wald import wald_test
+from formulavalid.inference.whitened_tests import whitened_tests
 from formulavalid.numerics.arrays import Array
 from formulavalid.reporting import formats
 from formulavalid.terms.pwl.break_needed import against_fewer, settled
 from formulavalid.terms.pwl.caveats import break_notes, limit_note
+from formulavalid.terms.pwl.findings import rise_words, sensible_rise
 from formulavalid.terms.pwl.fitted import FittedLine, freed
 from formulavalid.terms.pwl.placement import with_breaks
 
 _LARGEST_LOG = 50
+
+
+def _readable_rise(fitted: FittedLine) -> float:
+    """A slope is per unit of x, but for dates that span years, per year."""
+    return 1.0 if fitted.x.kind == "number" or sensible_rise(fitted) < YEAR else YEAR
 
 
 def _still_allowed(fitted: FittedLine, alpha: float) -> str:
@@ -33,11 +42,13 @@ def _still_allowed(fitted: FittedLine, alpha: float) -> str:
     table = fitted.wald(fitted.change_contrasts[: fitted.term.count], "change", alpha).dropna()
     if table.empty:
         return ""
-    largest = formats.number(table.loc[table["pvalue"].idxmax(), ["lower", "upper"]].abs().max(), 2)
+    per = 1 if line.has_jumps else _readable_rise(fitted)
+    limits = per * table.loc[table["pvalue"].idxmax(), ["lower", "upper"]]
+    largest = formats.number(limits.abs().max(), 2)
     change = (
         f"level as large as {largest}"
         if line.has_jumps
-        else f"slope as large as {largest} per {line.x.unit}"
+        else f"slope as large as {largest} per {rise_words(fitted, per)}"
     )
     return f" A change of {change} cannot be ruled out."
 
@@ -76,9 +87,10 @@ def _changes(fitted: FittedLine, alpha: float) -> str:
     jumps = fitted.jump_table(alpha)
     words = f"the level changes by {_sizes(fitted, fitted.jump_contrasts, jumps)}"
     if line.has_slopes:
-        contrasts = np.diff(fitted.slope_contrasts, axis=0)
+        per = _readable_rise(fitted)
+        contrasts = per * np.diff(fitted.slope_contrasts, axis=0)
         bends = _sizes(fitted, contrasts, fitted.wald(contrasts, "estimate", alpha))
-        words += f", and the slope by {bends} per {line.x.unit}"
+        words += f", and the slope by {bends} per {rise_words(fitted, per)}"
     scale = "" if link == "identity" else f", on the {link} scale,"
     return f" There{scale} {words}.{_as_ratio(fitted, jumps)}"
 
@@ -101,7 +113,7 @@ def where(fitted: FittedLine, alpha: float) -> str:
         f"{line.place(own.upper)})"
         for own in fitted.located(alpha)
     ]
-    return f"{line.x.label} = {formats.series(places or [line.place(at) for at in line.breaks])}"
+    return f"{line.x.name} = {formats.series(places or [line.place(at) for at in line.breaks])}"
 
 
 def _not_rejected(fitted: FittedLine, result: TestResult, alpha: float) -> str:
@@ -148,8 +160,14 @@ def _rejected(fitted: FittedLine, result: TestResult, alpha: float) -> str:
         ends = f"{line.place(line.axis.sorted[0])} and {line.place(line.axis.sorted[-1])}"
         return f"{said} But any break between {ends} fits about as well, so it is not identified."
     if line.known:
-        lead = "It changes at" if line.has_jumps else "The slope differs on the two sides of"
-        return f"{said} {lead} {where(fitted, alpha)}.{_changes(fitted, alpha)}"
+        if line.has_jumps:
+            change = result.claim.split(" in ")[0]
+            said = f"The data support {change} at {where(fitted, alpha)} ({result.p_text})."
+        else:
+            said += f" The slope differs on the two sides of {where(fitted, alpha)}."
+        rows = freed(fitted).wald(freed(fitted).change_contrasts, "change", alpha)
+        is_open = rows["pvalue"].min() > alpha and _wald_test(freed(fitted)).pvalue > alpha
+        return f"{said}{_changes(fitted, alpha)}" + f" {SEES_MORE}" * bool(is_open)
     best = f"The best fit has {'its ' + line.noun if line.count == 1 else line.noun + 's'}"
     said += f" {best} at {where(fitted, alpha)}.{_changes(fitted, alpha)}"
     said = " ".join([said, *_open_steps(fitted, alpha), *break_notes(line, located)])
@@ -160,18 +178,28 @@ def _rejected(fitted: FittedLine, result: TestResult, alpha: float) -> str:
     return said
 
 
+def _wald_test(fitted: FittedLine) -> TestResult:
+    words = f"{fitted.term.shape_words(0)} is enough"
+    return wald_test(fitted.fit, fitted.model.covariance, fitted.change_contrasts, words)
+
+
 def known_breaks(fitted: FittedLine) -> TestResult:
-    """The tests that `slope_changes` and `jumps` make of one break, for all of them at once."""
+    """One change has the test that `slope_changes` or `jumps` shows. Several are tested at once,
+    on whitened data where the errors have a model."""
     fitted = freed(fitted)
-    line, words = fitted.term, f"{fitted.term.shape_words(0)} is enough"
+    line, errors, result, how = fitted.term, fitted.errors, _wald_test(fitted), "a Wald test"
+    contrasts = fitted.change_contrasts[:, fitted.fit.span(line)]
+    if len(contrasts) > 1 and not errors.is_plain and errors.sandwich_units is None:
+        columns = fitted.fit.block(line).to_array()
+        held, tested = columns @ null_space(contrasts), columns @ contrasts.T
+        (statistic,), (pvalue,) = whitened_tests(errors, line, [held], tested, jointly=True)
+        result = replace(result, statistic=float(statistic), pvalue=float(pvalue), details={})
+        how = "generalised least squares"
     changed = " or ".join(["level"] * line.has_jumps + ["slope"] * line.has_slopes)
-    result = wald_test(fitted.fit, fitted.model.covariance, fitted.change_contrasts, words)
     return replace(
         result,
-        note=result.note or test_note(fitted.errors),
-        method=(
-            f"The changes of {changed.replace('or', 'and')} were tested together, by a Wald test."
-        ),
+        note=result.note or test_note(errors),
+        method=f"The changes of {changed.replace('or', 'and')} were tested together, by {how}.",
         claim=f"a change of {changed} in {line.x.label}",
     )
 

@@ -6,10 +6,10 @@ from itertools import combinations, islice
 
 import pandas as pd
 
-from formulavalid.effects.section import INTERVAL
+from formulavalid.effects.curve_findings import INTERVAL
 from formulavalid.errors import FormulaValidError
 from formulavalid.reporting import formats
-from formulavalid.reporting.blocks import Element, Table, each
+from formulavalid.reporting.blocks import Element, Table
 from formulavalid.reporting.references import Method
 from formulavalid.terms.kind import Section
 from formulavalid.terms.pwl.section import line_method, ratio_table
@@ -39,6 +39,7 @@ def _pairs(fitted: FittedLines, alpha: float) -> list[Element]:
     labels, tables = {"estimate": "difference", **INTERVAL, "pvalue": "p"}, list[Element]()
     if gaps:
         caption = "Differences between the breaks" + ", in days" * (fitted.x.kind != "number")
+        caption += f" in {fitted.x.label}" * bool(fitted.x.log_unit)
         tables.append(Table.of(caption, pd.concat(gaps, names=["pair"]), labels, notes=notes))
     if trends:
         frame = pd.concat(trends, names=["pair"]).droplevel(1)
@@ -48,7 +49,7 @@ def _pairs(fitted: FittedLines, alpha: float) -> list[Element]:
 
 
 def _blocks(fitted: FittedLines, alpha: float) -> list[Element]:
-    findings, places = LinesByFindings(fitted), each(fitted.places())
+    findings, places = LinesByFindings(fitted), fitted.place_cells()
     level, blocks = formats.percent(1 - alpha), list[Element]()
     if any(own.term.estimated for own in fitted.lines):
         labels = {"estimate": "estimate", **INTERVAL, "identified": "identified"}

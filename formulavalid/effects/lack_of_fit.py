@@ -1,30 +1,34 @@
-"""`lack_of_fit`: the polynomial against a free mean at each x."""
+"""A curve against a free mean at each x."""
 
 from dataclasses import replace
 
 import numpy as np
 from scipy import special
 
+from formulavalid.design.term import Term
+from formulavalid.effects.fitted_curve import FittedCurve
 from formulavalid.fitting.nuisance import nuisance_columns
-from formulavalid.inference.resampling import Settings
 from formulavalid.inference.result import Inapplicable, TestResult
 from formulavalid.numerics.linalg import orthonormalise
 from formulavalid.numerics.rows import Rows
-from formulavalid.terms.poly.fitted import FittedPolynomial
 
 
-def lack_of_fit(fitted: FittedPolynomial, settings: Settings) -> TestResult:
-    fit, term = fitted.fit, fitted.term
-    problem, solution, x = fit.problem, fit.solution, term.x.label
-    words = f"a polynomial of degree {term.degree} in {x} is adequate"
-    if problem.is_mixed or fitted.errors.rows.units is not None:
-        raise Inapplicable("Pure error needs independent rows and no penalised terms.")
-    levels, codes = np.unique(problem.points[term.x.key], return_inverse=True)
+def against_pure_error(fitted: FittedCurve[Term], curve: str, alpha: float) -> TestResult:
+    """`curve` names the fitted one in a sentence. A penalised one counts its edf."""
+    fit, term, x = fitted.fit, fitted.term, fitted.x.name
+    problem, solution = fit.problem, fit.solution
+    is_alone = not any(own.penalties for own in problem.terms if own is not term)
+    if not is_alone or fitted.errors.rows.units is not None:
+        raise Inapplicable("Pure error needs independent rows, and no other penalised term.")
+    levels, codes = np.unique(problem.points[fitted.x.key], return_inverse=True)
     if len(levels) == len(codes):
         raise Inapplicable(f"No value of {x} repeats, so there is no pure error.")
     if not problem.family.is_linear:
         raise Inapplicable("The test against pure error is for the Gaussian family.")
-    indicators, weights = Rows.indicators(codes, len(levels)), solution.weights
+    indicators, weights = (
+        Rows.indicators(codes, len(levels)),
+        solution.noise.precision(solution.weights),
+    )
     columns = np.hstack([*nuisance_columns(fit, [term]), solution.resid[:, None]])
     means = indicators.cross(Rows.dense(columns), weights) / np.bincount(codes, weights)[:, None]
     within = (columns - means[codes]) * np.sqrt(weights)[:, None]
@@ -34,7 +38,7 @@ def lack_of_fit(fitted: FittedPolynomial, settings: Settings) -> TestResult:
     )
     pure = float(np.sum((within[:, -1] - basis @ (within[:, -1] @ basis)) ** 2))
     pure_dof = len(codes) - len(levels) - basis.shape[1]
-    dof, lack = fit.df_resid - pure_dof, solution.rss - pure
+    dof, lack = fit.df_resid - pure_dof, float(weights @ solution.resid**2) - pure
     if min(dof, pure_dof) < 1:
         raise Inapplicable(f"The model leaves no freedom between or within the values of {x}.")
     ratio = (
@@ -45,17 +49,17 @@ def lack_of_fit(fitted: FittedPolynomial, settings: Settings) -> TestResult:
         else lack / dof / (pure / pure_dof)
     )
     result = TestResult(
-        words,
+        f"{curve} in {fitted.x.label} is adequate",
         ratio,
         float(special.fdtrc(dof, pure_dof, ratio)),
         note=f"F on {dof:,.0f} and {pure_dof:,} degrees of freedom; assumes equal variance.",
         details={"df_lack": int(dof), "df_pure": pure_dof, "pure_error": pure},
     )
-    if not (fitted.errors.is_plain or result.pvalue <= settings.alpha):
+    if not (fitted.errors.is_plain or result.pvalue <= alpha):
         return result
-    verb = "shows" if result.pvalue <= settings.alpha else "shows no"
+    verb = "shows" if result.pvalue <= alpha else "shows no"
     finding = (
-        f"Against repeated values of {x}, degree {term.degree} {verb} lack of fit "
+        f"Against repeated values of {x}, {curve} {verb} lack of fit "
         f"({result.p_text})"
         f"{'' if fitted.errors.is_plain else ', if the errors are independent and alike'}."
     )
