@@ -66,7 +66,7 @@ def main_figure(fitted: FittedTerm[Term], alpha: float) -> Figure:
         caption += f" Adjusted for {formats.series(others)}: other terms are at their average"
         caption += ", and their effects are taken out of the points." if is_curve else "."
     if fitted.fit.problem.is_integrated:
-        caption += " It is that of a typical subject, and not the average over subjects."
+        caption += " The curve is that of a typical subject, and not the average over subjects."
     if is_curve and is_sparse(fitted.fit):
         caption += " Points are averages in bins."
     if is_curve:
@@ -193,6 +193,8 @@ def _estimation(model: FittedModel) -> Method:
     if data.dropped:
         reasons = (f"{reason} ({count:,})" for reason, count in data.dropped.items())
         text += f" Rows were left out for these reasons: {'; '.join(reasons)}."
+        if problem.survey is not None:
+            text += " The others were analysed as a domain, with the whole sample's design."
     given = [
         f"the column {name} as {_OPTIONS[option]}"
         if (name := data.column_name(option))

@@ -88,8 +88,10 @@ class FittedTerm(Generic[AnyTerm]):
 
     @property
     def obscure_parameters(self) -> list[str]:
-        """Those that a reader would take for its effect, such as a curve's linear part."""
-        return self.term.parameters().names if self.term.penalties else []
+        """Those that a reader would take for its effect, such as a curve's linear part, and
+        the constant that goes with them."""
+        is_curve = self.term.penalties and not self.term.is_random
+        return ["Intercept", *self.term.parameters().names] if is_curve else []
 
     def whole_model_note(self, alpha: float) -> str:
         """How the whole model differs from the one that this term's section describes."""

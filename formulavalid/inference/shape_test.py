@@ -142,7 +142,7 @@ def _method(errors: ErrorModel, count: int) -> str:
             "residuals"
         )
     return (
-        "The simpler model was tested by a likelihood ratio under that model of the errors, "
+        "The simpler model was tested by a likelihood ratio under the model of the errors, "
         f"against {count:,} {how}."
     )
 

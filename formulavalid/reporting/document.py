@@ -175,7 +175,7 @@ class Report:
             return name
 
         if suffix == "docx":
-            parts = [(own.title, own.blocks) for own in self.analyses]
+            parts = [(own.title, own.runs) for own in self.analyses]
             content = as_word(self.title, parts, resolution)
         elif suffix == "json":
             content = self.as_json().encode()

@@ -112,17 +112,23 @@ def _add_table(document: Any, table: Table) -> None:
         document.add_paragraph(_text(note), "Small")
 
 
-def _add_figure(document: Any, figure: Figure, dpi: int) -> None:
+def _add_figures(document: Any, figures: Sequence[Figure], dpi: int) -> None:
+    """One, or two side by side."""
     from docx.shared import Inches
 
-    paragraph, image = document.add_paragraph(), io.BytesIO(figure.image("png", dpi))
+    paragraph, captions = document.add_paragraph(), [own.caption for own in figures]
     paragraph.paragraph_format.keep_with_next = True
-    picture = paragraph.add_run().add_picture(image, Inches(min(figure.size[0], _WIDTH)))
-    picture._inline.docPr.set("descr", _text(figure.alt))
-    document.add_paragraph(_text(figure.caption), "Small")
+    for figure in figures:
+        width = min(figure.size[0], (_WIDTH - 0.1) / 2 if len(figures) > 1 else _WIDTH)
+        image = io.BytesIO(figure.image("png", dpi))
+        picture = paragraph.add_run().add_picture(image, Inches(width))
+        picture._inline.docPr.set("descr", _text(figure.alt))
+    caption = "Left: {}\nRight: {}".format(*captions) if len(figures) > 1 else captions[0]
+    document.add_paragraph(_text(caption), "Small")
 
 
-def _add_block(document: Any, block: Element, level: int, dpi: int) -> None:
+def _add_run(document: Any, run: list[Element], level: int, dpi: int) -> None:
+    block, figures = run[0], [own for own in run if isinstance(own, Figure)]
     if isinstance(block, Verdict):
         document.add_heading("Verdict", level)
         for paragraph in block.paragraphs:
@@ -133,23 +139,23 @@ def _add_block(document: Any, block: Element, level: int, dpi: int) -> None:
         document.add_paragraph(_text(block.text), _STYLES[block.role])
     elif isinstance(block, Table):
         _add_table(document, block)
-    else:
-        _add_figure(document, block, dpi)
+    for start in range(0, len(figures), 2):
+        _add_figures(document, figures[start : start + 2], dpi)
 
 
-def as_word(title: str, analyses: Sequence[tuple[str, list[Element]]], dpi: int) -> bytes:
-    """Each analysis is given as its title and its blocks."""
+def as_word(title: str, analyses: Sequence[tuple[str, list[list[Element]]]], dpi: int) -> bytes:
+    """Each analysis is given as its title and its runs of blocks."""
     document, is_several = _new_document(), len(analyses) > 1
     properties = document.core_properties
     properties.title, properties.author, properties.comments = _text(title)[:255], "", ""
     document.add_heading(_text(title), 0)
-    for number, (name, blocks) in enumerate(analyses, 1):
+    for number, (name, runs) in enumerate(analyses, 1):
         if is_several:
             document.add_heading(_text(f"{number}. {name}"), 1)
         elif name != title:
             document.add_paragraph(_text(name), "Code")
-        for block in blocks:
-            _add_block(document, block, 1 + is_several, dpi)
+        for run in runs:
+            _add_run(document, run, 1 + is_several, dpi)
     buffer = io.BytesIO()
     document.save(buffer)
     return buffer.getvalue()

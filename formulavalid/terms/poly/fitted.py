@@ -78,7 +78,6 @@ class FittedPolynomial(FittedCurve[Polynomial]):
 
     @property
     def obscure_parameters(self) -> list[str]:
-        """The orthogonal polynomials' coefficients, and the constant that goes with them."""
         return ["Intercept", *self.term.parameters().names]
 
     def whole_model_note(self, alpha: float) -> str:

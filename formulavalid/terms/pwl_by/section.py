@@ -31,7 +31,9 @@ def _pairs(fitted: FittedLines, alpha: float) -> list[Element]:
     findings, gaps, trends = LinesByFindings(fitted), {}, {}
     for a, b in islice(combinations(fitted.levels, 2), _MOST_PAIRS):
         with suppress(FormulaValidError):
-            gaps[f"{a} − {b}"] = findings.break_difference(a, b, alpha)
+            lines = (fitted.lines[fitted.code(level)] for level in (a, b))
+            if all(own.identified for line in lines for own in line.profiles(alpha)):
+                gaps[f"{a} − {b}"] = findings.break_difference(a, b, alpha)
         with suppress(FormulaValidError):
             if fitted.has_trend(fitted.x):
                 trends[f"{a} − {b}"] = findings.aapc_difference(a, b, alpha=alpha).to_frame().T
