@@ -11,7 +11,8 @@ from formulavalid.analyses.assumptions import assumption_blocks, model_doubts
 from formulavalid.dependence.description import cov_type_words, error_method
 from formulavalid.design.random import absorbed_term
 from formulavalid.design.term import Term
-from formulavalid.effects.figure import is_sparse
+from formulavalid.effects.figure import AVERAGE_ROW, is_drawn, is_sparse
+from formulavalid.effects.fitted_curve import FittedCurve
 from formulavalid.effects.fitted_model import FittedModel
 from formulavalid.effects.fitted_term import FittedTerm
 from formulavalid.effects.section import with_ratios
@@ -67,6 +68,10 @@ def main_figure(fitted: FittedTerm[Term], alpha: float) -> Figure:
         caption += ", and their effects are taken out of the points." if is_curve else "."
     if fitted.fit.problem.is_integrated:
         caption += " The curve is that of a typical subject, and not the average over subjects."
+    if fitted.fit.baseline:
+        caption += f" {AVERAGE_ROW}"
+    if isinstance(fitted, FittedCurve) and (beyond := int(np.sum(~is_drawn(fitted)))):
+        caption += f" Figures stop short of {formats.plural(beyond, 'far-out row')}."
     if is_curve and is_sparse(fitted.fit):
         caption += " Points are averages in bins."
     if is_curve:

@@ -18,7 +18,7 @@ from formulavalid.analyses.model_report import Tables, model_analysis
 from formulavalid.analyses.robust import with_cov_type
 from formulavalid.analyses.stock import held_attribute, influence, stock_results
 from formulavalid.data.formula.source import Data, RowValues
-from formulavalid.data.formula.variables import Positions
+from formulavalid.data.formula.variables import NamedPositions, Positions
 from formulavalid.dependence.description import lonely_warning
 from formulavalid.design.random import random_terms
 from formulavalid.design.term import Term
@@ -432,7 +432,7 @@ class Results(Hypotheses):
         rng: Seed = None,
         n_jobs: int | None = None,
         *,
-        reference: Positions | Mapping[str, Positions] | None = None,
+        reference: NamedPositions | None = None,
         title: str | None = None,
         template_dir: str | os.PathLike[str] | None = None,
     ) -> Report:
@@ -444,7 +444,7 @@ class Results(Hypotheses):
             As for `validate`.
         reference : number, date or dict, optional
             The value of x against which a curve's ratios are given; by default, its median. With
-            several curves, name each: ``{"bmi": 25}``.
+            several curves, name each: ``{"bmi": 25}``. That is a BMI of 25 for `log(bmi)` too.
         title : str, optional
             By default, the formula.
         template_dir : path, optional
@@ -458,9 +458,7 @@ class Results(Hypotheses):
         validation = self.validate(tests, n_resamples, alpha, rng, n_jobs)
         return self._analysis(validation, terms).to_report(title, template_dir)
 
-    def _referred(
-        self, reference: Positions | Mapping[str, Positions] | None
-    ) -> list[FittedTerm[Term]]:
+    def _referred(self, reference: NamedPositions | None) -> list[FittedTerm[Term]]:
         """The terms, with the curves that are given a reference set to it."""
         if reference is None:
             return list(self._terms)
@@ -471,7 +469,8 @@ class Results(Hypotheses):
         for name, at in named.items():
             if not isinstance(own := self.term(name)._fitted, FittedCurve):
                 raise FormulaValidError(f"{own.term.label} is not a curve, so it has no reference.")
-            terms[own.term.label] = own.against(at)
+            is_variable = name in (own.x.name, own.x.label)
+            terms[own.term.label] = own.against(own.reference_at({name: at} if is_variable else at))
         return list(terms.values())
 
     def __repr__(self) -> str:

@@ -8,10 +8,10 @@ import numpy as np
 import pandas as pd
 from pandas.api.types import is_list_like
 
-from formulavalid.data.formula.variables import Points, Positions
+from formulavalid.data.formula.variables import NamedPositions, Points, Positions
 from formulavalid.design.random import random_terms
 from formulavalid.design.term import Term
-from formulavalid.effects.figure import draw_curve, draw_effect, response_label
+from formulavalid.effects.figure import AVERAGE_ROW, draw_curve, draw_effect, response_label
 from formulavalid.effects.findings import Findings
 from formulavalid.effects.fitted_curve import FittedCurve
 from formulavalid.effects.landmarks import Crossing, Extreme, crossings, extreme
@@ -27,11 +27,20 @@ if TYPE_CHECKING:
 Curve = TypeVar("Curve", bound=FittedCurve[Term], covariant=True)
 Scale: TypeAlias = Literal["link", "response"]
 INTERVAL = {"lower": "lower", "upper": "upper"}
-_OPEN = "Where an interval reaches an end of the data, or is missing, the answer may lie beyond."
+_PLACES = {"estimate": "", "lower": "_lower", "upper": "_upper"}
+_OPEN = "Where an interval is not closed, the answer may lie beyond the end of the data."
 
 
 def _level(alpha: float) -> str:
     return f"Intervals are at {formats.percent(1 - alpha)}."
+
+
+def effect_name(fitted: FittedCurve[Term]) -> str:
+    return fitted.fit.problem.family.ratio or f"difference in {response_label(fitted)}"
+
+
+def value_name(fitted: FittedCurve[Term]) -> str:
+    return f"{response_label(fitted, fitted.fit.problem.family.link)} there"
 
 
 class CurveFindings(Findings[Curve]):
@@ -91,7 +100,10 @@ class CurveFindings(Findings[Curve]):
         return self._each_level(at, lambda points: self._fitted.frame(points, 1, alpha))
 
     def effect(
-        self, at: Positions | None = None, reference: Positions | None = None, alpha: float = 0.05
+        self,
+        at: NamedPositions | None = None,
+        reference: NamedPositions | None = None,
+        alpha: float = 0.05,
     ) -> pd.DataFrame:
         """The curve against its value at a reference.
 
@@ -100,10 +112,12 @@ class CurveFindings(Findings[Curve]):
 
         Parameters
         ----------
-        at, alpha
-            As for `curve`.
-        reference : number or date, optional
-            By default, the median of x.
+        at : array_like or dict, optional
+            As for `curve`. For `log(dose)`, doses are written ``{"dose": [2, 4]}``.
+        reference : number, date or dict, optional
+            Likewise. By default, the median of x.
+        alpha : float
+            0.05 gives 95% bands.
 
         Returns
         -------
@@ -111,34 +125,40 @@ class CurveFindings(Findings[Curve]):
             As `curve`, without `se`.
         """
         fitted, base = self._fitted, self._fitted.reference_at(reference)
-        if at is not None:
-            fitted.near_data(at)
-        frame = self._each_level(at, lambda points: fitted.effect(points, base, alpha))
-        name = fitted.fit.problem.family.ratio or "difference"
+        places = None if at is None else fitted.x.to_user(fitted.near_data(at))
+        frame = self._each_level(places, lambda points: fitted.effect(points, base, alpha))
         note = f"Against {fitted.x.name} = {fitted.places()(fitted.x.to_user(base))}."
-        if fitted.x.log_unit:
-            frame[fitted.x.name] = fitted.x.shown(frame[fitted.x.label])
-        labels = {own: own for own in (fitted.by and fitted.by.label, fitted.x.name) if own}
-        return presented(frame, labels | {"estimate": name} | INTERVAL, _level(alpha), note)
+        labels = {} if fitted.by is None else {fitted.by.label: fitted.by.label}
+        labels |= self._in_own_units(frame, {fitted.x.label: ""})
+        labels |= {"estimate": effect_name(fitted)} | INTERVAL
+        return presented(frame, labels, _level(alpha), note)
+
+    def _in_own_units(self, frame: pd.DataFrame, suffixes: dict[str, str]) -> dict[str, str]:
+        """Headings for the columns that show these positions. For a logarithm they are new ones,
+        with a `_` after a name that is taken."""
+        x, labels = self._fitted.x, {}
+        for column, suffix in suffixes.items():
+            name = column
+            if x.log_unit:
+                name = x.name + suffix + "_" * (x.name + suffix in frame)
+                frame[name] = x.shown(frame[column])
+            labels[name] = suffix.lstrip("_") or x.name
+        return labels
 
     def _places(self, found: Sequence[Sequence[Extreme | Crossing]]) -> pd.DataFrame:
         fitted = self._fitted
         frame = pd.DataFrame([row for own in found for row in own])
-        for name in ("estimate", "lower", "upper"):
+        for name in _PLACES:
             frame[name] = fitted.x.to_user(frame[name].to_numpy())
         if fitted.by is not None:
             frame.index = fitted.by.levels.repeat([*map(len, found)]).rename(fitted.by.label)
-        if fitted.x.log_unit:
-            frame[[*self._place_labels]] = fitted.x.shown(frame[["estimate", *INTERVAL]])
         return frame
 
-    @property
-    def _place_labels(self) -> dict[str, str]:
-        """The columns that hold a place and its interval in the data's own units."""
-        name = self._fitted.x.name
-        if self._fitted.x.log_unit:
-            return {name: name} | {f"{name}_{end}": end for end in INTERVAL}
-        return {"estimate": name} | INTERVAL
+    def _presented(self, frame: pd.DataFrame, labels: dict[str, str], *notes: str) -> pd.DataFrame:
+        """With a mark on each row whose interval stops only because the data do."""
+        if not frame["interior"].all():
+            labels, notes = labels | {"interior": "closed"}, (*notes, _OPEN)
+        return presented(frame, labels, *notes, span=float(np.ptp(self._fitted.grid(size=2))))
 
     def _extreme(self, sign: float, alpha: float) -> pd.DataFrame:
         fitted, link = self._fitted, self._link("response")
@@ -147,8 +167,10 @@ class CurveFindings(Findings[Curve]):
             [[extreme(fitted, code, sign, probability("alpha", alpha))] for code in fitted.codes]
         )
         frame["value"] = link.mean(frame["value"].to_numpy())
-        labels = self._place_labels | {"value": f"{response_label(fitted, link)} there"}
-        return presented(frame, labels, _level(alpha), _OPEN * (not frame["interior"].all()))
+        labels = self._in_own_units(frame, _PLACES) | {"value": value_name(fitted)}
+        return self._presented(
+            frame, labels, _level(alpha), AVERAGE_ROW * bool(fitted.fit.baseline)
+        )
 
     def minimum(self, alpha: float = 0.05) -> pd.DataFrame:
         """The x at which the mean response is lowest, within the data.
@@ -163,7 +185,8 @@ class CurveFindings(Findings[Curve]):
         DataFrame
             A row per level: `estimate`, `lower`, `upper`, and the mean response there as `value`.
             `interior` is False where the interval reaches an end of the data, beyond which the
-            mean may go on falling. On a level stretch, the estimate is its middle.
+            mean may go on falling. A long tail of few rows counts only if the lowest point is
+            plainly in it. On a level stretch, the estimate is its middle.
         """
         return self._extreme(1.0, alpha)
 
@@ -191,7 +214,7 @@ class CurveFindings(Findings[Curve]):
         DataFrame
             A row per solution: `estimate`, its `se`, and `lower` and `upper`, between which the
             band holds y. `interior` is False where the answer may lie outside the data. A curve
-            that never reaches y gives a row with no estimate. The last column is `y`.
+            that never reaches y gives a row with no estimate. The column `y` repeats y.
         """
         fitted, family = self._fitted, self._fitted.fit.problem.family
         low, high = family.mean_range
@@ -208,7 +231,8 @@ class CurveFindings(Findings[Curve]):
             )
             if others or not family.is_linear:
                 raise FormulaValidError(
-                    "readings is for a calibration: a Gaussian response, and no other terms."
+                    "readings is for a calibration: a Gaussian response, and no other terms. With "
+                    "several runs, fit the standards of the unknown's own run."
                 )
         frames = [
             self._places([crossings(fitted, code, at, alpha, readings) for code in fitted.codes])
@@ -219,14 +243,10 @@ class CurveFindings(Findings[Curve]):
             ignore_index=fitted.by is None,
         )
         name = response_label(fitted, family.link)
-        notes = [
-            _level(alpha),
-            f"Each {name} is taken for the mean of {formats.plural(readings, 'new reading')}."
-            if readings
-            else "",
-            _OPEN * (not frame["interior"].all()),
-        ]
-        return presented(frame, {"y": name} | self._place_labels, *notes)
+        count = formats.plural(readings or 0, "new reading")
+        note = f"Each {name} is taken for the mean of {count}." * bool(readings)
+        labels = {"y": name} | self._in_own_units(frame, _PLACES)
+        return self._presented(frame, labels, _level(alpha), note)
 
     def difference(
         self, a: Hashable, b: Hashable, at: Positions | None = None, alpha: float = 0.05
@@ -241,7 +261,7 @@ class CurveFindings(Findings[Curve]):
         self,
         ax: "Axes | None" = None,
         scale: Scale = "response",
-        reference: Positions | None = None,
+        reference: NamedPositions | None = None,
     ) -> "Axes":
         """Draw the curve over the data, or its `effect` against a reference.
 
@@ -251,7 +271,7 @@ class CurveFindings(Findings[Curve]):
             By default, a new figure's.
         scale : {"response", "link"}
             That of the curve and the data.
-        reference : number or date, optional
+        reference : number, date or dict, optional
             Draws the `effect` against this value of x, in place of the curve.
 
         Returns

@@ -10,6 +10,7 @@ from formulavalid.data.formula.variables import Number, Points
 from formulavalid.design.term import Term
 from formulavalid.effects.fitted_curve import FittedCurve
 from formulavalid.effects.fitted_term import FittedTerm
+from formulavalid.effects.landmarks import without_tails
 from formulavalid.families.link import Link
 from formulavalid.families.response import event_name
 from formulavalid.fitting.fit import Fit
@@ -33,6 +34,7 @@ if TYPE_CHECKING:
 _BINS, _MOST_SUBJECTS, _MOST_COLOURS = 30, 300, 12
 # The ratio of the largest mean to the smallest from which an axis is logarithmic.
 WIDE = 20
+AVERAGE_ROW = "Hazard ratios are against the average row."
 
 
 def band(ax: "Axes", x: Array, frame: pd.DataFrame, index: int = 0, prefix: str = "") -> "Line2D":
@@ -101,13 +103,32 @@ def draw_data(
     ax.plot(axis_values(variable, x), y, lw=0.5, color=colour, alpha=0.3, zorder=1, rasterized=True)
 
 
+def drawn_range(fitted: FittedCurve[Term], code: int) -> Array:
+    """A few small counts say next to nothing, yet their curve would set the scale of both axes. So
+    a long tail of them is left out, unless it holds a corner."""
+    ends = fitted.grid(None, fitted.level_rows(code), size=2)
+    if not is_sparse(fitted.fit):
+        return ends
+    inner, corners = without_tails(fitted, code), fitted.corners(code)
+    return np.where([np.any(corners <= inner[0]), np.any(corners >= inner[1])], ends, inner)
+
+
+def is_drawn(fitted: FittedCurve[Term]) -> Array:
+    """For each row, whether figures of the curve reach it."""
+    x, ends = (
+        fitted.fit.problem.points[fitted.x.key],
+        [drawn_range(fitted, j) for j in fitted.codes],
+    )
+    return np.asarray((np.min(ends) <= x) & (x <= np.max(ends)))
+
+
 def draw_levels(
     ax: "Axes", fitted: FittedCurve[Term], make: Callable[[Points], pd.DataFrame]
 ) -> None:
     """A band for each level, from the frame that `make` gives at its points."""
     lines = []
     for code in fitted.codes:
-        x = fitted.nodes(code)
+        x = np.unique(fitted.nodes(code).clip(*drawn_range(fitted, code)))
         lines.append(band(ax, axis_values(fitted.x, x), make(fitted.points_at(x, code)), code))
     if fitted.by is not None:
         legend(ax, lines, fitted.levels, fitted.by.label)
@@ -117,6 +138,8 @@ def along_x(ax: "Axes", fitted: FittedTerm[Term], x: Number) -> None:
     """Show where the rows lie, on a scale that spreads them. A time keeps its own, and so does a
     figure that shows the origin."""
     values = fitted.fit.problem.points[x.key]
+    if isinstance(fitted, FittedCurve) and x is fitted.x:
+        values = values[is_drawn(fitted)]
     rug(ax, x, values)
     if x.log_unit or not (fitted.is_time(x) or fitted.fit.problem.ordinary.constant is None):
         scale_x(ax, x, values)

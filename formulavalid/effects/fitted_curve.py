@@ -1,13 +1,14 @@
 """A fitted term that is a curve in one variable, or one curve for each level of a factor."""
 
 import copy
-from collections.abc import Hashable
+from collections.abc import Hashable, Mapping
+from functools import partial
 from typing import Self
 
 import numpy as np
 import pandas as pd
 
-from formulavalid.data.formula.variables import Factor, Number, Points, Positions
+from formulavalid.data.formula.variables import Factor, NamedPositions, Number, Points, Positions
 from formulavalid.effects.fitted_term import GRID, AnyTerm, FittedTerm
 from formulavalid.errors import FormulaValidError, listing
 from formulavalid.numerics.arrays import Array
@@ -80,34 +81,50 @@ class FittedCurve(FittedTerm[AnyTerm]):
             return float(np.median(x))
         return float(np.quantile(x, 0.5, method="inverted_cdf", weights=weights))
 
-    def near_data(self, at: Positions) -> Array:
+    def _named(self, at: NamedPositions) -> Array:
+        x = self.x
+        if not isinstance(at, Mapping):
+            return self.grid(at)
+        if [*at] not in ([x.name], [x.label]):
+            raise FormulaValidError(f"Name the positions {x.name!r}, not {listing([*at])}.")
+        found = self.grid(next(iter(at.values())))
+        if x.label in at or not x.log_unit:
+            return found
+        if found.min(initial=1) <= 0:
+            raise FormulaValidError(f"{x.label} needs a positive {x.name}, not {found.min():g}.")
+        return np.asarray(np.log(found) / x.log_unit)
+
+    def near_data(self, at: NamedPositions) -> Array:
         """As floats. A position far outside the data is a slip, most often one of units."""
-        found, (low, high) = self.grid(at), self.grid(size=2)
+        x, found, (low, high) = self.x, self._named(at), self.grid(size=2)
         if (is_far := np.maximum(low - found, found - high) > high - low).any():
-            first, last, far = (
-                formats.position(self.x.to_user(own), high - low)
-                for own in (low, high, found[is_far][0])
-            )
-            advice = f" Write {self.x.label.replace(self.x.name + ')', far + ')')}." * bool(
-                self.x.log_unit
-            )
+            is_dose = isinstance(at, Mapping) and x.name in at
+            show = self.places() if is_dose else partial(formats.position, span=high - low)
+            far, first, last = (show(x.to_user(own)) for own in (found[is_far][0], low, high))
+            advice = f' For a {x.name} of {far}, write {{"{x.name}": {far}}}.'
             raise FormulaValidError(
-                f"{far} is far outside the data, in which {self.x.label} runs from {first} "
-                f"to {last}.{advice}"
+                f"{far} is far outside the data, in which {x.name if is_dose else x.label} runs "
+                f"from {first} to {last}.{advice if x.log_unit and not is_dose else ''}"
             )
         return found
 
-    def reference_at(self, reference: Positions | None) -> float:
+    def reference_at(self, reference: NamedPositions | None) -> float:
         if reference is None:
             return self.median
+        x, (low, high) = self.x, self.x.shown(self.grid(size=2))
         if len(found := self.near_data(reference)) != 1:
-            raise FormulaValidError(f"reference must be one value of {self.x.label}.")
+            raise FormulaValidError(f"reference must be one value of {x.label}.")
+        if x.log_unit and not isinstance(reference, Mapping) and low <= found[0] <= high:
+            raise FormulaValidError(
+                f"The reference {found[0]:g} could be {x.name} or its logarithm. Write "
+                f'{{"{x.name}": {found[0]:g}}} or {{"{x.label}": {found[0]:g}}}.'
+            )
         return float(found[0])
 
-    def against(self, reference: Positions) -> Self:
+    def against(self, reference: float | None) -> Self:
         """A copy for a report, which shares all that has been worked out."""
         other = copy.copy(self)
-        other.reference = self.reference_at(reference)
+        other.reference = reference
         return other
 
     def gaps(self, points: Points, others: Points, alpha: float) -> pd.DataFrame:

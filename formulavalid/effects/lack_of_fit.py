@@ -48,12 +48,13 @@ def against_pure_error(fitted: FittedCurve[Term], curve: str, alpha: float) -> T
         if pure <= fit.floor
         else lack / dof / (pure / pure_dof)
     )
+    assumed = "assumes equal variance" if solution.noise.is_plain else "rows keep the fit's weights"
     result = TestResult(
         f"{curve} in {fitted.x.label} is adequate",
         ratio,
         float(special.fdtrc(dof, pure_dof, ratio)),
-        note=f"F on {dof:,.0f} and {pure_dof:,} degrees of freedom; assumes equal variance.",
-        details={"df_lack": int(dof), "df_pure": pure_dof, "pure_error": pure},
+        note=f"F on {dof:,.0f} and {pure_dof:,} degrees of freedom; {assumed}.",
+        details={"df_lack": round(dof), "df_pure": pure_dof, "pure_error": pure},
     )
     if not (fitted.errors.is_plain or result.pvalue <= alpha):
         return result

@@ -87,10 +87,19 @@ def _plausible(
 
 
 def extreme(fitted: FittedCurve[Term], code: int, sign: float, alpha: float) -> Extreme:
-    """The minimum of `sign` times the curve. Corners are held while the curve is drawn afresh, and
-    then bring their own intervals."""
-    x, size = fitted.nodes(code), len(fitted.fit.solution.coef)
-    x = np.unique(x.clip(*without_tails(fitted, code)))
+    """The minimum of `sign` times the curve. A long tail counts only if it plainly holds that."""
+    x, (low, high) = fitted.nodes(code), without_tails(fitted, code)
+    found = _extreme_among(fitted, code, x, sign, alpha)
+    if found.lower < high and found.upper > low and (x[0] < low or x[-1] > high):
+        return _extreme_among(fitted, code, np.unique(x.clip(low, high)), sign, alpha)
+    return found
+
+
+def _extreme_among(
+    fitted: FittedCurve[Term], code: int, x: Array, sign: float, alpha: float
+) -> Extreme:
+    """Corners are held while the curve is drawn afresh, and then bring their own intervals."""
+    size = len(fitted.fit.solution.coef)
     for _ in range(2):  # The second grid is finer where the first found the answer.
         x = informed(fitted, code, x)
         nodes, rows = x, fitted.rows(fitted.points_at(x, code), 0)[0][:, :size]

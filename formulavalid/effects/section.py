@@ -6,33 +6,37 @@ import numpy as np
 import pandas as pd
 
 from formulavalid.design.term import Term
-from formulavalid.effects.curve_findings import INTERVAL, CurveFindings
-from formulavalid.effects.figure import draw_effect
+from formulavalid.effects.curve_findings import INTERVAL, CurveFindings, effect_name, value_name
+from formulavalid.effects.figure import AVERAGE_ROW, draw_effect
 from formulavalid.effects.fitted_curve import FittedCurve
+from formulavalid.effects.landmarks import without_tails
 from formulavalid.reporting import formats
 from formulavalid.reporting.blocks import HALF, Element, Figure, Table
 
 _PERCENTILES = (5, 25, 75, 95)
-_MOST_LEVELS = 12
+_MOST_LEVELS, _MANY_ROWS = 12, 1_000
 
 
 def turning_points(fitted: FittedCurve[Term], alpha: float) -> list[Element]:
-    """Those that lie clearly within the data."""
+    """Those that lie clearly within the data, and not in a long tail."""
     if len(fitted.levels) > _MOST_LEVELS:
         return []
     findings = CurveFindings(fitted)
     found = {"lowest": findings.minimum(alpha), "highest": findings.maximum(alpha)}
     table = pd.concat(found, names=["point"])
-    table = table[table["interior"]]
+    ends = np.array([without_tails(fitted, code) for code in fitted.codes])
+    low, high = (fitted.x.to_user(np.tile(own, 2)) for own in ends.T)
+    table = table[table["interior"] & (table["estimate"] >= low) & (table["estimate"] <= high)]
     table = table if fitted.by else table.droplevel(1)
     labels = {
         "estimate": fitted.x.name,
         **INTERVAL,
-        "value": found["lowest"].attrs["labels"]["value"],
+        "value": value_name(fitted),
     }
     cells = dict.fromkeys(("estimate", *INTERVAL), fitted.place_cells())
     caption = f"Turning points, with {formats.percent(1 - alpha)} intervals"
-    return [Table.of(caption, table, labels, cells)] if len(table) else []
+    notes = [AVERAGE_ROW * bool(fitted.fit.baseline)]
+    return [Table.of(caption, table, labels, cells, notes)] if len(table) else []
 
 
 def ratios(fitted: FittedCurve[Term], alpha: float) -> list[Element]:
@@ -42,20 +46,21 @@ def ratios(fitted: FittedCurve[Term], alpha: float) -> list[Element]:
     if not (is_usual or is_chosen) or len(fitted.levels) > _MOST_LEVELS:
         return []
     reference = fitted.median if fitted.reference is None else fitted.reference
-    shares = sorted((*_PERCENTILES, *[50] * is_chosen))
-    at = np.unique(np.percentile(fitted.fit.problem.points[x.key], shares, method="nearest"))
-    table = CurveFindings(fitted).effect(x.to_user(at), x.to_user(reference), alpha)
+    values = fitted.fit.problem.points[x.key]
+    shares = sorted((*_PERCENTILES, *[50] * is_chosen, *(1, 99) * (len(values) >= _MANY_ROWS)))
+    at = np.unique(np.percentile(values, shares, method="nearest"))
+    table = CurveFindings(fitted).effect(x.to_user(at), {x.label: x.to_user(reference)}, alpha)
     keys = [*(["level"] if fitted.by else []), "x"]
     table.columns = [*keys, *table.columns[len(keys) :]]
     table["x"] = table["x"].map(fitted.places())
     table = table.set_index(keys).rename_axis([fitted.by.label, x.name] if fitted.by else [x.name])
-    name = family.ratio or "difference"
+    name = effect_name(fitted)
     caption = (
         f"{(family.ratio_plural or 'differences').capitalize()} against "
         f"{f'{x.name} =' if is_chosen else f'the median {x.name} of'} "
         f"{fitted.places()(x.to_user(reference))}, with {formats.percent(1 - alpha)} intervals"
     )
-    note = f"At the {formats.series([f'{own}th' for own in shares])} percentiles of {x.name}."
+    note = f"At the percentiles {formats.series([*map(str, shares)])} of {x.name}."
     draw = partial(draw_effect, fitted=fitted, reference=reference, alpha=alpha)
     return [
         Table.of(caption, table, {"estimate": name, **INTERVAL}, notes=[note]),

@@ -163,15 +163,16 @@ def draw_null(ax: "Axes", test: TestResult) -> None:
     label_axes(ax, f"{test.name} statistic", "count")
 
 
-def dof_note(covariance: Covariance, contrasts: Array) -> str:
-    """Without it, a p-value would seem not to follow from its estimate and standard error."""
+def dof_note(covariance: Covariance, contrasts: Array, in_order: bool = True) -> str:
+    """Without it, a p-value would seem not to follow from its estimate and standard error. The
+    contrasts may be `in_order` with a table's rows."""
     if not covariance.doubts or not len(contrasts):
         return ""
     dof = np.asarray(covariance.dof(contrasts))
     if not dof.min() < _MANY:
         return ""
     each = [formats.number(own, 2) if own < _MANY else f"over {_MANY}" for own in dof]
-    if len(dof) > 3:
+    if len(dof) > 3 or not (in_order or len(dof) == 1):
         return (
             f"Intervals and p use each row's own degrees of freedom, down to {each[dof.argmin()]}."
         )

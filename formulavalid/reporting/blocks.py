@@ -12,6 +12,7 @@ from formulavalid.reporting.canvas import Drawing, export
 if TYPE_CHECKING:
     import matplotlib.figure
 
+PRESENTED = "formulavalid"  # The key in a frame's `attrs`.
 Format = Callable[[Sequence[Any]], list[str]]
 
 
@@ -125,7 +126,8 @@ class Table:
         frame = pd.DataFrame(
             {own.key: own.values for own in others}, pd.Index(first.values, name=first.key)
         )
-        frame.attrs = {"caption": self.caption, "notes": list(self.notes)}
+        notes = {"notes": list(self.notes)}
+        frame.attrs = {"caption": self.caption, **notes, PRESENTED: notes}
         return frame
 
     @property
@@ -133,11 +135,14 @@ class Table:
         return list(zip(*(column.cells for column in self.columns), strict=True))
 
 
-def presented(frame: pd.DataFrame, labels: dict[str, str], *notes: str) -> pd.DataFrame:
+def presented(
+    frame: pd.DataFrame, labels: dict[str, str], *notes: str, span: float = 0.0
+) -> pd.DataFrame:
     """With the headings and notes that it gets if a user adds it to a report. Its other columns
-    are then left out."""
+    are then left out, unless the user has made a choice. Dates are rounded to suit their `span`."""
     hidden = [name for name in frame if name not in labels]
-    frame.attrs = {"labels": labels, "hidden": hidden, "notes": [" ".join(filter(None, notes))]}
+    text = " ".join(filter(None, notes))
+    frame.attrs = {PRESENTED: {"labels": labels, "hidden": hidden, "notes": [text], "span": span}}
     return frame
 
 

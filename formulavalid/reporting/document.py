@@ -18,8 +18,8 @@ from pandas.api.types import is_scalar
 
 from formulavalid.errors import FormulaValidError, whole_number
 from formulavalid.numerics.progress import waiting
-from formulavalid.reporting import escapes, layout
-from formulavalid.reporting.blocks import Element, Figure, Table
+from formulavalid.reporting import escapes, formats, layout
+from formulavalid.reporting.blocks import PRESENTED, Element, Figure, Table, each
 from formulavalid.reporting.files import check_destination, write_whole
 from formulavalid.reporting.json_values import json_block, json_value
 from formulavalid.reporting.word import as_word
@@ -196,11 +196,17 @@ class Report:
         return self._render("html", _data_uri, fragment=True)
 
 
-def _own_table(caption: str, frame: pd.DataFrame, attrs: dict[str, Any]) -> Table:
-    """Rows that are merely counted are not numbered. `attrs` may say how it is `presented`."""
-    labels = {name: label for name, label in attrs.get("labels", {}).items() if name in frame}
-    labels |= {name: str(name) for name in frame if name not in (*labels, *attrs.get("hidden", ()))}
-    table = Table.of(caption, frame, labels or None, notes=attrs.get("notes", ()))
+def _own_table(caption: str, frame: pd.DataFrame, look: dict[str, Any]) -> Table:
+    """Rows that are merely counted are not numbered. `look` is what `presented` left."""
+    headings, hidden = look.get("labels", {}), look.get("hidden", [])
+    if all(name in frame for name in (*headings, *hidden)):
+        shown = [*headings, *(name for name in frame if name not in (*headings, *hidden))]
+    else:
+        shown = [*frame]
+    labels = {name: headings.get(name, str(name)) for name in shown}
+    dates = frame.select_dtypes("datetime") if look.get("span") else ()
+    cells = dict.fromkeys(dates, each(lambda own: formats.position(own, look["span"])))
+    table = Table.of(caption, frame, labels or None, cells, look.get("notes", ()))
     is_counted = frame.index.name is None and frame.index.equals(pd.RangeIndex(len(frame)))
     return replace(table, columns=table.columns[1:]) if is_counted and len(labels) > 1 else table
 
@@ -212,7 +218,9 @@ def _own_block(caption: str, item: Any) -> Element:
         if not frame.columns.is_unique:
             raise FormulaValidError(f"The table {caption!r} has two columns of one name.")
         return _own_table(
-            caption, frame.map(lambda own: own if is_scalar(own) else str(own)), item.attrs
+            caption,
+            frame.map(lambda own: own if is_scalar(own) else str(own)),
+            item.attrs.get(PRESENTED, {}),
         )
     if not hasattr(getattr(item, "figure", None), "savefig"):
         raise FormulaValidError(f"{caption!r} must go with a DataFrame, or with matplotlib's axes.")

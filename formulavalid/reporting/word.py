@@ -17,6 +17,8 @@ _WORD = re.compile(r"\(\S+ to \S+\)|(?:[≤<>] )?\S+")
 _STYLES = {"text": "Normal", "warning": "Warning", "small": "Small", "code": "Code"}
 # In inches: the text's width, and that of a letter in a table and of a cell's margins.
 _WIDTH, _LETTER, _MARGINS = 6.5, 0.08, 0.18
+# Two pictures of this width fit on a line, with the padding that LibreOffice gives them.
+_HALF_WIDTH = 2.95
 _PROSE_LETTERS, _CELL_POINTS = 34, 8.5
 
 
@@ -119,7 +121,7 @@ def _add_figures(document: Any, figures: Sequence[Figure], dpi: int) -> None:
     paragraph, captions = document.add_paragraph(), [own.caption for own in figures]
     paragraph.paragraph_format.keep_with_next = True
     for figure in figures:
-        width = min(figure.size[0], (_WIDTH - 0.1) / 2 if len(figures) > 1 else _WIDTH)
+        width = min(figure.size[0], _HALF_WIDTH if len(figures) > 1 else _WIDTH)
         image = io.BytesIO(figure.image("png", dpi))
         picture = paragraph.add_run().add_picture(image, Inches(width))
         picture._inline.docPr.set("descr", _text(figure.alt))

@@ -5,6 +5,7 @@ import re
 import numpy as np
 import pandas as pd
 import pytest
+import statsmodels.api as sm
 import statsmodels.formula.api as smf
 from numpy.testing import assert_allclose
 from scipy import stats
@@ -195,7 +196,7 @@ def test_a_logged_x_is_shown_in_its_own_units(risks, log, base):
 def test_a_position_in_the_wrong_units_is_refused(risks):
     curve = fv.fit("y ~ ps(log(dose))", risks, family="binomial").term()
     for call in (lambda: curve.effect([50]), lambda: curve.plot(reference=50)):
-        with pytest.raises(fv.FormulaValidError, match=r"far outside the data.*Write log\(50\)"):
+        with pytest.raises(fv.FormulaValidError, match=r'far outside the data.*{"dose": 50}'):
             call()
 
 
@@ -258,3 +259,105 @@ def test_several_readings_are_solved_at_once(rng):
     found = curve.solve([3, 12, 40], readings=2)
     assert found["y"].tolist() == [3, 12, 40] and np.isnan(found["estimate"].iloc[2])
     assert found["upper"].iloc[1] == curve.solve(12, readings=2)["upper"].iloc[0]
+
+
+def test_a_logged_x_takes_positions_by_name(risks):
+    result = fv.fit("y ~ ps(np.log10(dose))", risks, family="binomial")
+    named = result.term().effect({"dose": [10, 100]}, {"dose": 20})
+    assert_allclose(
+        named["estimate"],
+        result.term().effect([1, 2], {"np.log10(dose)": np.log10(20)})["estimate"],
+    )
+    assert_allclose(named["dose"], [10, 100])
+    assert "against dose = 20," in str(result.summary(n_resamples=99, reference={"dose": 20}))
+    for reference, cause in [
+        (2, "could be dose or its log"),
+        ({"dose": 0}, "positive"),
+        ({"z": 1}, "Name the"),
+    ]:
+        with pytest.raises(fv.FormulaValidError, match=cause):
+            result.term().effect(reference=reference)
+
+
+@pytest.mark.parametrize("term", ["poly(x, 4)", "pwl(x, by=g)", "pwl(x)", "step(x)"])
+def test_every_curve_s_report_follows_the_reference(doses, term):
+    report = fv.fit(f"y ~ {term}", doses, family="binomial").summary(None, 99, rng=0, reference=3)
+    assert "Odds ratios against x = 3," in str(report)
+
+
+@pytest.mark.parametrize("name", ["value", "y"])
+def test_a_logged_column_may_have_the_name_of_a_result(rng, name):
+    x = rng.uniform(1, 20, 200)
+    data = {name: x, "z": np.log(x / 5) ** 2 + rng.normal(0, 0.01, 200)}
+    curve = fv.fit(f"z ~ poly(log({name}), 2)", data).term()
+    lowest, solved = curve.minimum().iloc[0], curve.solve(1.0)
+    assert lowest["value"] == pytest.approx(0, abs=0.01) and (solved["y"] == 1).all()
+    (block,) = fv.report([("Mine", solved)]).analyses[0].blocks
+    assert_allclose(block.columns[1].values, 5 * np.exp([-1, 1]), rtol=0.01)
+
+
+def test_a_tail_that_plainly_holds_the_maximum_counts(rng):
+    x = np.append(rng.uniform(0, 10, 3985), np.linspace(10.5, 20, 15))
+    data = {"x": x, "y": rng.normal(-((x - 14) ** 2) / 20, 0.05)}
+    found = fv.fit("y ~ poly(x, 2)", data).term().maximum().iloc[0]
+    assert found["interior"] and found["estimate"] == pytest.approx(14, abs=0.1)
+
+
+def test_a_figure_of_events_stops_short_of_stray_rows(rng):
+    x = np.append(rng.uniform(0, 10, 2000), [40, 60])
+    result = fv.fit(
+        "y ~ ps(x)", {"x": x, "y": rng.logistic(size=2002) < np.sin(x)}, family="binomial"
+    )
+    assert result.plot().get_xlim()[1] < 12 and result.plot(reference=5).get_xlim()[1] < 12
+    assert "stop short of 10 far-out rows" in result.summary(None, 99).as_html()
+
+
+def test_a_break_that_is_not_supported_is_drawn_beside_the_line(rng):
+    data = pd.DataFrame({"x": np.arange(60.0)}).eval("y = x + 5 * (-1) ** x")
+    (line,) = [own for own in fv.fit("y ~ pwl(x)", data).plot().lines if own.get_color() == "black"]
+    expected = smf.ols("y ~ x", data).fit().predict({"x": line.get_xdata()})
+    assert_allclose(line.get_ydata(), expected, atol=1e-8)
+
+
+def test_the_sides_of_a_threshold_add_up(rng):
+    x = np.tile(np.arange(20.0), 10)
+    result = fv.fit("y ~ pwl(x, at=[8])", {"x": x, "y": np.abs(x - 8) + rng.normal(size=200)})
+    assert table(result, "One line or two")["rows"].dropna().tolist() == [200, 80, 120]
+
+
+@pytest.mark.parametrize(
+    "term", ["pwl(year, at=[1995, 2005], jump=True)", "step(year, at=[1995, 2005])"]
+)
+def test_each_interruption_has_its_rows(rng, term):
+    year = np.arange(1980, 2020)
+    data = {"year": year, "y": rng.poisson(900 * 0.8 ** (year >= 1995) * 0.5 ** (year >= 2005))}
+    result = fv.fit(f"y ~ {term}", data, family="poisson")
+    found = table(result, "The interruption").filter(like="Change of level", axis=0)
+    assert_allclose(found["estimate"], 100 * np.expm1(result.term().jumps["estimate"]))
+    assert_allclose(found["estimate"], [-20, -50], atol=6)
+
+
+def test_changes_on_a_link_s_scale_say_so(rng):
+    t = np.arange(100.0)
+    data = {"x": t, "y": rng.gamma(400, (25 - 7 * (t >= 48)) / 400)}
+    result = fv.fit("y ~ pwl(x, at=48, jump=True)", data, family=sm.families.Gamma())
+    assert "Change of level (y)" not in table(result, "The interruption").index
+
+
+def test_lack_of_fit_is_tested_where_the_written_degree_leaves_no_freedom():
+    x = np.repeat(np.arange(1.0, 7), 6)
+    data = {"x": x, "y": x**2 + 0.1 * np.sin(3 * x) + np.tile([-1, 1], 18)}
+    result = fv.fit("y ~ poly(x, 5)", data, cov_type="nonrobust")
+    found = result.validate(["lack_of_fit"])[None, "lack_of_fit"]
+    simple = smf.ols("y ~ x + I(x**2)", data).fit()
+    assert found.pvalue == pytest.approx(smf.ols("y ~ C(x)", data).fit().compare_f_test(simple)[1])
+
+
+def test_a_user_s_choice_of_columns_and_attrs_are_respected(doses):
+    effect = fv.fit("y ~ ps(x)", doses, family="binomial").term().effect([2, 8], 5)
+    mine = pd.DataFrame({"a": [1], "b": [2]})
+    mine.attrs = {"notes": "From the lab", "labels": ["A", "B"]}
+    items = [("Chosen", effect[["x", "simultaneous_lower"]]), ("Mine", mine)]
+    chosen, own = fv.report(items).analyses[0].blocks
+    assert [column.key for column in chosen.columns] == ["x", "simultaneous_lower"]
+    assert [column.label for column in own.columns] == ["a", "b"] and not own.notes

@@ -63,7 +63,7 @@ class Study:
         """Whether a mean lies outside its bounds, or within a standard error of one."""
         means, errors = found.mean(), found.sem()
         return any(
-            (low > 0 and means[name] - errors[name] < low)
+            ((low > 0 or found[name].min() < low) and means[name] - errors[name] < low)
             or (high < 1 and means[name] + errors[name] > high)
             for name, (low, high) in self.bounds.items()
         )

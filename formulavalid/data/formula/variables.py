@@ -3,7 +3,7 @@
 import datetime
 import math
 import re
-from collections.abc import Hashable, Iterable, Sequence
+from collections.abc import Hashable, Iterable, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
 from typing import Any, TypeAlias
@@ -21,6 +21,8 @@ from formulavalid.numerics.arrays import Array
 Points: TypeAlias = dict[str, Array]
 # Where on a variable, in the caller's terms: numbers, dates or ISO text, one or several.
 Positions: TypeAlias = ArrayLike | datetime.date | datetime.timedelta | Sequence[datetime.date]
+# Under the name `dose`, positions on `log(dose)` are doses.
+NamedPositions: TypeAlias = Positions | Mapping[str, Positions]
 NEW_LEVEL, NO_LEVEL = -1, -2
 _LOGARITHM = re.compile(r"(?:np\.|numpy\.)?log(2|10)?\((.*)\)")
 _ISO_DATE = re.compile(r"\d{4}(?:$|-?\d)")

@@ -4,8 +4,8 @@ import csv
 import io
 import re
 import warnings
-from collections.abc import Iterator
-from itertools import islice
+from collections.abc import Iterator, Sequence
+from itertools import islice, zip_longest
 
 import chardet
 import pandas as pd
@@ -27,9 +27,8 @@ _ENCODINGS = ["ascii", "utf-8", "utf-8-sig", "utf-16", "cp1252", "cp1251", "cp12
 _SEPARATORS = "\t;,| "
 _SEPARATOR_NAMES = {"\\t": "\t", "tab": "\t", "space": " ", "\\s+": " "}
 _HEAD = 1 << 21
-# No identifier is a negative fraction, or has so many decimals, so pandas may parse such a column
-# without keeping its text.
-_MEASURED = re.compile(r"-\d+\.\d*[1-9]\d*|\d+\.\d{6,}")
+_LONG, _NEGATIVE = re.compile(r"-?\d+\.\d{6,}"), re.compile(r"-\d+\.\d*[1-9]\d*")
+_MOST_CODES = 10
 # Before version 3, pandas drops the digits past the seventeenth, leading zeros included.
 _EXACT_FLOATS = {"float_precision": "round_trip"} if pd.__version__ < "3" else {}
 
@@ -116,6 +115,13 @@ def _decimal(sample: list[list[str]], sep: str) -> str | None:
     return proven_decimal(cells) or ("." if plain else None)
 
 
+def _is_measured(cells: Sequence[str]) -> bool:
+    """No identifier has so many decimals, and no set of codes so many negative fractions. So pandas
+    may parse the column without keeping its text."""
+    negatives = set(filter(_NEGATIVE.fullmatch, cells))
+    return len(negatives) > _MOST_CODES or any(map(_LONG.fullmatch, cells))
+
+
 def read_delimited(content: bytes, options: ReadOptions) -> Sheet:
     text = decode(content, options.encoding)
     given = options.sep and _SEPARATOR_NAMES.get(options.sep, options.sep)
@@ -140,7 +146,11 @@ def read_delimited(content: bytes, options: ReadOptions) -> Sheet:
     while not header[-1].strip() and not any("".join(r[len(header) - 1 :]).strip() for r in sample):
         header = header[:-1]
     names, decimal = column_names(header, options.wanted), options.decimal or _decimal(sample, sep)
-    measured = {j for row in sample for j, cell in enumerate(row) if _MEASURED.fullmatch(cell)}
+    measured = {
+        j
+        for j, own in enumerate(zip_longest(*sample, fillvalue=""))
+        if not options.labels and _is_measured(own)
+    }
     textual = [
         j
         for j, name in enumerate(names)

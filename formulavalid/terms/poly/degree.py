@@ -106,9 +106,14 @@ def any_degree(fitted: FittedPolynomial, settings: Settings) -> TestResult:
 
 
 def lack_of_fit(fitted: FittedPolynomial, settings: Settings) -> TestResult:
-    """It tests the fitted degree, and its finding is about the chosen one."""
-    fitted_one, chosen = (
-        against_pure_error(own, f"a polynomial of degree {own.term.degree}", settings.alpha)
-        for own in (fitted, fitted.lowered(fitted.tests.degree(settings.alpha)))
-    )
-    return replace(fitted_one, finding=chosen.finding)
+    """It tests the fitted degree if that leaves any freedom, and its finding is about the chosen
+    one."""
+
+    def test(own: FittedPolynomial) -> TestResult:
+        return against_pure_error(own, f"a polynomial of degree {own.term.degree}", settings.alpha)
+
+    chosen = test(fitted.lowered(fitted.tests.degree(settings.alpha)))
+    try:
+        return replace(test(fitted), finding=chosen.finding)
+    except Inapplicable:
+        return chosen

@@ -55,7 +55,11 @@ def _degrees(fitted: FittedPolynomial, alpha: float) -> Table:
     cells = dict.fromkeys(("coef", "sum_sq", "F"), each(formats.number))
     cells["pvalue_robust"] = each(formats.pvalue)
     caption = f"{words.sequential_tests} for the orthogonal polynomials"
-    return Table.of(caption, tests.frame, labels, cells, notes, [] if chosen is None else [chosen])
+    frame = tests.frame.copy()
+    if chosen and tests.reason and fitted.errors.sandwich_units is None:
+        # Whitened, a fit that lacks a true degree has other coefficients than those shown.
+        frame.loc[: chosen - 1, "pvalue_robust"] = np.nan
+    return Table.of(caption, frame, labels, cells, notes, [] if chosen is None else [chosen])
 
 
 def _powers(chosen: FittedPolynomial) -> Table:
@@ -117,9 +121,10 @@ def _blocks(fitted: FittedPolynomial, alpha: float) -> list[Element]:
         blocks += [
             Note(f"The fit of degree {chosen.term.degree} is"),
             Note(PolynomialFindings(chosen).equation, "code"),
-            _powers(chosen),
         ]
+        blocks += [_powers(chosen)] if chosen.term.degree else []
     if chosen.term.degree:
+        chosen = chosen.against(fitted.reference)
         blocks += turning_points(chosen, alpha) + ratios(chosen, alpha)
     return blocks + _forecasts(fitted)
 

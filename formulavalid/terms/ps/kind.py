@@ -1,13 +1,8 @@
 """What `ps` brings to the registry."""
 
-from dataclasses import replace
 from functools import partial
 
-from formulavalid.effects.lack_of_fit import against_pure_error
-from formulavalid.inference.resampling import Settings
-from formulavalid.inference.result import TestResult
 from formulavalid.inference.running import Test
-from formulavalid.numerics.linalg import distinct_count
 from formulavalid.terms.kind import FormulaFunction, TermKind
 from formulavalid.terms.nesting import PenalisedNesting
 from formulavalid.terms.ps.basis_size import enlarge_bases
@@ -18,6 +13,7 @@ from formulavalid.terms.ps.equal_curves import equal_curves
 from formulavalid.terms.ps.findings import SmoothFindings
 from formulavalid.terms.ps.fitted import FittedSmooth, FittedSurface
 from formulavalid.terms.ps.interaction import interaction
+from formulavalid.terms.ps.lack_of_fit import has_standards, lack_of_fit
 from formulavalid.terms.ps.monotone import constraint, monotone
 from formulavalid.terms.ps.section import SMOOTH_SECTION
 from formulavalid.terms.ps.smooth import Smooth
@@ -26,27 +22,11 @@ from formulavalid.terms.ps.surface_findings import SurfaceFindings
 from formulavalid.terms.ps.surface_section import SURFACE_SECTION
 from formulavalid.terms.ps.transform import ps
 
-_MOST_STANDARDS = 20
-
 
 def _may_turn(fitted: FittedSmooth) -> bool:
     """A cycle must, and a curve that is held monotone cannot."""
     shape = fitted.term.shape
     return not fitted.term.margin.cyclic and (shape is None or shape.order > 1)
-
-
-def _has_standards(fitted: FittedSmooth) -> bool:
-    """Whether a few values of x are each measured again, and nothing else bears on them."""
-    x = fitted.fit.problem.points[fitted.x.key]
-    is_alone = fitted.by is None and not fitted.model.adjusted_for(fitted.term)
-    is_repeated = distinct_count(x, _MOST_STANDARDS + 1) <= min(_MOST_STANDARDS, len(x) / 2)
-    return is_alone and is_repeated and fitted.fit.problem.family.is_linear
-
-
-def lack_of_fit(fitted: FittedSmooth, settings: Settings) -> TestResult:
-    """It speaks only where it rejects."""
-    result = against_pure_error(fitted, "the curve", settings.alpha)
-    return result if result.pvalue <= settings.alpha else replace(result, finding="")
 
 
 CURVE = TermKind(
@@ -58,7 +38,7 @@ CURVE = TermKind(
         Test(robust_line, "A curve", deciding=True),
         Test(constraint, "The stated shape", applies=lambda fitted: fitted.term.shape is not None),
         Test(monotone, "A turn", applies=_may_turn),
-        Test(lack_of_fit, "Lack of fit", applies=_has_standards),
+        Test(lack_of_fit, "Lack of fit", applies=has_standards),
         Test(equal_curves, "Levels differ", applies=lambda fitted: fitted.term.by is not None),
     ),
     section=SMOOTH_SECTION,

@@ -1,17 +1,21 @@
 """Figures of a broken line."""
 
+from contextlib import suppress
 from typing import TYPE_CHECKING
 
 import numpy as np
 
-from formulavalid.effects.figure import along_x, draw_curve
+from formulavalid.effects.figure import along_x, draw_curve, drawn_range
 from formulavalid.families.link import Link
+from formulavalid.fitting.identifiability import Unidentified
+from formulavalid.reporting import formats
 from formulavalid.reporting.canvas import (
     BLUE,
     GREY,
     RED,
     axis_values,
     label_axes,
+    legend,
     mark_position,
     style,
 )
@@ -33,12 +37,28 @@ def _draw_earlier_courses(ax: "Axes", fitted: FittedLine, link: Link) -> None:
         ax.plot(axis_values(line.x, x), course, color=BLUE, ls=":", lw=1.5)
 
 
+def simpler_fit(fitted: FittedLine, alpha: float) -> FittedLine | None:
+    """With only the breaks that the data support, if that is not all of them."""
+    if fitted.term.estimated and (count := fitted.supported(alpha)) < fitted.term.count:
+        with suppress(Unidentified):
+            return fitted.with_fewer(count)
+    return None
+
+
 def draw_broken_line(
     ax: "Axes", fitted: FittedLine, alpha: float, link: Link | None = None
 ) -> None:
-    link = link or fitted.fit.problem.family.link
-    if fitted.term.has_jumps and fitted.term.known:
+    line, link = fitted.term, link or fitted.fit.problem.family.link
+    if line.has_jumps and line.known:
         _draw_earlier_courses(ax, fitted, link)
+    if simpler := simpler_fit(fitted, alpha):
+        x = simpler.nodes(0).clip(*drawn_range(fitted, 0))
+        mean = link.mean(simpler.estimate(simpler.contrasts(simpler.points_at(x))))
+        (drawn,) = ax.plot(axis_values(fitted.x, x), mean, color="black", lw=1.2, zorder=4)
+        words = (
+            formats.plural(count, line.noun) if (count := simpler.term.count) else f"no {line.noun}"
+        )
+        legend(ax, [drawn], [f"{words}: not rejected"])
     draw_curve(ax, fitted, alpha, link)
     mark_breaks(ax, fitted, alpha, RED)
 

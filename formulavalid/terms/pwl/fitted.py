@@ -322,7 +322,7 @@ class FittedLine(FittedCurve[BrokenLine]):
             percents = {f"apc_{j}": own for j, own in enumerate(each, 1)} | {"aapc": mean}
         jumps = enumerate(self.estimate(self.jump_contrasts), 1)
         return {
-            "Estimates": found,
+            f"Breaks, as values of {line.x.label}" if line.x.log_unit else "Estimates": found,
             "Slopes": {f"slope_{j}": slope for j, slope in enumerate(slopes, 1)},
             TRENDS: percents,
             "Jumps": {f"jump_{j}": jump for j, jump in jumps},

@@ -14,7 +14,7 @@ from formulavalid.reporting.references import Method, Reference
 from formulavalid.terms.kind import Section
 from formulavalid.terms.pwl.break_needed import own_settings
 from formulavalid.terms.pwl.caveats import break_notes
-from formulavalid.terms.pwl.figures import draw_broken_line, draw_profile
+from formulavalid.terms.pwl.figures import draw_broken_line, draw_profile, simpler_fit
 from formulavalid.terms.pwl.findings import BrokenLineFindings, rise_words
 from formulavalid.terms.pwl.fitted import FittedLine
 from formulavalid.terms.pwl.threshold_table import interruption_table, threshold_table
@@ -33,6 +33,8 @@ def _caption(fitted: FittedLine, alpha: float) -> str:
         )
         if line.has_jumps and line.known:
             caption += " A dotted line shows the course that would have followed without a break."
+    if simpler := simpler_fit(fitted, alpha):
+        caption += f" In black is {line.shape_words(simpler.term.count)}, which is not rejected."
     return caption
 
 
@@ -120,6 +122,8 @@ def _segments(fitted: FittedLine, alpha: float) -> Table:
         note += " They allow for the breaks having been estimated."
     if line.has_slopes:
         note = f"{note} {dof_note(fitted.model.covariance, fitted.slope_contrasts)}".strip()
+    if not line.has_jumps and np.isin(line.breaks, line.axis.sorted).any():
+        note += " A row on a break counts in both segments."
     cells = dict.fromkeys(("start", "end"), fitted.place_cells()) | {
         "correlation": each(lambda r: f"{r:.2f}" if r == r else formats.ABSENT)
     }

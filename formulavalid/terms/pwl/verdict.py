@@ -31,6 +31,11 @@ def _readable_rise(fitted: FittedLine) -> float:
     return 1.0 if fitted.x.kind == "number" or sensible_rise(fitted) < YEAR else YEAR
 
 
+def _scale(fitted: FittedLine) -> str:
+    link = fitted.fit.problem.family.link.name
+    return "" if link == "identity" else f", on the {link} scale,"
+
+
 def _still_allowed(fitted: FittedLine, alpha: float) -> str:
     """A sentence on the largest change at the least clear break, or at the best one."""
     line = fitted.term
@@ -50,7 +55,7 @@ def _still_allowed(fitted: FittedLine, alpha: float) -> str:
         if line.has_jumps
         else f"slope as large as {largest} per {rise_words(fitted, per)}"
     )
-    return f" A change of {change} cannot be ruled out."
+    return f" A change of {change}{_scale(fitted)} cannot be ruled out."
 
 
 def _sizes(fitted: FittedLine, contrasts: Array, table: pd.DataFrame) -> str:
@@ -79,9 +84,9 @@ def _as_ratio(fitted: FittedLine, table: pd.DataFrame) -> str:
     return f" In percent, the level changes by {_intervals(100 * np.expm1(unit * jumps), '%')}."
 
 
-def _changes(fitted: FittedLine, alpha: float) -> str:
+def _changes(fitted: FittedLine, alpha: float, start: str = "There") -> str:
     """Sentences on what changes at the breaks of a line that jumps."""
-    line, link = fitted.term, fitted.fit.problem.family.link.name
+    line = fitted.term
     if not line.has_jumps:
         return ""
     jumps = fitted.jump_table(alpha)
@@ -91,8 +96,7 @@ def _changes(fitted: FittedLine, alpha: float) -> str:
         contrasts = per * np.diff(fitted.slope_contrasts, axis=0)
         bends = _sizes(fitted, contrasts, fitted.wald(contrasts, "estimate", alpha))
         words += f", and the slope by {bends} per {rise_words(fitted, per)}"
-    scale = "" if link == "identity" else f", on the {link} scale,"
-    return f" There{scale} {words}.{_as_ratio(fitted, jumps)}"
+    return f" {start}{_scale(fitted)} {words}.{_as_ratio(fitted, jumps)}"
 
 
 def _open_steps(fitted: FittedLine, alpha: float) -> list[str]:
@@ -127,6 +131,8 @@ def _not_rejected(fitted: FittedLine, result: TestResult, alpha: float) -> str:
         said = (
             f"The data do not show {result.claim.split(' in ')[0]} at {where(fitted, alpha)} ({p})."
         )
+        if line.has_jumps:
+            return said + _changes(fitted, alpha, "In the fit")
     else:
         said = (
             f"The data do not support {result.claim} ({p}): {line.shape_words(line.count - 1)} is "

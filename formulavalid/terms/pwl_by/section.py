@@ -7,6 +7,7 @@ from itertools import combinations, islice
 import pandas as pd
 
 from formulavalid.effects.curve_findings import INTERVAL
+from formulavalid.effects.section import ratios
 from formulavalid.errors import FormulaValidError
 from formulavalid.reporting import formats
 from formulavalid.reporting.blocks import Element, Table
@@ -79,7 +80,8 @@ def _blocks(fitted: FittedLines, alpha: float) -> list[Element]:
         blocks.append(Table.of(caption, findings.percent_change(alpha), labels, cells))
     elif fitted.fit.problem.family.ratio:
         blocks.append(ratio_table(fitted.lines[0], findings.ratios(alpha=alpha)))
-    return blocks + _pairs(fitted, alpha)
+    blocks += _pairs(fitted, alpha)
+    return blocks if fitted.reference is None else blocks + ratios(fitted, alpha)
 
 
 def _methods(fitted: FittedLines) -> Method:

@@ -25,6 +25,7 @@ LONG = 10**16
     "ids",
     [
         ["1.1", "1.10", "1.2", "1.20"],
+        ["-99.9", "1.1", "1.10", "007"],
         ["01", "1", "02", "2"],
         [str(LONG + 1), str(LONG), str(LONG + 3), ""],
     ],
@@ -183,9 +184,9 @@ def test_other_formats_and_compressions(tmp_path, suffix):
 @pytest.mark.parametrize(
     ("name", "content", "message"),
     [
-        ("t.rds", gzip.compress(b"X\n"), r"\.rds files are not read"),
+        ("t.rds", gzip.compress(b"X\n", mtime=0), r"\.rds files are not read"),
         ("t.csv.gz", b"x,y\n1,2\n", "Not a gzipped file"),
-        ("t.csv", gzip.compress(b"x,y\n1,2\n"), "compressed, give it that suffix"),
+        ("t.csv", gzip.compress(b"x,y\n1,2\n", mtime=0), "compressed, give it that suffix"),
         ("t.json", json.dumps({"a": {"b": [1]}}).encode(), "list of records"),
     ],
 )
