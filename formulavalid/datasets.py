@@ -2,6 +2,7 @@
 
 import numpy as np
 import pandas as pd
+lazy from statsmodels import datasets
 
 __all__ = [
     "census",
@@ -40,25 +41,21 @@ def eight_objects() -> pd.DataFrame:
 
 def nile() -> pd.DataFrame:
     """The Nile's yearly flow at Aswan, 1871 to 1970: `year` and `volume` (10⁸ m³)."""
-    from statsmodels.datasets import nile as shipped
-
-    return _sourced(shipped.load_pandas().data, "The Nile at Aswan (Cobb 1978), from statsmodels.")
+    return _sourced(
+        datasets.nile.load_pandas().data, "The Nile at Aswan (Cobb 1978), from statsmodels."
+    )
 
 
 def engel() -> pd.DataFrame:
     """The `income` and food spending (`foodexp`) of 235 Belgian households in 1857."""
-    from statsmodels.datasets import engel as shipped
-
     return _sourced(
-        shipped.load_pandas().data, "Engel's household budgets (1857), from statsmodels."
+        datasets.engel.load_pandas().data, "Engel's household budgets (1857), from statsmodels."
     )
 
 
 def election() -> pd.DataFrame:
     """944 voters of 1996: `vote` (Clinton or Dole), `age`, and three yes/no answers."""
-    from statsmodels.datasets import anes96
-
-    survey = anes96.load_pandas().data
+    survey = datasets.anes96.load_pandas().data
     columns = {
         "vote": np.where(survey["vote"] == 1, "Dole", "Clinton"),
         "age": survey["age"],

@@ -8,10 +8,8 @@ from collections.abc import Iterable
 from itertools import islice
 from numbers import Real
 from types import FrameType
-from typing import TypeVar
 
 PACKAGE_FOLDER = os.path.dirname(__file__)
-Choice = TypeVar("Choice", bound=str | None)
 
 
 class FormulaValidError(ValueError):
@@ -52,7 +50,7 @@ def suggestion(name: str, choices: Iterable[object]) -> str:
     return f"Choose from: {listing(by_folded.values(), 15)}."
 
 
-def one_of(name: str, value: object, choices: Iterable[Choice]) -> Choice:
+def one_of[Choice: str | None](name: str, value: object, choices: Iterable[Choice]) -> Choice:
     """`value`, if it is one of `choices`."""
     allowed = list(choices)
     if not isinstance(value, str | None) or value not in allowed:

@@ -6,6 +6,7 @@ import matplotlib
 import numpy as np
 import pandas as pd
 import pytest
+from matplotlib import pyplot
 
 matplotlib.use("Agg")
 DATA = Path(__file__).parents[2] / "shared" / "data"
@@ -44,3 +45,9 @@ def rng():
 def from_r():
     """Stored answers of survey, survival, mgcv, lme4 and MASS."""
     return json.loads((Path(__file__).parent / "reference" / "samples.json").read_text())
+
+
+@pytest.fixture(autouse=True)
+def closed_figures():
+    yield
+    pyplot.close("all")

@@ -24,7 +24,7 @@ Row = tuple[str, float, float, float, float]
 def _tried(test: Callable[[], TestResult]) -> TestResult:
     try:
         return test()
-    except (Inapplicable, Unidentified):
+    except Inapplicable, Unidentified:
         return TestResult("not tested")
 
 

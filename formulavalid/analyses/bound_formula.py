@@ -29,7 +29,7 @@ def term_columns(fit: Fit) -> dict[str, list[int]]:
 class ModelData:
     """As statsmodels' `model.data`."""
 
-    def __init__(self, model: "BoundFormula") -> None:
+    def __init__(self, model: BoundFormula) -> None:
         self._model, data = model, model._specification.data
         self.row_labels = data.index[data.originals]
         self.param_names = self.cov_names = self.xnames = model.exog_names

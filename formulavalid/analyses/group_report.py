@@ -2,7 +2,6 @@
 
 from collections.abc import Hashable, Mapping, Sequence
 from dataclasses import replace
-from typing import TypeAlias
 
 import numpy as np
 
@@ -19,7 +18,7 @@ from formulavalid.reporting.references import Method
 
 _MOST_FIGURES = 24
 
-GroupTerms: TypeAlias = Mapping[Hashable, Sequence[FittedTerm[Term]]]
+type GroupTerms = Mapping[Hashable, Sequence[FittedTerm[Term]]]
 
 
 def _figures(terms: GroupTerms, validation: GroupValidation) -> list[Element]:

@@ -57,7 +57,7 @@ def group_name(key: Hashable) -> str:
     return ", ".join(map(formats.label, key)) if isinstance(key, tuple) else formats.label(key)
 
 
-def group_verdict(validation: "GroupValidation") -> list[str]:
+def group_verdict(validation: GroupValidation) -> list[str]:
     table, paragraphs = validation.table, []
     for term, own in table[table["pvalue"].notna()].groupby("term", sort=False):
         found = [group_name(key) for key in own.index[own["supported"]]]

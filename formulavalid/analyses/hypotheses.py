@@ -1,12 +1,14 @@
 """statsmodels' tests of linear hypotheses, under the fit's own model of the errors."""
 
 from collections.abc import Sequence
-from typing import TYPE_CHECKING, Any, NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 import pandas as pd
 import patsy
 from scipy import special
+lazy from statsmodels.base.model import LikelihoodModelResults
+lazy from statsmodels.stats.contrast import ContrastResults, WaldTestResults
 
 from formulavalid.analyses.bound_formula import BoundFormula, term_columns
 from formulavalid.analyses.restrictions import restrictions
@@ -19,9 +21,6 @@ from formulavalid.inference.result import Inapplicable
 from formulavalid.inference.wald import t_ratio, wald_test
 from formulavalid.numerics.arrays import Array
 from formulavalid.numerics.linalg import orthonormalise
-
-if TYPE_CHECKING:
-    from statsmodels.stats.contrast import ContrastResults, WaldTestResults
 
 
 class Comparison(NamedTuple):
@@ -63,8 +62,6 @@ class Hypotheses(Statistics):
 
     def _given(self, cov_p: Array | None) -> Any:
         """statsmodels' results with another covariance; None where it is our own."""
-        from statsmodels.base.model import LikelihoodModelResults
-
         if cov_p is None or np.array_equal(cov_p, self.cov_params()):
             return None
         given = LikelihoodModelResults(self.model, self.params.to_numpy(), np.asarray(cov_p))
@@ -73,7 +70,7 @@ class Hypotheses(Statistics):
 
     def t_test(
         self, r_matrix: Any, cov_p: Array | None = None, use_t: bool | None = None
-    ) -> "ContrastResults":
+    ) -> ContrastResults:
         """Test each of some combinations of `params`.
 
         Parameters
@@ -89,8 +86,6 @@ class Hypotheses(Statistics):
         -------
         statsmodels.stats.contrast.ContrastResults
         """
-        from statsmodels.stats.contrast import ContrastResults
-
         contrasts, values = self._constraints(r_matrix)
         for row in range(len(values)):
             self._check_breaks(contrasts[[row]], values[[row]])
@@ -107,9 +102,7 @@ class Hypotheses(Statistics):
         """Where t or F is asked for and the scale is known, statsmodels takes `df_resid`."""
         return np.where(np.asarray(dof) < 1e9, dof, self.df_resid)[()]
 
-    def _joint(self, contrasts: Array, values: Array, use_f: bool | None) -> "ContrastResults":
-        from statsmodels.stats.contrast import ContrastResults
-
+    def _joint(self, contrasts: Array, values: Array, use_f: bool | None) -> ContrastResults:
         kept = orthonormalise(contrasts.T)[1]
         if orthonormalise(np.column_stack([contrasts, values]).T)[1].sum() > kept.sum():
             raise FormulaValidError("The parts of the hypothesis contradict each other.")
@@ -134,7 +127,7 @@ class Hypotheses(Statistics):
         *,
         use_f: bool | None = None,
         scalar: bool = True,
-    ) -> "ContrastResults":
+    ) -> ContrastResults:
         """Test some combinations of `params` at once.
 
         Parameters
@@ -156,7 +149,7 @@ class Hypotheses(Statistics):
             return given.wald_test(r_matrix, use_f=use_f, scalar=True)
         return self._joint(contrasts, values, use_f)
 
-    def f_test(self, r_matrix: Any, cov_p: Array | None = None) -> "ContrastResults":
+    def f_test(self, r_matrix: Any, cov_p: Array | None = None) -> ContrastResults:
         """`wald_test` as an F."""
         return self.wald_test(r_matrix, cov_p, use_f=True)
 
@@ -170,7 +163,7 @@ class Hypotheses(Statistics):
         extra_constraints: Sequence[tuple[str, Any]] | None = None,
         combine_terms: Sequence[str] | None = None,
         scalar: bool = True,
-    ) -> "WaldTestResults":
+    ) -> WaldTestResults:
         """A `wald_test` of each term's columns.
 
         Parameters
@@ -188,8 +181,6 @@ class Hypotheses(Statistics):
         -------
         statsmodels.stats.contrast.WaldTestResults
         """
-        from statsmodels.stats.contrast import WaldTestResults
-
         self._check_fixed("wald_test_terms")
         rows, terms = np.eye(len(self._map.names)), term_columns(self._fit)
         wanted = [(name, rows[own]) for name, own in terms.items() if len(own) > skip_single]

@@ -61,7 +61,7 @@ class Model(BoundFormula):
     @classmethod
     def from_formula(
         cls, formula: str, data: Data, *, alpha: float = 0.05, **options: Unpack[FitOptions]
-    ) -> "Model":
+    ) -> Model:
         """Bind a formula to data. The arguments are those of `fit`."""
         return cls(specify(*read_request(formula, Source(data), {**options, "alpha": alpha})))
 

@@ -9,6 +9,8 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 import pandas as pd
 from scipy import sparse
+lazy from matplotlib.axes import Axes
+lazy from statsmodels.regression.mixed_linear_model import MixedLMResultsWrapper
 
 from formulavalid.analyses.anova import anova
 from formulavalid.analyses.backtest import backtest
@@ -39,10 +41,7 @@ from formulavalid.reporting.canvas import on_axes
 from formulavalid.reporting.document import Analysis, Report
 from formulavalid.terms.registry import SubjectFindings, TermFindings, findings_of, fitted_terms
 from formulavalid.terms.testing import run_tests, test_names
-
-if TYPE_CHECKING:
-    from matplotlib.axes import Axes
-    from statsmodels.regression.mixed_linear_model import MixedLMResultsWrapper
+lazy from formulavalid.analyses.residual_figures import draw_residuals
 
 
 def _warnings(fit: Fit, terms: list[FittedTerm[Term]]) -> list[str]:
@@ -217,7 +216,7 @@ class Results(Hypotheses):
         return table
 
     @property
-    def mixedlm(self) -> "MixedLMResultsWrapper | None":
+    def mixedlm(self) -> MixedLMResultsWrapper | None:
         """statsmodels' MixedLM results; for other families, those of the last working model.
         A Cox model has none."""
         if (found := self._fit.solution.mixedlm) is not None:
@@ -345,14 +344,12 @@ class Results(Hypotheses):
 
     def plot(
         self,
-        ax: "Axes | None" = None,
+        ax: Axes | None = None,
         scale: Scale = "response",
         reference: Positions | None = None,
-    ) -> "Axes":
+    ) -> Axes:
         """Draw the first shaped term, and return the matplotlib axes. For a curve, `scale` and
         `reference` are those of its own `plot`."""
-        from formulavalid.analyses.residual_figures import draw_residuals
-
         shaped = [own.term.label for own in self._terms if own.term.axes]
         if not shaped:
             return on_axes(ax, partial(draw_residuals, fit=self._fit))

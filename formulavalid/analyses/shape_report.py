@@ -1,10 +1,11 @@
 """The verdict, figure and report of `shapes`."""
 
 from collections.abc import Mapping
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
 import pandas as pd
+lazy from matplotlib.axes import Axes
 
 from formulavalid.analyses.results import Results
 from formulavalid.analyses.shape_candidates import SHAPES
@@ -29,9 +30,6 @@ from formulavalid.reporting.blocks import Element, Figure, Note, Table, Verdict,
 from formulavalid.reporting.canvas import Drawing, axis_values, legend, style
 from formulavalid.reporting.document import Analysis
 from formulavalid.reporting.references import Method
-
-if TYPE_CHECKING:
-    from matplotlib.axes import Axes
 
 
 def _either(names: list[str]) -> str:
@@ -91,7 +89,7 @@ def _curve(fits: Mapping[str, Results], name: str, x: Number, values: Array, gri
 
 
 def draw_shapes(
-    ax: "Axes", fits: Mapping[str, Results], plausible: list[str], best: str, x: Number
+    ax: Axes, fits: Mapping[str, Results], plausible: list[str], best: str, x: Number
 ) -> None:
     """Rejected shapes are faint. The points are adjusted as in the best fit that has a term."""
     shaped = next(filter(None, (_term_in(fits[name], x) for name in [best, *reversed([*fits])])))

@@ -4,10 +4,11 @@ import os
 from collections.abc import Iterator, Mapping
 from dataclasses import replace
 from functools import cached_property, partial
-from typing import TYPE_CHECKING, Unpack
+from typing import Unpack
 
 import numpy as np
 import pandas as pd
+lazy from matplotlib.axes import Axes
 
 from formulavalid.analyses.model import publish, solve
 from formulavalid.analyses.request import FitOptions, read_request, specify
@@ -29,9 +30,6 @@ from formulavalid.reporting import formats
 from formulavalid.reporting.canvas import on_axes
 from formulavalid.reporting.document import Report
 from formulavalid.terms.testing import run_tests
-
-if TYPE_CHECKING:
-    from matplotlib.axes import Axes
 
 _RESAMPLES = 1_999
 
@@ -133,10 +131,10 @@ class ShapeResults(Mapping[str, Results]):
         with single_threaded_blas():
             return " ".join(filter(None, [*said, self._hanging()]))
 
-    def _draw(self, ax: "Axes") -> None:
+    def _draw(self, ax: Axes) -> None:
         draw_shapes(ax, self._fits, self._choice.plausible, self.best, self._x)
 
-    def plot(self, ax: "Axes | None" = None) -> "Axes":
+    def plot(self, ax: Axes | None = None) -> Axes:
         """Draw every shape over the data, and return the matplotlib axes."""
         return on_axes(ax, self._draw)
 

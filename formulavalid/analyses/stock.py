@@ -5,6 +5,10 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
+lazy import statsmodels.api as sm
+lazy from statsmodels.genmod.generalized_linear_model import GLMResults
+lazy from statsmodels.regression.linear_model import OLSResults
+lazy from statsmodels.regression.mixed_linear_model import MixedLMResults
 
 from formulavalid.dependence.description import assumption
 from formulavalid.design.term import Term
@@ -79,8 +83,6 @@ def _columns(model: FittedModel) -> pd.DataFrame:
 
 def stock_results(model: FittedModel, as_glm: bool = False, **options: Any) -> Any:
     """OLS, WLS or GLM on the fit's columns. The `options` are those of their `fit`."""
-    import statsmodels.api as sm
-
     fit, problem = model.fit, model.fit.problem
     if problem.is_mixed:
         raise Unavailable("With ps or ranef, statsmodels' own results are those in mixedlm.")
@@ -117,10 +119,6 @@ def influence(model: FittedModel) -> Any:
 
 def held_attribute(model: FittedModel, name: str, ours: list[str]) -> Any:
     """One of statsmodels' that `Results` does not define, or an error that says what to use."""
-    from statsmodels.genmod.generalized_linear_model import GLMResults
-    from statsmodels.regression.linear_model import OLSResults
-    from statsmodels.regression.mixed_linear_model import MixedLMResults
-
     problem = model.fit.problem
     kind = OLSResults if problem.family.is_linear else GLMResults
     has_twin = not (problem.is_mixed or problem.family.has_baseline)

@@ -7,6 +7,7 @@ from pathlib import Path
 from typing import Any
 
 import pandas as pd
+lazy import joblib
 
 from formulavalid.analyses.comparison import compare
 from formulavalid.analyses.groups import fit_groups
@@ -76,8 +77,6 @@ def _cluster(address: str | None) -> Iterator[None]:
     if address is None:
         yield
         return
-    import joblib
-
     try:
         from distributed import Client
 

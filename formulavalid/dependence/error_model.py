@@ -50,11 +50,11 @@ class ErrorModel:
             pilot = self.pilot(self.fit) if self.pilot else self.fit
             return Estimation(pilot, self.fit, self.request, self.rows).run()
 
-    def of(self, fit: Fit) -> "ErrorModel":
+    def of(self, fit: Fit) -> ErrorModel:
         """The same model of the errors, for another fit to the same rows."""
         return self if fit is self.fit else replace(self, fit=fit, given=self.estimates)
 
-    def anew(self, fit: Fit) -> "ErrorModel":
+    def anew(self, fit: Fit) -> ErrorModel:
         """The model of the errors that another fit to the same rows would suggest."""
         return self if fit is self.fit else replace(self, fit=fit, given=None)
 

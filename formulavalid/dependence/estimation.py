@@ -99,7 +99,7 @@ class Estimates:
         correlation = self.noise.correlation
         return resid if correlation is None else correlation.whiten(resid[:, None])[:, 0]
 
-    def with_variance(self, fit: Fit, axes: list[Axis]) -> "Estimates":
+    def with_variance(self, fit: Fit, axes: list[Axis]) -> Estimates:
         resid, room = _shown_errors(fit)
         power = fit.problem.family.size_power(fit.solution.weights)
         return replace(self, variance=fit_variance(self.innovations(resid), room, axes, power))

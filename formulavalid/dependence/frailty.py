@@ -24,7 +24,7 @@ class Frailties:
     variance: float
 
     @classmethod
-    def of(cls, baseline: Baseline, units: Array, columns: Array) -> "Frailties":
+    def of(cls, baseline: Baseline, units: Array, columns: Array) -> Frailties:
         informed = baseline.expected[:, None] * columns - baseline.shared(columns)
         expected = np.bincount(units, baseline.expected) + 0.5  # A cluster may have no events.
         logs = np.log1p(np.bincount(units, baseline.resid) / expected)

@@ -66,7 +66,7 @@ class Means:
     subject: SubjectBlock | None = None
 
     @property
-    def alone(self) -> "Means":
+    def alone(self) -> Means:
         """Without columns: a cheap guide to where the likely correlations lie."""
         return Means(self.columns[:, -1:].copy(), 0, [], np.zeros(1), self.dof, self.subject)
 

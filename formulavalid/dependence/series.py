@@ -5,7 +5,6 @@ gained some. So each correlation is judged by its restricted likelihood, average
 """
 
 from dataclasses import dataclass
-from typing import TypeAlias
 
 import numpy as np
 from scipy import special
@@ -27,7 +26,7 @@ _SHARED_LOGITS = np.arange(-5.0, 6.0)
 _FULL_GRID = 2_000
 _NEGLIGIBLE = np.log(1e-4)
 
-Weighted: TypeAlias = list[tuple[float, Correlation | None]]
+type Weighted = list[tuple[float, Correlation | None]]
 
 
 @dataclass(frozen=True)
@@ -53,14 +52,14 @@ class _Cell:
     def correlation(self, series: Series) -> Correlation:
         return Correlation(series, float(np.exp(self.log_reach)), float(special.expit(self.logit)))
 
-    def parts(self) -> list["_Cell"]:
+    def parts(self) -> list[_Cell]:
         steps = np.array([-1.0, 0.0, 1.0]) * self.width / 3
         reaches = np.unique(self.log_reach + steps * _REACH_STEP)
         logits = np.unique(self.logit + steps * _LOGIT_STEP)
         prior = self.log_prior - np.log(len(reaches) * len(logits))
         return [_Cell(reach, logit, prior, self.width / 3) for reach in reaches for logit in logits]
 
-    def touches(self, other: "_Cell") -> bool:
+    def touches(self, other: _Cell) -> bool:
         def near(a: float, b: float, step: float) -> bool:
             return a == b or np.isinf(a) or np.isinf(b) or abs(a - b) < 1.5 * step
 

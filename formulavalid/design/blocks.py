@@ -23,7 +23,7 @@ class Block:
     averaged: Array | float = 0.0
 
     @classmethod
-    def dense(cls, values: Array) -> "Block":
+    def dense(cls, values: Array) -> Block:
         return cls(Rows.dense(values))
 
     @property
@@ -36,11 +36,11 @@ class Block:
     def dot(self, coefs: Array) -> Array:
         return self.rows.dot(self.raw(coefs))
 
-    def combined(self, coefs: Array) -> "Block":
+    def combined(self, coefs: Array) -> Block:
         """The block whose columns are these combinations of this one's."""
         return Block(self.rows, self.raw(coefs))
 
-    def take(self, rows: Array | slice) -> "Block":
+    def take(self, rows: Array | slice) -> Block:
         return Block(self.rows.take(rows), self.transform)
 
     def to_array(self) -> Array:
@@ -48,7 +48,7 @@ class Block:
             return self.rows.values
         return self.dot(np.eye(self.width))
 
-    def cross(self, other: "Block", weights: Array) -> Array:
+    def cross(self, other: Block, weights: Array) -> Array:
         product = self.rows.cross(other.rows, weights)
         product = product if self.transform is None else self.transform.T @ product
         return product if other.transform is None else product @ other.transform

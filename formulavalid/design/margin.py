@@ -53,7 +53,7 @@ class Margin:
         basis: object = "bspline",
         lam: object = None,
         period: object = None,
-    ) -> "Margin":
+    ) -> Margin:
         """From a term's options. The default k is a quarter of the distinct x, up to `most`."""
         basis = one_of(f"basis in {label}", basis, _BASES)
         degree = whole_number(f"degree in {label}", degree, 0, limits.SPLINE_DEGREE)
@@ -106,7 +106,7 @@ class Margin:
         """The slope in x of the standardised linear column."""
         return float(self.standardised[1, 1] - self.standardised[0, 1]) / self.knots.spacing
 
-    def resized(self, k: int) -> "Margin":
+    def resized(self, k: int) -> Margin:
         return replace(self, k=k)
 
     def rows(self, x: Array, derivative: int = 0) -> tuple[Rows, Array]:

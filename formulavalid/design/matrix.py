@@ -27,7 +27,7 @@ class Design:
     subject: SubjectBlock | None = None
 
     @classmethod
-    def at(cls, terms: Sequence[Term], points: Points, lam: Array | None = None) -> "Design":
+    def at(cls, terms: Sequence[Term], points: Points, lam: Array | None = None) -> Design:
         lams = [[] if lam is None else list(lam[span]) for span in penalty_spans(terms)]
         blocks = tuple(term.block(points, own) for term, own in zip(terms, lams, strict=True))
         absorbed = absorbed_term(terms)
@@ -49,7 +49,7 @@ class Design:
     def parts(self) -> list[tuple[Block, slice]]:
         return [pair for pair in zip(self.blocks, self.spans, strict=True) if pair[0].width]
 
-    def with_block(self, block: Block) -> "Design":
+    def with_block(self, block: Block) -> Design:
         return Design((*self.blocks, block), self.subject)
 
     def dot(self, coefs: Array) -> Array:

@@ -21,7 +21,7 @@ class Ordinary(Term):
     centres: Array
 
     @classmethod
-    def learn(cls, covariates: Covariates) -> "Ordinary":
+    def learn(cls, covariates: Covariates) -> Ordinary:
         matrix, names = covariates.matrix, covariates.names
         constant: Array | None = np.array([name == "Intercept" for name in names], float)
         centres = np.zeros(len(names))

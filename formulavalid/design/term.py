@@ -24,7 +24,7 @@ class Term:
     needs_constant: ClassVar[bool] = True
 
     @property
-    def parts(self) -> tuple["Term", ...]:
+    def parts(self) -> tuple[Term, ...]:
         """Further terms that come with this one, as they were built."""
         return ()
 
@@ -82,7 +82,7 @@ class Term:
         """Whether its coefficients are held to inequalities."""
         return False
 
-    def with_order(self, key: str, order: int) -> "Term":
+    def with_order(self, key: str, order: int) -> Term:
         """With another order of the penalty along the one of `forecast_axes` that has this key."""
         raise NotImplementedError
 

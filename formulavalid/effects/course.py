@@ -120,7 +120,7 @@ def _one_course(fitted: FittedCurve[Term], code: int, alpha: float, is_straight:
     is_clear = np.where(fitted.fit.is_exact, changes != 0, pvalues <= alpha)
     is_slight = np.abs(np.diff(shares[kept], axis=0)).max(axis=1) <= _LITTLE
     is_slight &= ~(is_clear & is_straight)
-    verbs = [*map(_verb, sign * changes, is_clear, is_slight)]
+    verbs = [*map(_verb, sign * changes, is_clear, is_slight, strict=True)]
     phrases = list[str]()
     for j, verb in enumerate(verbs, 1):
         if not is_straight and verbs[j : j + 1] == [verb]:  # The next takes this one in.

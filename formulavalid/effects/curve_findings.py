@@ -2,11 +2,12 @@
 
 from collections.abc import Callable, Hashable, Iterable, Sequence
 from numbers import Real
-from typing import TYPE_CHECKING, Any, Literal, TypeAlias, TypeVar
+from typing import Any, Literal
 
 import numpy as np
 import pandas as pd
 from pandas.api.types import is_list_like
+lazy from matplotlib.axes import Axes
 
 from formulavalid.data.formula.variables import NamedPositions, Points, Positions
 from formulavalid.design.random import random_terms
@@ -21,11 +22,7 @@ from formulavalid.reporting import formats
 from formulavalid.reporting.blocks import presented
 from formulavalid.reporting.canvas import on_axes
 
-if TYPE_CHECKING:
-    from matplotlib.axes import Axes
-
-Curve = TypeVar("Curve", bound=FittedCurve[Term], covariant=True)
-Scale: TypeAlias = Literal["link", "response"]
+type Scale = Literal["link", "response"]
 INTERVAL = {"lower": "lower", "upper": "upper"}
 _PLACES = {"estimate": "", "lower": "_lower", "upper": "_upper"}
 _OPEN = "Where an interval is not closed, the answer may lie beyond the end of the data."
@@ -43,7 +40,7 @@ def value_name(fitted: FittedCurve[Term]) -> str:
     return f"{response_label(fitted, fitted.fit.problem.family.link)} there"
 
 
-class CurveFindings(Findings[Curve]):
+class CurveFindings[Curve: FittedCurve[Term]](Findings[Curve]):
     """A curve in one variable, with the other terms at their means. With `by` there is one for
     each level.
 
@@ -259,10 +256,10 @@ class CurveFindings(Findings[Curve]):
 
     def plot(
         self,
-        ax: "Axes | None" = None,
+        ax: Axes | None = None,
         scale: Scale = "response",
         reference: NamedPositions | None = None,
-    ) -> "Axes":
+    ) -> Axes:
         """Draw the curve over the data, or its `effect` against a reference.
 
         Parameters
@@ -284,5 +281,5 @@ class CurveFindings(Findings[Curve]):
         base = self._fitted.reference_at(reference)
         return on_axes(ax, lambda own: draw_effect(own, self._fitted, base, 0.05))
 
-    def _draw_on(self, ax: "Axes", link: Link) -> None:
+    def _draw_on(self, ax: Axes, link: Link) -> None:
         draw_curve(ax, self._fitted, 0.05, link)

@@ -1,7 +1,6 @@
 """A term's deciding test, run again without the rows on which it might hang."""
 
 from collections.abc import Callable
-from typing import TypeVar
 
 import numpy as np
 
@@ -12,10 +11,8 @@ from formulavalid.fitting.nuisance import population_columns
 from formulavalid.inference.conclusions import Without, concluded
 from formulavalid.inference.result import TestResult
 
-Fitted = TypeVar("Fitted", bound=FittedTerm[Term])
 
-
-def with_conclusion(
+def with_conclusion[Fitted: FittedTerm[Term]](
     fitted: Fitted, run: Callable[[Fitted], TestResult], alpha: float
 ) -> TestResult:
     model, term = fitted.model, fitted.term

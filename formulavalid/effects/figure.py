@@ -1,10 +1,11 @@
 """A term's curve over the data, and other curves with bands."""
 
 from collections.abc import Callable
-from typing import TYPE_CHECKING
 
 import numpy as np
 import pandas as pd
+lazy from matplotlib.axes import Axes
+lazy from matplotlib.lines import Line2D
 
 from formulavalid.data.formula.variables import Number, Points
 from formulavalid.design.term import Term
@@ -27,17 +28,13 @@ from formulavalid.reporting.canvas import (
     style,
 )
 
-if TYPE_CHECKING:
-    from matplotlib.axes import Axes
-    from matplotlib.lines import Line2D
-
 _BINS, _MOST_SUBJECTS, _MOST_COLOURS = 30, 300, 12
 # The ratio of the largest mean to the smallest from which an axis is logarithmic.
 WIDE = 20
 AVERAGE_ROW = "Hazard ratios are against the average row."
 
 
-def band(ax: "Axes", x: Array, frame: pd.DataFrame, index: int = 0, prefix: str = "") -> "Line2D":
+def band(ax: Axes, x: Array, frame: pd.DataFrame, index: int = 0, prefix: str = "") -> Line2D:
     """A curve with its band; returns the line."""
     look = style(index)
     ax.fill_between(
@@ -69,7 +66,7 @@ def is_sparse(fit: Fit) -> bool:
 
 
 def draw_data(
-    ax: "Axes",
+    ax: Axes,
     fitted: FittedTerm[Term],
     link: Link,
     rows: Array | slice = slice(None),
@@ -123,7 +120,7 @@ def is_drawn(fitted: FittedCurve[Term]) -> Array:
 
 
 def draw_levels(
-    ax: "Axes", fitted: FittedCurve[Term], make: Callable[[Points], pd.DataFrame]
+    ax: Axes, fitted: FittedCurve[Term], make: Callable[[Points], pd.DataFrame]
 ) -> None:
     """A band for each level, from the frame that `make` gives at its points."""
     lines = []
@@ -134,7 +131,7 @@ def draw_levels(
         legend(ax, lines, fitted.levels, fitted.by.label)
 
 
-def along_x(ax: "Axes", fitted: FittedTerm[Term], x: Number) -> None:
+def along_x(ax: Axes, fitted: FittedTerm[Term], x: Number) -> None:
     """Show where the rows lie, on a scale that spreads them. A time keeps its own, and so does a
     figure that shows the origin."""
     values = fitted.fit.problem.points[x.key]
@@ -145,7 +142,7 @@ def along_x(ax: "Axes", fitted: FittedTerm[Term], x: Number) -> None:
         scale_x(ax, x, values)
 
 
-def fit_to_means(ax: "Axes", fitted: FittedTerm[Term], link: Link, x: Number | None = None) -> None:
+def fit_to_means(ax: Axes, fitted: FittedTerm[Term], link: Link, x: Number | None = None) -> None:
     """Label the axes. Hazard ratios get a log scale, as do means that span orders of magnitude. A
     band that soars where there are no data is cut off."""
     x = x or fitted.term.axes[0]
@@ -163,9 +160,7 @@ def fit_to_means(ax: "Axes", fitted: FittedTerm[Term], link: Link, x: Number | N
         ax.set_ylim(max(bottom, -0.05 * high), min(top, 2 * high))
 
 
-def draw_curve(
-    ax: "Axes", fitted: FittedCurve[Term], alpha: float, link: Link | None = None
-) -> None:
+def draw_curve(ax: Axes, fitted: FittedCurve[Term], alpha: float, link: Link | None = None) -> None:
     """By default, on the response's scale."""
     link = link or fitted.fit.problem.family.link
     if 0 < len(fitted.levels) <= _MOST_COLOURS:
@@ -179,7 +174,7 @@ def draw_curve(
     fit_to_means(ax, fitted, link)
 
 
-def draw_effect(ax: "Axes", fitted: FittedCurve[Term], reference: float, alpha: float) -> None:
+def draw_effect(ax: Axes, fitted: FittedCurve[Term], reference: float, alpha: float) -> None:
     ratio, x = fitted.fit.problem.family.ratio, fitted.x
     draw_levels(ax, fitted, lambda points: fitted.effect(points, reference, alpha))
     if ratio:

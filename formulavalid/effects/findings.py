@@ -1,20 +1,14 @@
 """What `Results.term` returns for every kind of term."""
 
-from typing import TYPE_CHECKING, Generic, TypeVar
+lazy from matplotlib.axes import Axes
 
 from formulavalid.design.term import Term
 from formulavalid.effects.fitted_term import FittedTerm
 from formulavalid.reporting import formats
 from formulavalid.reporting.canvas import on_axes
 
-if TYPE_CHECKING:
-    from matplotlib.axes import Axes
 
-
-Fitted = TypeVar("Fitted", bound=FittedTerm[Term], covariant=True)
-
-
-class Findings(Generic[Fitted]):
+class Findings[Fitted: FittedTerm[Term]]:
     """One term of a fitted model."""
 
     def __init__(self, fitted: Fitted) -> None:
@@ -30,11 +24,11 @@ class Findings(Generic[Fitted]):
         """The term's effective degrees of freedom: without the constant, with any breaks."""
         return self._fitted.edf
 
-    def plot(self, ax: "Axes | None" = None) -> "Axes":
+    def plot(self, ax: Axes | None = None) -> Axes:
         """Draw the term over the data, and return the matplotlib axes."""
         return on_axes(ax, self._draw)
 
-    def _draw(self, ax: "Axes") -> None:
+    def _draw(self, ax: Axes) -> None:
         raise NotImplementedError
 
     def __repr__(self) -> str:

@@ -9,13 +9,14 @@ import numpy as np
 import pandas as pd
 
 from formulavalid.data.formula.variables import Factor, NamedPositions, Number, Points, Positions
-from formulavalid.effects.fitted_term import GRID, AnyTerm, FittedTerm
+from formulavalid.design.term import Term
+from formulavalid.effects.fitted_term import GRID, FittedTerm
 from formulavalid.errors import FormulaValidError, listing
 from formulavalid.numerics.arrays import Array
 from formulavalid.reporting import formats
 
 
-class FittedCurve(FittedTerm[AnyTerm]):
+class FittedCurve[AnyTerm: Term](FittedTerm[AnyTerm]):
     """Levels are named by their codes. Without `by` there is one, whose code is 0."""
 
     # A report's, where the user has chosen one.

@@ -36,9 +36,9 @@ class Specification:
     problem: Problem
     errors: ErrorRequest
     alpha: float
-    on_rows: Callable[[Array], "Specification"]
+    on_rows: Callable[[Array], Specification]
 
-    def under(self, errors: ErrorRequest, clusters: Array | None) -> "Specification":
+    def under(self, errors: ErrorRequest, clusters: Array | None) -> Specification:
         """The same model, with something else said of its errors."""
         problem = replace(self.problem, clusters=clusters)
         on_rows = partial(self._rows_under, errors, clusters)
@@ -46,7 +46,7 @@ class Specification:
 
     def _rows_under(
         self, errors: ErrorRequest, clusters: Array | None, rows: Array
-    ) -> "Specification":
+    ) -> Specification:
         own = self.on_rows(rows)
         kept = None if clusters is None else np.unique(clusters[rows], return_inverse=True)[1]
         return own.under(replace(own.errors, cov_type=errors.cov_type, use_t=errors.use_t), kept)
@@ -58,8 +58,8 @@ class FittedModel:
 
     specification: Specification
     errors: ErrorModel
-    solve: Callable[[Specification], "FittedModel"]
-    publish: Callable[["FittedModel"], Any]
+    solve: Callable[[Specification], FittedModel]
+    publish: Callable[[FittedModel], Any]
 
     @property
     def data(self) -> Dataset:
@@ -80,7 +80,7 @@ class FittedModel:
         shaped = (own for own in problem.terms if own.axes and not own.is_part)
         return ordinary + [own.label for own in shaped if own.label != term.label]
 
-    def without(self, rows: list[int]) -> "FittedModel | None":
+    def without(self, rows: list[int]) -> FittedModel | None:
         """The model fitted again without some rows, if it can be."""
         kept = np.ones(len(self.fit.problem.y), bool)
         kept[rows] = False

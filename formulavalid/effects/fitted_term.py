@@ -3,7 +3,7 @@
 import re
 from collections.abc import Callable, Hashable
 from functools import cached_property, partial
-from typing import Generic, Self, TypeAlias, TypeVar
+from typing import Any, Self
 
 import numpy as np
 import pandas as pd
@@ -48,21 +48,24 @@ def _joint_level(root: Array, se: Array, alpha: float) -> float:
     return min(2 * float(special.ndtr(-peak)), alpha)
 
 
-AnyTerm = TypeVar("AnyTerm", bound=Term, covariant=True)
 # For a table of groups: under each caption, the few numbers that stand for a term.
-Headline: TypeAlias = dict[str, dict[str, object]]
+type Headline = dict[str, dict[str, object]]
 # The caption of percent changes, which a report gives in place of "Slopes".
 TRENDS = "Percent change in each segment (APC), and on average (AAPC)"
 
 
-class FittedTerm(Generic[AnyTerm]):
+class FittedTerm[AnyTerm: Term]:
     """What a term's findings, tests and figures are worked out from. A subclass also keeps
     whatever is costly to work out again."""
 
     def __init__(self, model: FittedModel, term: AnyTerm) -> None:
-        self.model, self.fit, self.errors, self.term = model, model.fit, model.errors, term
+        self.model, self.fit, self.errors, self._term = model, model.fit, model.errors, term
         self._results: dict[Hashable, TestResult] = {}
         self.decisions: dict[float, TestResult] = {}
+
+    @property
+    def term(self) -> AnyTerm:
+        return self._term
 
     def once(self, test: Callable[[Self, Settings], TestResult], settings: Settings) -> TestResult:
         """The result of a test that other tests draw on too."""
@@ -70,7 +73,7 @@ class FittedTerm(Generic[AnyTerm]):
             self._results[test, settings] = test(self, settings)
         return self._results[test, settings]
 
-    def differs_from(self, other: Self, alpha: float) -> bool:
+    def differs_from(self, other: Any, alpha: float) -> bool:
         """Whether the same term, fitted to fewer rows, has a plainly different shape."""
         return False
 

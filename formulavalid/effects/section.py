@@ -50,10 +50,11 @@ def ratios(fitted: FittedCurve[Term], alpha: float) -> list[Element]:
     shares = sorted((*_PERCENTILES, *[50] * is_chosen, *(1, 99) * (len(values) >= _MANY_ROWS)))
     at = np.unique(np.percentile(values, shares, method="nearest"))
     table = CurveFindings(fitted).effect(x.to_user(at), {x.label: x.to_user(reference)}, alpha)
-    keys = [*(["level"] if fitted.by else []), "x"]
-    table.columns = [*keys, *table.columns[len(keys) :]]
-    table["x"] = table["x"].map(fitted.places())
-    table = table.set_index(keys).rename_axis([fitted.by.label, x.name] if fitted.by else [x.name])
+    # By position, since a variable may have the name of another column.
+    *levels, places = (table.iloc[:, j] for j in range(2 if fitted.by else 1))
+    table = table.iloc[:, len(levels) + 1 :].set_index(
+        [*levels, places.map(fitted.places()).rename(x.name)]
+    )
     name = effect_name(fitted)
     caption = (
         f"{(family.ratio_plural or 'differences').capitalize()} against "

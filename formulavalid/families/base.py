@@ -2,9 +2,11 @@
 
 from collections.abc import Hashable
 from dataclasses import dataclass
-from typing import TYPE_CHECKING, ClassVar, NamedTuple
+from typing import ClassVar, NamedTuple
 
 import numpy as np
+lazy from scipy import stats
+lazy from statsmodels.genmod.families import Family as StockFamily
 
 from formulavalid.data.formula.dataset import Dataset
 from formulavalid.errors import FormulaValidError
@@ -13,8 +15,7 @@ from formulavalid.families.outcome import Outcome, read_outcome
 from formulavalid.numerics.arrays import Array
 from formulavalid.numerics.risk_sets import Baseline
 
-if TYPE_CHECKING:
-    from statsmodels.genmod.families import Family as StockFamily
+type _Stock = StockFamily
 
 SIDES = np.array([[-1.0], [1.0]])
 
@@ -39,7 +40,7 @@ class Family:
 
     name: str
     link: Link
-    stock: "StockFamily"
+    stock: _Stock
 
     words: ClassVar[Words] = Words()
     # The model is linear in y itself, so it needs no iteration, and residuals can be permuted.
@@ -77,7 +78,7 @@ class Family:
         """The negative binomial's."""
         return np.nan
 
-    def with_theta(self, theta: float) -> "Family":
+    def with_theta(self, theta: float) -> Family:
         raise NotImplementedError
 
     def estimation(self, how: str) -> str:
@@ -110,11 +111,11 @@ class Family:
     def read(self, data: Dataset, positive: object) -> Outcome:
         return read_outcome(data, data.syntax.left[0], positive)
 
-    def on_rows(self, data: Dataset, outcome: Outcome) -> "Family":
+    def on_rows(self, data: Dataset, outcome: Outcome) -> Family:
         """With whatever else its likelihood must know of the rows."""
         return self
 
-    def shares_likelihood(self, other: "Family") -> bool:
+    def shares_likelihood(self, other: Family) -> bool:
         """Whether two models of one response can be compared."""
         return type(self) is type(other)
 
@@ -181,8 +182,6 @@ class Family:
     ) -> Array:
         """(2, rows): how far an observation may lie from a known mean, by a law with the family's
         two moments. `critical` is the t quantile that goes with `alpha`."""
-        from scipy import stats
-
         shapes = (mean**2 / (scale * self.variance(mean) / weights)).astype(np.float32)
         shapes, which = np.unique(shapes, return_inverse=True)
         return np.asarray(mean * (stats.gamma.ppf(tails(alpha), shapes) / shapes)[:, which] - mean)

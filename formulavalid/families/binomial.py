@@ -4,6 +4,7 @@ import copy
 from typing import ClassVar
 
 import numpy as np
+lazy from scipy import stats
 
 from formulavalid.data.formula.dataset import Dataset
 from formulavalid.errors import FormulaValidError
@@ -71,8 +72,6 @@ class Binomial(Counts):
     def noise_limits(
         self, mean: Array, weights: Array, scale: Array, alpha: float, critical: Array
     ) -> Array:
-        from scipy import stats
-
         trials, ends = np.maximum(np.round(weights), 1), self._tails(scale, alpha, critical)
         size = mean * (1 - mean) / (scale * self.variance(mean) / weights) - 1
         counted = stats.binom.ppf(ends, trials, mean) / trials

@@ -4,6 +4,7 @@ from typing import ClassVar
 
 import numpy as np
 from scipy import special
+lazy from scipy import stats
 
 from formulavalid.data.formula.dataset import Dataset
 from formulavalid.errors import FormulaValidError
@@ -69,8 +70,6 @@ class Counts(Family):
     def noise_limits(
         self, mean: Array, weights: Array, scale: Array, alpha: float, critical: Array
     ) -> Array:
-        from scipy import stats
-
         noise, ends = scale * self.variance(mean) / weights, self._tails(scale, alpha, critical)
         limits = np.where(
             mean > 0, mean * np.exp(stats.norm.ppf(ends) * np.sqrt(noise) / mean), 0.0

@@ -1,15 +1,14 @@
 """The link between a family's mean and the linear predictor."""
 
 from dataclasses import dataclass
-from typing import TYPE_CHECKING
 
 import numpy as np
 import pandas as pd
+lazy from statsmodels.genmod.families.links import Link as StockLink
 
 from formulavalid.numerics.arrays import Array
 
-if TYPE_CHECKING:
-    from statsmodels.genmod.families.links import Link as StockLink
+type _Stock = StockLink
 
 
 def stock_name(value: object, *methods: str) -> str:
@@ -26,10 +25,10 @@ class Link:
     """`stock` is statsmodels' link, or None for the identity, which then needs no statsmodels."""
 
     name: str = "identity"
-    stock: "StockLink | None" = None
+    stock: _Stock | None = None
 
     @classmethod
-    def of(cls, stock: "StockLink") -> "Link":
+    def of(cls, stock: StockLink) -> Link:
         name = stock_name(stock, "inverse")
         if name == "power":
             name = "identity" if stock.power == 1 else f"power {stock.power:g}"

@@ -3,6 +3,7 @@
 from dataclasses import replace
 
 import numpy as np
+lazy from statsmodels.genmod import families
 
 from formulavalid.data.formula.dataset import Dataset
 from formulavalid.errors import FormulaValidError
@@ -44,8 +45,6 @@ class EstimatedNegativeBinomial(NegativeBinomial):
         return f"The variance is μ + μ²/θ, with θ estimated as {formats.number(self.theta, 3)}."
 
     def with_theta(self, theta: float) -> Family:
-        from statsmodels.genmod import families
-
         link = self.stock.link
         stock = (
             families.NegativeBinomial(link, 1 / theta) if theta < np.inf else families.Poisson(link)

@@ -1,7 +1,9 @@
 """The families. To add one, write its class and list it here."""
 
 import copy
-from typing import TYPE_CHECKING, TypeAlias
+
+lazy from statsmodels.genmod import families
+lazy from statsmodels.genmod.families import Family as StockFamily
 
 from formulavalid.errors import one_of
 from formulavalid.families.base import Family
@@ -13,10 +15,7 @@ from formulavalid.families.link import Link, stock_name
 from formulavalid.families.negative_binomial import EstimatedNegativeBinomial, NegativeBinomial
 from formulavalid.families.positive import Positive, Tweedie
 
-if TYPE_CHECKING:
-    from statsmodels.genmod.families import Family as StockFamily
-
-FamilyOption: TypeAlias = "str | StockFamily | type[StockFamily] | None"
+type FamilyOption = "str | StockFamily | type[StockFamily] | None"
 
 # By the name of statsmodels' class. One that is not listed gets the defaults of `Family`.
 _CLASSES: dict[str, type[Family]] = {
@@ -42,8 +41,6 @@ def family_of(option: FamilyOption) -> Family:
     """The family that the option `family` names."""
     if option is None or (isinstance(option, str) and option.lower() == "gaussian"):
         return LEAST_SQUARES
-    from statsmodels.genmod import families
-
     if isinstance(option, type) and issubclass(option, families.Family):
         stock = option()
     elif isinstance(option, families.Family):

@@ -20,6 +20,7 @@ from formulavalid.fitting.problem import Problem
 from formulavalid.fitting.solution import Solution
 from formulavalid.numerics.arrays import Array
 from formulavalid.numerics.risk_sets import Baseline
+lazy from formulavalid.fitting.mixed.model import PenalizedMixedLM
 
 _ITERATIONS = 100
 # For a Cox model: how far the deviance may rise as λ changes, and how far on the log scale its
@@ -53,8 +54,6 @@ def solve_linear(
     """One weighted linear model. Variances start from the `previous` ones, or stay there."""
     if not problem.is_mixed:
         return least_squares(problem, design, y, weights)
-    from formulavalid.fitting.mixed.model import PenalizedMixedLM
-
     model = PenalizedMixedLM(problem, *_whitened(problem.noise, design, y, weights))
     results = model.fit(start_params=previous, do_cg=search)
     at, coef = model.optimum, model.optimum.coef + model.sums.shift

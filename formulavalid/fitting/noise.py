@@ -6,6 +6,7 @@ from functools import cached_property
 import numpy as np
 
 from formulavalid.numerics.arrays import Array
+lazy from formulavalid.numerics.kalman import earlier_sums, gains, whiten, whiten_transposed
 
 
 @dataclass(frozen=True, eq=False)
@@ -45,8 +46,6 @@ class Correlation:
 
     @cached_property
     def _filter(self) -> tuple[Array, Array, Array, Array]:
-        from formulavalid.numerics.kalman import gains
-
         decay = self._decay
         return (self.series.order, decay, *gains(decay, self.share))
 
@@ -55,20 +54,14 @@ class Correlation:
         return -2 * float(np.log(self._filter[-1]).sum())
 
     def whiten(self, values: Array) -> Array:
-        from formulavalid.numerics.kalman import whiten
-
         return whiten(np.require(values, float, ["C", "W"]), *self._filter)
 
     def solve(self, values: Array) -> Array:
         """R⁻¹ @ values."""
-        from formulavalid.numerics.kalman import whiten_transposed
-
         return whiten_transposed(self.whiten(values), *self._filter)
 
     def form(self, values: Array) -> Array:
         """values′ R values."""
-        from formulavalid.numerics.kalman import earlier_sums
-
         values = np.require(values, float, ["C", "W"])
         lagged = values.T @ earlier_sums(values, *self._filter[:2])
         return np.asarray(values.T @ values + self.share * (lagged + lagged.T))

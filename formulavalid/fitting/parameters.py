@@ -17,7 +17,7 @@ class ParameterMap:
     scale: Array
 
     @classmethod
-    def of(cls, fit: Fit) -> "ParameterMap":
+    def of(cls, fit: Fit) -> ParameterMap:
         found = _with_constant(fit)
         first = int(fit.problem.family.has_baseline)  # A Cox model has no intercept.
         return cls(found.names[first:], found.matrix[first:], found.scale[first:])

@@ -3,7 +3,6 @@
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
 from functools import cached_property
-from typing import TypeVar
 
 import numpy as np
 
@@ -15,8 +14,6 @@ from formulavalid.design.term import Term
 from formulavalid.families.base import Family
 from formulavalid.fitting.noise import PLAIN, Noise
 from formulavalid.numerics.arrays import Array
-
-Kind = TypeVar("Kind", bound=Term)
 
 
 @dataclass(frozen=True, eq=False)
@@ -84,13 +81,13 @@ class Problem:
     def loglike(self, mean: Array, scale: float) -> float:
         return self.family.loglike(self.y, mean, self.weights, self.trials, scale)
 
-    def each(self, kind: type[Kind]) -> Iterator[Kind]:
+    def each[Kind: Term](self, kind: type[Kind]) -> Iterator[Kind]:
         return (term for term in self.terms if isinstance(term, kind))
 
-    def named(self, term: Kind) -> Kind:
+    def named[Kind: Term](self, term: Kind) -> Kind:
         """This problem's version of a term."""
         return next(own for own in self.each(type(term)) if own.label == term.label)
 
-    def replacing(self, *terms: Term) -> "Problem":
+    def replacing(self, *terms: Term) -> Problem:
         new = {term.label: term for term in terms}
         return replace(self, terms=tuple(new.get(term.label, term) for term in self.terms))

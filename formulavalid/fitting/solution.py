@@ -2,9 +2,9 @@
 
 from dataclasses import dataclass
 from functools import cached_property
-from typing import TYPE_CHECKING
 
 import numpy as np
+lazy from statsmodels.regression.mixed_linear_model import MixedLMResultsWrapper
 
 from formulavalid.design.blocks import Block
 from formulavalid.design.matrix import Design
@@ -15,8 +15,7 @@ from formulavalid.numerics.linalg import chunks, row_squares
 from formulavalid.numerics.rows import Rows
 from formulavalid.numerics.subject_blocks import Between, per_subject, to_dense
 
-if TYPE_CHECKING:
-    from statsmodels.regression.mixed_linear_model import MixedLMResultsWrapper
+type _MixedResults = MixedLMResultsWrapper
 
 
 @dataclass(frozen=True, eq=False)
@@ -33,7 +32,7 @@ class Solution:
     coef: Array
     root: Array
     mixed: Evaluation | None = None
-    mixedlm: "MixedLMResultsWrapper | None" = None
+    mixedlm: _MixedResults | None = None
     effects: Array | None = None
     converged: bool = True
     noise: Noise = PLAIN

@@ -4,6 +4,7 @@ from dataclasses import replace
 from functools import partial
 
 import numpy as np
+lazy from scipy import optimize
 
 from formulavalid.fitting.coefficients import fit_coefficients
 from formulavalid.fitting.criteria import log_likelihood
@@ -21,8 +22,6 @@ def _with_theta(fit: Fit, theta: float) -> Fit:
 def _likeliest(fit: Fit) -> float:
     """With the mean held. Under REML, the information's log determinant counts too, and each row's
     weight enters that by its leverage (Cox and Reid 1987)."""
-    from scipy import optimize
-
     problem = fit.problem
     is_restricted = problem.is_mixed and problem.reml and not problem.is_integrated
     leverage = fit.solution.leverage() * problem.design_effect if is_restricted else None

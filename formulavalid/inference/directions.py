@@ -64,7 +64,7 @@ class Directions:
     def dot(self, coefs: Array) -> Array:
         return np.asarray(self._block.dot(coefs) - self.null.basis @ (self._overlap @ coefs))
 
-    def gram(self, other: "Directions | None" = None) -> Array:
+    def gram(self, other: Directions | None = None) -> Array:
         """The cross-products with `other`, or with itself, which are kept."""
         if other is not None and other is not self:
             return self._cross(other)
@@ -72,7 +72,7 @@ class Directions:
             self._gram = self._cross(self)
         return self._gram.copy()
 
-    def _cross(self, other: "Directions") -> Array:
+    def _cross(self, other: Directions) -> Array:
         gram = self._block.cross(other._block, self._weights) - self._overlap.T @ other._overlap
         return np.asarray(gram - self._taken.T @ other._taken)
 

@@ -7,7 +7,7 @@ differs from one combination of the coefficients to another.
 
 from collections.abc import Callable
 from dataclasses import dataclass
-from typing import Protocol, TypeAlias
+from typing import Protocol
 
 import numpy as np
 from scipy import special
@@ -16,7 +16,7 @@ from formulavalid.numerics.arrays import Array
 from formulavalid.numerics.linalg import row_squares
 
 # A root of a covariance of the coefficients -> the variance of each quantity of interest.
-Variances: TypeAlias = Callable[[Array], Array]
+type Variances = Callable[[Array], Array]
 
 _TINY, _TAIL = 1e-290, 0.025
 # A search through noise alone reaches about this t, so a smaller one says no more of a break.
@@ -116,7 +116,7 @@ class Linearisation:
     parts: Array
 
     @classmethod
-    def of(cls, root: Array, ratios: Array) -> "Linearisation":
+    def of(cls, root: Array, ratios: Array) -> Linearisation:
         """The last rows of `root` are the tangents, and `ratios` their t."""
         own = root[len(root) - len(ratios) :]
         return cls(

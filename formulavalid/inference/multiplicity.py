@@ -1,6 +1,7 @@
 """Adjusting p-values for their number."""
 
 import numpy as np
+lazy from statsmodels.stats.multitest import multipletests, multitest_alias, multitest_methods_names
 
 from formulavalid.errors import FormulaValidError
 from formulavalid.numerics.arrays import Array
@@ -17,8 +18,6 @@ def method_name(method: str) -> str:
     """What statsmodels calls one of the methods of `multipletests`."""
     if method == "holm":
         return "Holm"
-    from statsmodels.stats.multitest import multitest_alias, multitest_methods_names
-
     if not isinstance(method, str) or method.lower() not in multitest_alias:
         choices = ", ".join(sorted(set(multitest_alias.values())))
         raise FormulaValidError(f"method must be one of {choices}; not {method!r}.")
@@ -31,8 +30,6 @@ def adjusted(pvalues: Array, method: str, alpha: float) -> Array:
     if method_name(method) == "Holm":
         result[tested] = _holm(pvalues[tested])
     elif tested.any():
-        from statsmodels.stats.multitest import multipletests
-
         with np.errstate(divide="ignore"):
             result[tested] = multipletests(pvalues[tested], alpha, method)[1]
     return result

@@ -11,6 +11,7 @@ from formulavalid.inference.null_model import NullModel
 from formulavalid.numerics import spectral
 from formulavalid.numerics.arrays import Array
 from formulavalid.numerics.linalg import column_squares, row_squares
+lazy from formulavalid.numerics.draws import permutations
 
 # How many rows, of those that weigh most in the scores, get errors of the residuals' own shape.
 # The sum over all the others is as good as normal.
@@ -101,8 +102,6 @@ class Permutations:
             self._doubt = variance.columns(sources) @ variance.root * is_row[:, None]
 
     def shares(self, key: int, start: int, count: int) -> Array:
-        from formulavalid.numerics.draws import permutations
-
         generator = np.random.default_rng([key, start])
         samples = np.hstack(
             [
@@ -170,7 +169,7 @@ class Multipliers:
         bearing = row_squares(self._scores) / np.maximum(squares[own], 1e-290) + 1e-290
         self._excess, self._bearing = _excess(null, parts, units)[own], bearing / bearing.sum()
         self._rest = thin_root(scores[~kept].T @ scores[~kept], len(scores))
-        self._rest_squares = null.rss * sizes[~kept].sum() / sizes.sum()
+        self._rest_squares = null.rss * float(sizes[~kept].sum() / sizes.sum())
         if null.errors.has_few_groups:
             model = null.frailties(np.hstack([own.rows() for own in parts]))
             self._rest = thin_root((model.information + model.between) / 2, null.nobs)

@@ -164,7 +164,7 @@ class NullModel:
         """The clusters' labels in canonical order. Each further row is a cluster of its own."""
         return np.append(labels[self.order], labels.max() + 1 + np.arange(self._further))
 
-    def under(self, scenario: Scenario) -> "NullModel":
+    def under(self, scenario: Scenario) -> NullModel:
         if scenario.is_plain:
             return self
         other = copy.copy(self)

@@ -20,6 +20,7 @@ from formulavalid.numerics.lanes import kernel_lanes
 from formulavalid.numerics.linalg import column_squares
 from formulavalid.numerics.scheduling import OBSERVED
 from formulavalid.reporting.references import Reference
+lazy from formulavalid.numerics.draws import permutations
 
 _METHOD = (
     "Residual permutation tests followed Senko et al. (2014), with the complex model fitted again "
@@ -84,8 +85,6 @@ class Refit:
     def _negative_q(
         self, resid: Array, outside: Array | None, key: int, start: int = 0, count: int = 1
     ) -> Array:
-        from formulavalid.numerics.draws import permutations
-
         lanes = kernel_lanes(len(resid), count)
         samples = (
             resid[:, None].copy() if key == OBSERVED else permutations(resid, key, start, lanes)

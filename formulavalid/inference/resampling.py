@@ -37,15 +37,13 @@ class Settings:
     stops_early: bool = False
 
     @classmethod
-    def checked(
-        cls, n_resamples: object, alpha: object, rng: Seed, n_jobs: int | None
-    ) -> "Settings":
+    def checked(cls, n_resamples: object, alpha: object, rng: Seed, n_jobs: int | None) -> Settings:
         count = None
         if n_resamples is not None:
             count = whole_number("n_resamples", n_resamples, 1, limits.RESAMPLES)
         return cls(seed_from(rng), count, probability("alpha", alpha), check_jobs(n_jobs))
 
-    def named(self, stream: str) -> "Settings":
+    def named(self, stream: str) -> Settings:
         return replace(self, stream=stream)
 
     def resamples(self, rows: float) -> int:

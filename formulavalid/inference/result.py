@@ -3,7 +3,7 @@
 import math
 from collections.abc import Hashable
 from dataclasses import dataclass, field
-from typing import Literal, TypeAlias
+from typing import Literal
 
 import numpy as np
 
@@ -11,8 +11,8 @@ from formulavalid.numerics.arrays import Array
 from formulavalid.reporting import formats
 from formulavalid.reporting.references import Reference
 
-Detail: TypeAlias = float | int | bool | str
-Conclusion: TypeAlias = Literal["supported", "inconclusive", "not supported"]
+type Detail = float | int | bool | str
+type Conclusion = Literal["supported", "inconclusive", "not supported"]
 
 
 class Inapplicable(Exception):
@@ -80,7 +80,7 @@ class TestResult:
     influential: tuple[Hashable, ...] = ()
 
     @classmethod
-    def exact_fit(cls, null: str) -> "TestResult":
+    def exact_fit(cls, null: str) -> TestResult:
         """The result where the null model leaves only rounding error."""
         return cls(null, 0.0, 1.0, note="The simpler model fits exactly.")
 

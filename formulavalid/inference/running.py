@@ -2,17 +2,14 @@
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
-from typing import Generic, TypeVar
 
 from formulavalid.errors import FormulaValidError, suggestion
 from formulavalid.inference.resampling import Settings
 from formulavalid.inference.result import Inapplicable, TestResult
 
-Subject = TypeVar("Subject")
-
 
 @dataclass(frozen=True)
-class Test(Generic[Subject]):
+class Test[Subject]:
     """A test of a fitted term, or of a pair of models. It is named after its function, and
     reports give it the `title`.
     """

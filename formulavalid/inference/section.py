@@ -2,10 +2,10 @@
 
 from collections.abc import Iterable, Sequence
 from functools import partial
-from typing import TYPE_CHECKING
 
 import numpy as np
 import pandas as pd
+lazy from matplotlib.axes import Axes
 
 from formulavalid.inference.covariance import Covariance
 from formulavalid.inference.result import TestResult
@@ -14,9 +14,6 @@ from formulavalid.reporting import formats
 from formulavalid.reporting.blocks import HALF, Element, Figure, Format, Heading, Note, Table, each
 from formulavalid.reporting.canvas import GREY, RED, label_axes, legend
 from formulavalid.reporting.references import Method
-
-if TYPE_CHECKING:
-    from matplotlib.axes import Axes
 
 # Degrees of freedom past which t is as good as normal.
 _MANY = 100
@@ -145,7 +142,7 @@ def test_methods(tests: Iterable[TestResult]) -> list[Method]:
     return [Method(test.method, test.references) for test in _reported(tests)]
 
 
-def draw_null(ax: "Axes", test: TestResult) -> None:
+def draw_null(ax: Axes, test: TestResult) -> None:
     counts, edges = np.histogram(test.null_distribution, 40)
     bars = ax.stairs(counts, edges, fill=True, color=GREY, alpha=0.5)
     # A far-off value would squeeze the histogram to a sliver, so an arrow points to it.

@@ -22,7 +22,7 @@ class Sequence:
         self.dof = len(y) - self.before - np.arange(count + 1.0)
 
     @classmethod
-    def beside(cls, null: NullModel, columns: Array) -> "Sequence":
+    def beside(cls, null: NullModel, columns: Array) -> Sequence:
         return cls([null.basis, null.whitened(columns)], null.resid)
 
     def basis(self, rows: slice) -> Array:

@@ -7,7 +7,6 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 from functools import cache, partial
 from itertools import pairwise
-from typing import TypeAlias
 
 import numpy as np
 
@@ -30,7 +29,7 @@ from formulavalid.inference.result import Inapplicable, TestResult
 from formulavalid.numerics.arrays import Array
 from formulavalid.numerics.linalg import spans
 
-Departure: TypeAlias = Callable[[NullModel], Alternative]
+type Departure = Callable[[NullModel], Alternative]
 
 _BATCH_CELLS, _TEXTBOOK_RESAMPLES, _CENTRING = 150_000, 999, 100
 # A p-value of 0.05 gives one of 0.15 in this many resamples less than once in a million.

@@ -10,11 +10,11 @@ from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager
 from functools import cache, cached_property
 from types import FunctionType
-from typing import Any, TypeVar, cast
+from typing import Any, cast
 
 import numpy as np
-
-Function = TypeVar("Function", bound=Callable[..., Any])
+lazy import numba
+lazy from numba.core import event
 
 # Python runs kernels on up to this many rows, for this many seconds in all.
 _FEW_ROWS, _PATIENCE = 500, 0.6
@@ -44,7 +44,6 @@ def side_by_side(count: int) -> Iterable[Any]:
 @cache
 def _announce_compiling() -> None:
     """Explains the pause. numba sends this event only when its cache has nothing."""
-    from numba.core import event
 
     class Notice(event.Listener):  # type: ignore[misc]
         shown = False
@@ -80,8 +79,6 @@ class _Kernel:
 
     @cached_property
     def compiled(self) -> Any:
-        import numba
-
         _announce_compiling()
         function = self._linked("compiled", side_by_side=range)
         options = {"nogil": True, "error_model": "numpy"}
@@ -101,11 +98,11 @@ class _Kernel:
         return found
 
 
-def kernel(function: Function) -> Function:
+def kernel[Function: Callable[..., Any]](function: Function) -> Function:
     """A loop that is compiled at its first call."""
     return cast(Function, _Kernel(function, is_light=False))
 
 
-def row_kernel(function: Function) -> Function:
+def row_kernel[Function: Callable[..., Any]](function: Function) -> Function:
     """The same for one pass over the rows of its first argument, which Python may run too."""
     return cast(Function, _Kernel(function, is_light=True))

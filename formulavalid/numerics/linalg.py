@@ -6,6 +6,7 @@ from typing import Any
 
 import numpy as np
 from scipy.linalg import lapack
+lazy from scipy import sparse
 
 from formulavalid.numerics.arrays import Array
 
@@ -26,8 +27,6 @@ def spans(widths: list[int]) -> list[slice]:
 
 def _if_sparse(matrix: Array) -> Any:
     """As a sparse array where it is mostly zeros, as a factor's columns are."""
-    from scipy import sparse
-
     is_sparse = (
         np.count_nonzero(matrix[:: max(len(matrix) // 100, 1)], axis=1).mean()
         < 0.05 * matrix.shape[1]

@@ -5,9 +5,8 @@ import threading
 import time
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
-from typing import TypeVar
 
-Item = TypeVar("Item")
+lazy from tqdm import tqdm
 
 PATIENCE = 2.0
 _shown = threading.Lock()
@@ -18,12 +17,10 @@ def is_watched() -> bool:
     return os.isatty(2) or "JPY_PARENT_PID" in os.environ
 
 
-def counted(items: Iterable[Item], label: str, total: int) -> Iterable[Item]:
+def counted[Item](items: Iterable[Item], label: str, total: int) -> Iterable[Item]:
     """With a bar, once they have taken long."""
     if total < 2 or not is_watched():
         return items
-    from tqdm import tqdm
-
     found: Iterable[Item] = tqdm(items, desc=label, total=total, delay=PATIENCE, leave=False)
     return found
 
@@ -32,8 +29,6 @@ def _tick(label: str, done: threading.Event) -> None:
     start = time.perf_counter()
     if done.wait(PATIENCE):
         return
-    from tqdm import tqdm
-
     with tqdm(bar_format="{desc}", leave=False) as line:
         while not done.is_set():
             line.set_description_str(f"{label}: {time.perf_counter() - start:.0f} s")

@@ -7,17 +7,16 @@ import zlib
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from functools import cache, partial
-from typing import Any, TypeAlias, TypeVar
+from typing import Any
 
 import numpy as np
 from threadpoolctl import ThreadpoolController
+lazy import joblib
 
 from formulavalid.errors import FormulaValidError, whole_number
 from formulavalid.numerics.progress import counted
 
-Seed: TypeAlias = int | np.random.Generator | np.random.RandomState | np.random.SeedSequence | None
-Job = TypeVar("Job")
-Done = TypeVar("Done")
+type Seed = int | np.random.Generator | np.random.RandomState | np.random.SeedSequence | None
 
 # In place of a stream's key: the data as they were observed.
 OBSERVED = -1
@@ -76,7 +75,7 @@ def check_jobs(n_jobs: int | None) -> int | None:
     return n_jobs
 
 
-def _run(work: Callable[[Job], Done], job: Job) -> Done:
+def _run[Job, Done](work: Callable[[Job], Done], job: Job) -> Done:
     outer, _inside.job = getattr(_inside, "job", False), True
     try:
         with single_threaded_blas():
@@ -85,7 +84,7 @@ def _run(work: Callable[[Job], Done], job: Job) -> Done:
         _inside.job = outer
 
 
-def run_jobs(
+def run_jobs[Job, Done](
     work: Callable[[Job], Done],
     jobs: Sequence[Job],
     n_jobs: int | None,
@@ -104,8 +103,6 @@ def run_jobs(
     if prefer is None and "joblib" not in sys.modules:
         yield from counted((_run(work, job) for job in jobs), label, len(jobs))
         return
-    import joblib
-
     backend = joblib.parallel.get_active_backend(prefer="threads")[0]
     chosen = not isinstance(backend, joblib.parallel.ThreadingBackend)
     n_jobs = n_jobs or joblib.parallel.get_active_backend()[1] or -1

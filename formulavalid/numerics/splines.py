@@ -13,6 +13,7 @@ from scipy.linalg import null_space
 
 from formulavalid.numerics.arrays import Array
 from formulavalid.numerics.rows import Rows
+lazy from formulavalid.numerics.row_kernels import piecewise
 
 
 @lru_cache
@@ -38,7 +39,7 @@ class Knots:
     degree: int
 
     @classmethod
-    def spanning(cls, low: float, high: float, intervals: int, degree: int) -> "Knots":
+    def spanning(cls, low: float, high: float, intervals: int, degree: int) -> Knots:
         return cls(low, (high - low) / intervals, intervals, degree)
 
     @property
@@ -52,14 +53,12 @@ class Knots:
         low, high = (np.array([x.min(), x.max()]) - self.origin) / self.spacing
         return max(math.ceil(-low), 0), max(math.ceil(high) - self.intervals, 0)
 
-    def extended(self, left: int, right: int) -> "Knots":
+    def extended(self, left: int, right: int) -> Knots:
         origin = self.origin - left * self.spacing
         return replace(self, origin=origin, intervals=self.intervals + left + right)
 
     def rows(self, x: Array, derivative: int = 0) -> Rows:
         """The B-splines, or a derivative of them, at `x`."""
-        from formulavalid.numerics.row_kernels import piecewise
-
         values, first = np.empty((len(x), self.degree + 1)), np.empty(len(x), np.int32)
         pieces = _pieces(self.degree, derivative) / self.spacing**derivative
         x = np.require(x, float, ["C", "W"])

@@ -1,15 +1,15 @@
 """Block algebra for subjects. `between` matrices are (subjects × q, columns), dense or sparse."""
 
 from collections.abc import Iterator
-from typing import TypeAlias
 
 import numpy as np
 from scipy import sparse
 
 from formulavalid.numerics.arrays import Array
 from formulavalid.numerics.linalg import chunks
+lazy from formulavalid.numerics.subject_kernels import multiply, row_products, shrink
 
-Between: TypeAlias = Array | sparse.csr_array
+type Between = Array | sparse.csr_array
 
 
 def compact(between: Array) -> Between:
@@ -30,8 +30,6 @@ def per_subject(blocks: Array, between: Between) -> Between:
         return diagonal.tocsr() @ between
     if q == 1:
         return blocks[:, 0] * between
-    from formulavalid.numerics.subject_kernels import multiply
-
     parts = (np.require(own, float, ["C", "W"]) for own in (blocks, between.reshape(count, q, -1)))
     return multiply(*parts).reshape(count * q, -1)
 
@@ -41,8 +39,6 @@ def shrinkage_of(within: Array, covariance: Array) -> tuple[Array, float]:
     if len(covariance) == 1:
         inner = 1 + within * max(covariance[0, 0], 0.0)
         return max(covariance[0, 0], 0.0) / inner, float(np.log(inner).sum())
-    from formulavalid.numerics.subject_kernels import shrink
-
     return shrink(np.ascontiguousarray(within), np.ascontiguousarray(square_root(covariance)))
 
 
@@ -57,8 +53,6 @@ def subject_chunks(between: Between, q: int) -> Iterator[tuple[slice, Between]]:
 
 def own_forms(between: Between, middle: Array, q: int) -> Array:
     """(subjects, q, q): W middle W′ for each subject's rows W."""
-    from formulavalid.numerics.subject_kernels import row_products
-
     width = between.shape[1]
     forms = np.empty((between.shape[0] // q, q, q))
     for subjects in chunks(len(forms), q * width, 1 << 19):

@@ -2,15 +2,12 @@
 
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
-from typing import TYPE_CHECKING, Any, ClassVar, TypeAlias
+from typing import Any, ClassVar
 
 import pandas as pd
 
 from formulavalid.reporting import formats
-from formulavalid.reporting.canvas import Drawing, export
-
-if TYPE_CHECKING:
-    import matplotlib.figure
+from formulavalid.reporting.canvas import Drawable, export
 
 PRESENTED = "formulavalid"  # The key in a frame's `attrs`.
 Format = Callable[[Sequence[Any]], list[str]]
@@ -31,7 +28,7 @@ class Converted:
         return self.texts(values)
 
 
-def _is_numeric(values: "pd.Series | pd.Index") -> bool:
+def _is_numeric(values: pd.Series | pd.Index) -> bool:
     """Also for numbers with a date among them."""
     if values.dtype != object:
         return bool(values.dtype.kind in "iuf")
@@ -96,7 +93,7 @@ class Table:
         cells: Mapping[Any, Format] | None = None,
         notes: Sequence[str] = (),
         marked: Iterable[int] = (),
-    ) -> "Table":
+    ) -> Table:
         """A frame's index and the columns in `labels`, or all; `cells` overrides their formats."""
         labels = {key: str(key) for key in frame} if labels is None else labels
         parts = [
@@ -153,7 +150,7 @@ class Figure:
     kind: ClassVar[str] = "figure"
     caption: str
     alt: str
-    draw: "Drawing | matplotlib.figure.Figure"
+    draw: Drawable
     size: tuple[float, float] = (5.8, 3.5)
     _images: dict[tuple[str, int], bytes] = field(default_factory=dict)
 
@@ -170,4 +167,4 @@ class Figure:
 
 
 HALF = (3.9, 2.9)
-Element: TypeAlias = Heading | Verdict | Note | Table | Figure
+type Element = Heading | Verdict | Note | Table | Figure

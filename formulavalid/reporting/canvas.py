@@ -4,19 +4,21 @@ import io
 import threading
 import warnings
 from collections.abc import Callable, Sequence
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
+lazy import matplotlib
+lazy from matplotlib import pyplot, ticker
+lazy from matplotlib.artist import Artist
+lazy from matplotlib.axes import Axes
+lazy from matplotlib.dates import AutoDateLocator
+lazy from matplotlib.figure import Figure
 
 from formulavalid.data.formula.variables import Number
 from formulavalid.numerics.arrays import Array
 
-if TYPE_CHECKING:
-    from matplotlib.artist import Artist
-    from matplotlib.axes import Axes
-    from matplotlib.figure import Figure
-
-Drawing = Callable[["Axes"], None]
+type Drawing = Callable[[Axes], None]
+type Drawable = Drawing | Figure
 
 # Okabe and Ito's colours, which stay distinct under colour blindness; dashes differ as well.
 COLOURS = ("#0072B2", "#D55E00", "#009E73", "#CC79A7", "#E69F00", "#56B4E9", "#000000")
@@ -59,19 +61,17 @@ def axis_values(variable: Number, values: Array | float) -> Array:
     )
 
 
-def mark_position(ax: "Axes", variable: Number, at: float, **look: Any) -> None:
+def mark_position(ax: Axes, variable: Number, at: float, **look: Any) -> None:
     """A vertical line."""
     ax.axvline(variable.to_user(at) if variable.kind == "date" else variable.shown(at), **look)
 
 
-def label_axes(ax: "Axes", x: str, y: str) -> None:
+def label_axes(ax: Axes, x: str, y: str) -> None:
     ax.set_xlabel(plain(x))
     ax.set_ylabel(plain(y, 42))
 
 
 def _log_ticks(low: float, high: float) -> Any:
-    from matplotlib import ticker
-
     if high <= 4 * low:
         return ticker.MaxNLocator(6)
     return ticker.LogLocator(
@@ -79,10 +79,8 @@ def _log_ticks(low: float, high: float) -> Any:
     )
 
 
-def log_scale(ax: "Axes", low: float, high: float) -> None:
+def log_scale(ax: Axes, low: float, high: float) -> None:
     """For the y axis, labelled with plain numbers."""
-    from matplotlib import ticker
-
     ax.set_yscale("log")
     ax.set_ylim(low, high)
     ax.yaxis.set_major_locator(_log_ticks(low, high))
@@ -91,8 +89,8 @@ def log_scale(ax: "Axes", low: float, high: float) -> None:
 
 
 def legend(
-    ax: "Axes",
-    handles: "Sequence[Artist]",
+    ax: Axes,
+    handles: Sequence[Artist],
     labels: Sequence[object],
     title: str | None = None,
 ) -> None:
@@ -109,18 +107,16 @@ def legend(
     ax.legend(handles, texts, title=title and plain(title), columnspacing=1.2, **place)
 
 
-def rug(ax: "Axes", variable: Number, values: Array) -> None:
+def rug(ax: Axes, variable: Number, values: Array) -> None:
     """A tick along the foot for each row, or for evenly spaced ranks of many."""
     ranks = np.linspace(0, len(values) - 1, min(len(values), _RUG)).round().astype(int)
     ticks = axis_values(variable, np.unique(np.sort(values)[ranks]))
     ax.vlines(ticks, 0, 0.025, GREY, alpha=0.5, lw=0.6, transform=ax.get_xaxis_transform())
 
 
-def scale_x(ax: "Axes", variable: Number, values: Array) -> None:
+def scale_x(ax: Axes, variable: Number, values: Array) -> None:
     """A log scale for a logarithm, or where most rows would crowd at the left; with zeros, a
     square-root one."""
-    from matplotlib import ticker
-
     low, most, high = variable.shown(np.quantile(values, [0, 0.75, 1]))
     # A narrow range is spread no better by any such scale.
     is_crowded = low >= 0 and high >= 5 * low and most - low <= _CROWDED * (high - low)
@@ -139,7 +135,7 @@ def scale_x(ax: "Axes", variable: Number, values: Array) -> None:
     ax.set_xlabel(f"{ax.get_xlabel()} ({'log' if low > 0 else 'square-root'} scale)")
 
 
-def scatter(ax: "Axes", x: Array, y: Array, colour: str = GREY) -> None:
+def scatter(ax: Axes, x: Array, y: Array, colour: str = GREY) -> None:
     """Every point. In a large cloud, points that share a pixel are drawn once."""
     if len(x) > _MOST_MARKERS:
         cells = np.zeros(len(x), np.int64)
@@ -166,22 +162,16 @@ def scatter(ax: "Axes", x: Array, y: Array, colour: str = GREY) -> None:
     )
 
 
-def on_axes(ax: "Axes | None", draw: Drawing) -> "Axes":
+def on_axes(ax: Axes | None, draw: Drawing) -> Axes:
     """Draw on `ax`, or on a new pyplot figure."""
     if ax is None:
-        from matplotlib import pyplot
-
         ax = pyplot.subplots(layout="constrained")[1]
     draw(ax)
     return ax
 
 
-def export(draw: "Drawing | Figure", size: tuple[float, float], kind: str, dpi: int) -> bytes:
+def export(draw: Drawable, size: tuple[float, float], kind: str, dpi: int) -> bytes:
     """A drawing as the bytes of an "svg", "png" or "pdf" file, without touching pyplot."""
-    import matplotlib
-    from matplotlib.dates import AutoDateLocator
-    from matplotlib.figure import Figure
-
     buffer = io.BytesIO()
     # The caller's own style must not reach a report. Setting the backend would load pyplot.
     look: Any = {k: v for k, v in matplotlib.rcParamsDefault.items() if k != "backend"} | _STYLE

@@ -39,7 +39,7 @@ class Analysis:
     record: dict[str, object] = field(default_factory=dict)
     source: str | None = None
 
-    def to_report(self, title: str | None = None, template_dir: PathLike | None = None) -> "Report":
+    def to_report(self, title: str | None = None, template_dir: PathLike | None = None) -> Report:
         return Report([self], title, template_dir)
 
     @property

@@ -5,6 +5,12 @@ import re
 from collections.abc import Sequence
 from typing import Any
 
+lazy from docx.enum.style import WD_STYLE_TYPE
+lazy from docx.enum.text import WD_ALIGN_PARAGRAPH
+lazy from docx.oxml import OxmlElement, parse_xml
+lazy from docx.oxml.ns import nsdecls
+lazy from docx.shared import Inches, Pt, RGBColor
+
 from formulavalid.errors import FormulaValidError
 from formulavalid.reporting.blocks import Element, Figure, Heading, Note, Table, Verdict
 
@@ -33,9 +39,6 @@ def _new_document() -> Any:
         raise FormulaValidError(
             ".docx reports need the 'word' extra: install formulavalid[word]."
         ) from None
-    from docx.enum.style import WD_STYLE_TYPE
-    from docx.shared import Inches, Pt, RGBColor
-
     document = docx.Document()
     document.sections[0].left_margin = document.sections[0].right_margin = Inches(1)
     styles = document.styles
@@ -54,9 +57,6 @@ def _new_document() -> Any:
 
 
 def _rule(cell: Any, *sides: str) -> None:
-    from docx.oxml import parse_xml
-    from docx.oxml.ns import nsdecls
-
     lines = "".join(f'<w:{side} w:val="single" w:sz="6" w:color="000000"/>' for side in sides)
     cell._tc.get_or_add_tcPr().append(
         parse_xml(f"<w:tcBorders {nsdecls('w')}>{lines}</w:tcBorders>")
@@ -82,10 +82,6 @@ def _layout(table: Table) -> tuple[list[float], float]:
 
 def _add_table(document: Any, table: Table) -> None:
     """With rules above and below its head and at its foot, as journals set them."""
-    from docx.enum.text import WD_ALIGN_PARAGRAPH
-    from docx.oxml import OxmlElement
-    from docx.shared import Inches, Pt
-
     document.add_paragraph(_text(table.caption), "Caption").paragraph_format.keep_with_next = True
     inches, shrink = _layout(table)
     widths = [Inches(own) for own in inches]
@@ -116,8 +112,6 @@ def _add_table(document: Any, table: Table) -> None:
 
 def _add_figures(document: Any, figures: Sequence[Figure], dpi: int) -> None:
     """One, or two side by side."""
-    from docx.shared import Inches
-
     paragraph, captions = document.add_paragraph(), [own.caption for own in figures]
     paragraph.paragraph_format.keep_with_next = True
     for figure in figures:

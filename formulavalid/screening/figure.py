@@ -1,15 +1,12 @@
 """A forest plot of odds ratios."""
 
-from typing import TYPE_CHECKING
-
 import numpy as np
 import pandas as pd
+lazy from matplotlib import ticker
+lazy from matplotlib.axes import Axes
 
 from formulavalid.reporting import formats
 from formulavalid.reporting.canvas import BLUE, GREY, plain
-
-if TYPE_CHECKING:
-    from matplotlib.axes import Axes
 
 MOST_ROWS = 25
 
@@ -20,10 +17,8 @@ def with_value(name: object, value: object) -> str:
     return str(name) if value is None else f"{name} {sign}{value}"
 
 
-def draw_forest(ax: "Axes", table: pd.DataFrame, alpha: float) -> None:
+def draw_forest(ax: Axes, table: pd.DataFrame, alpha: float) -> None:
     """The best-ranked indicators. An arrow marks a limit of 0 or ∞, and a filled dot support."""
-    from matplotlib import ticker
-
     table = table[table["pvalue"].notna()].head(MOST_ROWS)
     values = table[["odds_ratio_lower", "odds_ratio", "odds_ratio_upper"]].to_numpy(float)
     finite = np.append(values[(values > 0) & np.isfinite(values)], 1.0)

@@ -5,10 +5,10 @@ import os
 import re
 from collections.abc import Hashable, Mapping
 from dataclasses import replace
-from typing import TYPE_CHECKING
 
 import numpy as np
 import pandas as pd
+lazy from matplotlib.axes import Axes
 
 from formulavalid.data.formula.columns import Column, clean
 from formulavalid.data.formula.dataset import Dataset
@@ -35,10 +35,6 @@ from formulavalid.screening.j_scores import (
 from formulavalid.screening.record import Screening
 from formulavalid.screening.section import indicator_analysis, verdict
 from formulavalid.screening.table import indicator_table
-
-if TYPE_CHECKING:
-    from matplotlib.axes import Axes
-
 
 _DOT = re.compile(r"(?<=[~+])\s*\.\s*(?=[+-]|$)")
 
@@ -69,7 +65,7 @@ class IndicatorResults(Screening):
 
         return indicator_analysis(self).to_report(title, template_dir)
 
-    def plot(self, ax: "Axes | None" = None) -> "Axes":
+    def plot(self, ax: Axes | None = None) -> Axes:
         """Draw a forest plot of the odds ratios, and return the matplotlib axes."""
 
         return on_axes(ax, lambda own: draw_forest(own, self.table, self.alpha))

@@ -16,6 +16,7 @@ from formulavalid.numerics.arrays import Array
 from formulavalid.numerics.linalg import chunks
 from formulavalid.screening.partitions import j_scores
 from formulavalid.screening.strata import common_odds
+lazy from formulavalid.screening.fourfold import count_tables
 
 
 @dataclass(frozen=True)
@@ -104,8 +105,6 @@ def tabulate_columns(
     source: Source, names: list[str], seen: Array, outcome: Array, sample: Sample
 ) -> dict[str, Tabulated]:
     """Many columns; those with a plain numeric dtype are counted together."""
-    from formulavalid.screening.fourfold import count_tables
-
     frame, found = source.to_pandas(), {}
     dtypes, places = list(frame.dtypes), {name: i for i, name in enumerate(source.columns)}
     plain = [

@@ -4,6 +4,7 @@ import warnings
 
 import numpy as np
 from scipy import special
+lazy from statsmodels.stats.contingency_tables import StratifiedTable
 
 from formulavalid.numerics.arrays import Array
 
@@ -17,8 +18,6 @@ def common_odds(totals: Array) -> tuple[float, float]:
 def stratified_measures(totals: Array, alpha: float) -> dict[str, float]:
     """The test has no continuity correction, and the interval is Robins, Breslow and Greenland's.
     All are NaN if no stratum has both values of the indicator and of the outcome."""
-    from statsmodels.stats.contingency_tables import StratifiedTable
-
     names = ("pvalue", "log10_pvalue", "odds_ratio", "odds_ratio_lower", "odds_ratio_upper")
     if not any(common_odds(totals)):
         return dict.fromkeys(names, np.nan)

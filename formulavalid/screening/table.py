@@ -5,6 +5,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 from scipy import special
+lazy from statsmodels.stats.proportion import proportion_confint
 
 from formulavalid.inference.multiplicity import adjusted
 from formulavalid.numerics.arrays import Array
@@ -12,14 +13,11 @@ from formulavalid.screening.cutpoints import Search
 from formulavalid.screening.j_scores import Sample, Tabulated, j_statistics
 from formulavalid.screening.strata import stratified_measures
 from formulavalid.screening.survey import design_measures
+lazy from formulavalid.screening.fourfold import exact_inference, ratio_interval
 
 
 def _measures(cells: Array, alpha: float) -> dict[str, Array]:
     """The measures of tables with no empty margin, each with its interval."""
-    from statsmodels.stats.proportion import proportion_confint
-
-    from formulavalid.screening.fourfold import exact_inference, ratio_interval
-
     a, b, c, d = cells.T
     log_p, *odds_limits = exact_inference(cells, alpha).T
     z = -special.ndtri(alpha / 2)

@@ -2,7 +2,8 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass, field
-from typing import TYPE_CHECKING, Generic, TypeVar
+
+lazy from matplotlib.axes import Axes
 
 from formulavalid.dependence.error_model import ErrorModel
 from formulavalid.design.term import Term
@@ -17,27 +18,24 @@ from formulavalid.reporting.blocks import Element
 from formulavalid.reporting.references import Method
 from formulavalid.terms.nesting import Nesting
 
-if TYPE_CHECKING:
-    from matplotlib.axes import Axes
-
-AnyFitted = TypeVar("AnyFitted", bound=FittedTerm[Term])
+type _Draw[AnyFitted] = Callable[[Axes, AnyFitted, float], None]
 
 
 @dataclass(frozen=True)
-class Section(Generic[AnyFitted]):
+class Section[AnyFitted: FittedTerm[Term]]:
     """How a term is reported. `draw` gives its main figure, which `caption` describes.
 
     The float that these take is alpha.
     """
 
-    draw: Callable[["Axes", AnyFitted, float], None]
+    draw: _Draw[AnyFitted]
     caption: Callable[[AnyFitted, float], str]
     blocks: Callable[[AnyFitted, float], list[Element]]
     methods: Callable[[AnyFitted], Method]
 
 
 @dataclass(frozen=True)
-class TermKind(Generic[AnyFitted]):
+class TermKind[AnyFitted: FittedTerm[Term]]:
     """Everything that is particular to terms of the class `term`.
 
     A first fit has the terms as they were built. Each kind may then `place` its non-linear

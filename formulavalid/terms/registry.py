@@ -1,6 +1,6 @@
 """The terms. To add one, give it a folder, and list its function and its kind here."""
 
-from typing import Any, TypeAlias, cast
+from typing import Any, cast
 
 from formulavalid.dependence.error_model import ErrorModel
 from formulavalid.dependence.refitting import refitted
@@ -40,7 +40,7 @@ KINDS: tuple[TermKind[Any], ...] = (
     SURFACE,
     SUBJECTS,
 )
-TermFindings: TypeAlias = (
+type TermFindings = (
     BrokenLineFindings
     | LinesByFindings
     | PolynomialFindings

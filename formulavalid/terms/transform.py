@@ -2,7 +2,7 @@
 
 import sys
 from collections.abc import Callable
-from typing import Any, TypeVar
+from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -14,8 +14,6 @@ from formulavalid.data.formula.source import as_series
 from formulavalid.data.formula.variables import Number
 from formulavalid.errors import FormulaValidError
 from formulavalid.numerics.arrays import Array
-
-Function = TypeVar("Function", bound=Callable[..., Any])
 
 
 def _read(x: ArrayLike) -> tuple[Column, Array]:
@@ -53,7 +51,9 @@ class Transform:
     columns: Callable[..., Array]
 
 
-def stateful(transform: type[Transform]) -> Callable[[Function], Function]:
+def stateful[Function: Callable[..., Any]](
+    transform: type[Transform],
+) -> Callable[[Function], Function]:
     def mark(function: Function) -> Function:
         vars(function)["__patsy_stateful_transform__"] = transform
         return function

@@ -194,7 +194,7 @@ for kinds, attributes in (
     "habit, kind", [(habit, kind) for habit, (kinds, _) in HABITS.items() for kind in kinds]
 )
 def test_a_habit_gives_the_same_answer(habit, kind):
-    ours, theirs = map(HABITS[habit][1], fits(kind), fits(kind, "z"))
+    ours, theirs = map(HABITS[habit][1], fits(kind), fits(kind, "z"), strict=True)
     # MixedLM takes its errors from the observed information, and ours are lme4's.
     tolerance = 1e-6 if kind not in MIXED else 5e-2 if "test" in habit else 1e-4
     assert_allclose(np.asarray(ours, float), np.asarray(theirs, float), tolerance, tolerance / 100)

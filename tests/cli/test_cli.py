@@ -113,6 +113,15 @@ def test_import_and_help_load_nothing_heavy():
     assert not {"statsmodels", "numba", "matplotlib", "pandas"} & set(python(code).stdout.split())
 
 
+def test_a_small_text_report_loads_nothing_heavy(tmp_path, toy):
+    toy.to_csv(file := tmp_path / "t.csv", index=False)
+    run = f"main(['fit', 'y ~ pwl(x)', {str(file)!r}, '--resamples', '99'])"
+    code = f"import sys; from formulavalid.cli.main import main; {run}; print(*sys.modules)"
+    assert not {"statsmodels", "scipy.stats", "matplotlib"} & set(
+        python(code).stdout.splitlines()[-1].split()
+    )
+
+
 def test_kernels_compile_once_with_a_notice(tmp_path):
     code = "import formulavalid as fv; fv.j_score([0, 1], [0, 1])"
     environment = os.environ | {"NUMBA_CACHE_DIR": str(tmp_path)}

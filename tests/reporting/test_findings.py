@@ -279,13 +279,17 @@ def test_a_logged_x_takes_positions_by_name(risks):
             result.term().effect(reference=reference)
 
 
-@pytest.mark.parametrize("term", ["poly(x, 4)", "pwl(x, by=g)", "pwl(x)", "step(x)"])
+@pytest.mark.parametrize(
+    "term", ["poly(x, 4)", "pwl(x, by=g)", "ps(log(x), by=g)", "pwl(x)", "step(x)"]
+)
 def test_every_curve_s_report_follows_the_reference(doses, term):
-    report = fv.fit(f"y ~ {term}", doses, family="binomial").summary(None, 99, rng=0, reference=3)
+    report = fv.fit(f"y ~ {term}", doses, family="binomial").summary(
+        None, 99, rng=0, reference={"x": 3}
+    )
     assert "Odds ratios against x = 3," in str(report)
 
 
-@pytest.mark.parametrize("name", ["value", "y"])
+@pytest.mark.parametrize("name", ["value", "y", "x"])
 def test_a_logged_column_may_have_the_name_of_a_result(rng, name):
     x = rng.uniform(1, 20, 200)
     data = {name: x, "z": np.log(x / 5) ** 2 + rng.normal(0, 0.01, 200)}
@@ -315,7 +319,7 @@ def test_a_figure_of_events_stops_short_of_stray_rows(rng):
 def test_a_break_that_is_not_supported_is_drawn_beside_the_line(rng):
     data = pd.DataFrame({"x": np.arange(60.0)}).eval("y = x + 5 * (-1) ** x")
     (line,) = [own for own in fv.fit("y ~ pwl(x)", data).plot().lines if own.get_color() == "black"]
-    expected = smf.ols("y ~ x", data).fit().predict({"x": line.get_xdata()})
+    expected = smf.ols("y ~ x", data).fit().predict(pd.DataFrame({"x": line.get_xdata()}))
     assert_allclose(line.get_ydata(), expected, atol=1e-8)
 
 
@@ -346,7 +350,7 @@ def test_changes_on_a_link_s_scale_say_so(rng):
 
 def test_lack_of_fit_is_tested_where_the_written_degree_leaves_no_freedom():
     x = np.repeat(np.arange(1.0, 7), 6)
-    data = {"x": x, "y": x**2 + 0.1 * np.sin(3 * x) + np.tile([-1, 1], 18)}
+    data = pd.DataFrame({"x": x, "y": x**2 + 0.1 * np.sin(3 * x) + np.tile([-1, 1], 18)})
     result = fv.fit("y ~ poly(x, 5)", data, cov_type="nonrobust")
     found = result.validate(["lack_of_fit"])[None, "lack_of_fit"]
     simple = smf.ols("y ~ x + I(x**2)", data).fit()

@@ -41,7 +41,7 @@ class Column:
         """Whether these are numbers written as text, every one of them."""
         return self.written_numbers and not np.isnan(parse_numerals(self.values.categories)).any()
 
-    def take(self, rows: Array | None) -> "Column":
+    def take(self, rows: Array | None) -> Column:
         """A copy of the rows in the mask, or of all."""
         values = self.values.copy() if rows is None else self.values[rows]
         return Column(values, self.kind, self.whole, self.written_numbers)
@@ -102,16 +102,13 @@ def to_dates(days: Array | float) -> Array:
 def parse_numerals(levels: pd.Index) -> Array:
     """Each level as the number that it spells, or NaN."""
     texts = np.asarray(levels.astype(str), object)
-    numbers = np.array(pd.to_numeric(texts, errors="coerce"), float)
-    # Before version 3, pandas drops the digits past the seventeenth, leading zeros included.
-    numbers[~np.isnan(numbers)] = texts[~np.isnan(numbers)].astype(float)
-    return numbers
+    return np.array(pd.to_numeric(texts, errors="coerce"), float)
 
 
 def _from_objects(series: pd.Series, name: str) -> Column:
     try:
         codes, found = pd.factorize(series)
-    except (TypeError, NotImplementedError):
+    except TypeError, NotImplementedError:
         raise FormulaValidError(f"{name!r} holds lists or other compound values.") from None
     levels = pd.Index(np.asarray(found, object), dtype=object, tupleize_cols=False)
     kinds = set(map(type, levels))

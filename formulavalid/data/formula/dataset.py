@@ -63,7 +63,7 @@ class Dataset:
         source: Source,
         options: Mapping[str, RowValues | None],
         terms: Mapping[str, object],
-    ) -> "Dataset":
+    ) -> Dataset:
         """All rows, still sharing memory with the caller's table."""
         aliased = alias_columns(formula, source.names)
         series = {name: source.column(name) for name in aliased.columns}
@@ -114,7 +114,7 @@ class Dataset:
     def scope(self) -> Scope:
         return Scope(self.formula, self.namespace, self.columns, self.index)
 
-    def take(self, rows: Array | None) -> "Dataset":
+    def take(self, rows: Array | None) -> Dataset:
         """A copy of some rows, or of all."""
         columns = {name: column.take(rows) for name, column in self.columns.items()}
         if rows is None:
@@ -145,7 +145,7 @@ class Dataset:
                 f"{name!r} is {fault} in {name_rows(self.index, rows)}. {remedy}".strip()
             )
 
-    def repeated(self) -> "Dataset":
+    def repeated(self) -> Dataset:
         """With each row as many times as `freq_weights` says."""
         if "freq_weights" not in self.options or self.origins is not None:
             return self
@@ -163,19 +163,19 @@ class Dataset:
         """The first copy of each row."""
         return slice(None) if self.origins is None else np.diff(self.origins, prepend=-1) > 0
 
-    def without(self, rows: Array, reason: str) -> "Dataset":
+    def without(self, rows: Array, reason: str) -> Dataset:
         if not rows.any():
             return self
         dropped = self.dropped | {reason: self.dropped.get(reason, 0) + int(rows.sum())}
         return replace(self.take(~rows), dropped=dropped)._checked()
 
-    def complete(self, missing: str) -> "Dataset":
+    def complete(self, missing: str) -> Dataset:
         """A copy of the rows in which no column is missing."""
         kept, counts = complete_rows(self.columns, self.index, missing)
         dropped = self.dropped | {f"{name} missing": count for name, count in counts.items()}
         return replace(self.take(kept if counts else None), dropped=dropped)._checked()
 
-    def _checked(self) -> "Dataset":
+    def _checked(self) -> Dataset:
         if not len(self.index):
             raise FormulaValidError(f"No rows can be used. {self.describe_rows()}")
         return self

@@ -62,7 +62,7 @@ def _checked(formula: str) -> str:
 def _literal(match: re.Match[str]) -> str:
     try:
         return str(match["ticked"] or ast.literal_eval(match["quoted"]))
-    except (SyntaxError, ValueError):
+    except SyntaxError, ValueError:
         raise FormulaValidError(
             f"The name {match[0]} cannot be read. Put it in backticks."
         ) from None

@@ -2,7 +2,7 @@
 
 from collections import Counter
 from collections.abc import Mapping
-from typing import TYPE_CHECKING, Any, Union
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 import pandas as pd
@@ -11,14 +11,13 @@ from formulavalid.errors import FormulaValidError, listing, suggestion
 
 if TYPE_CHECKING:
     import polars as pl
-from typing import TypeAlias
 
 from numpy.typing import ArrayLike
 
 # A pandas or polars frame, or a dict of arrays.
-Data: TypeAlias = Union[pd.DataFrame, "pl.DataFrame", "pl.LazyFrame", Mapping[str, Any]]
+type Data = pd.DataFrame | pl.DataFrame | pl.LazyFrame | Mapping[str, Any]
 # An option with a value for each row: a column's name, or the values.
-RowValues: TypeAlias = str | ArrayLike
+type RowValues = str | ArrayLike
 
 
 def as_series(values: Any, name: str) -> pd.Series:

@@ -23,7 +23,7 @@ class Survey:
     names: pd.Index
 
     @classmethod
-    def read(cls, strata: Column | None, clusters: Column | None, rows: int) -> "Survey":
+    def read(cls, strata: Column | None, clusters: Column | None, rows: int) -> Survey:
         """Without clusters, each row is a PSU. A label may repeat across strata."""
         labels = strata.labels() if strata else pd.Categorical.from_codes(np.zeros(rows, int), [""])
         stratum = np.asarray(labels.codes, np.int64)
@@ -32,7 +32,7 @@ class Survey:
         pairs, psu[known] = np.unique((stratum * rows + within)[known], return_inverse=True)
         return cls(psu, stratum, np.bincount(pairs // rows), labels.categories)
 
-    def take(self, rows: Array) -> "Survey":
+    def take(self, rows: Array) -> Survey:
         return replace(self, psu=self.psu[rows], stratum=self.stratum[rows])
 
     @cached_property

@@ -6,7 +6,7 @@ import re
 from collections.abc import Hashable, Iterable, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
-from typing import Any, TypeAlias
+from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -18,11 +18,11 @@ from formulavalid.errors import FormulaValidError, listing
 from formulavalid.numerics.arrays import Array
 
 # The rows at which a model is evaluated: an array for each variable's key.
-Points: TypeAlias = dict[str, Array]
+type Points = dict[str, Array]
 # Where on a variable, in the caller's terms: numbers, dates or ISO text, one or several.
-Positions: TypeAlias = ArrayLike | datetime.date | datetime.timedelta | Sequence[datetime.date]
+type Positions = ArrayLike | datetime.date | datetime.timedelta | Sequence[datetime.date]
 # Under the name `dose`, positions on `log(dose)` are doses.
-NamedPositions: TypeAlias = Positions | Mapping[str, Positions]
+type NamedPositions = Positions | Mapping[str, Positions]
 NEW_LEVEL, NO_LEVEL = -1, -2
 _LOGARITHM = re.compile(r"(?:np\.|numpy\.)?log(2|10)?\((.*)\)")
 _ISO_DATE = re.compile(r"\d{4}(?:$|-?\d)")
@@ -58,7 +58,7 @@ class Number(_Variable):
     log_unit: float | None = None
 
     @classmethod
-    def learn(cls, code: str, scope: Scope) -> tuple["Number", Array]:
+    def learn(cls, code: str, scope: Scope) -> tuple[Number, Array]:
         expression, label = Expression(code), scope.label(code)
         column = scope.column(expression)
         kind = column.kind if column.kind in ("date", "duration") else "number"
@@ -128,7 +128,7 @@ class Factor(_Variable):
     open_ended: bool = False
 
     @classmethod
-    def learn(cls, code: str, scope: Scope, open_ended: bool = False) -> tuple["Factor", Array]:
+    def learn(cls, code: str, scope: Scope, open_ended: bool = False) -> tuple[Factor, Array]:
         expression = Expression(code)
         labels = scope.column(expression).labels()
         factor = cls(expression, scope.label(code), labels.categories, open_ended)

@@ -47,7 +47,7 @@ def _parse(text: str, name: str, dayfirst: bool) -> datetime:
         return datetime.fromisoformat(text)
     try:
         date: datetime = dateutil.parser.parse(text, default=datetime(1, 1, 1), dayfirst=dayfirst)
-    except (ValueError, OverflowError):
+    except ValueError, OverflowError:
         raise FormulaValidError(f"{name!r} has {text!r}, which is not a valid date.") from None
     if str(date.year) not in text and date.year > datetime.now().year + 1:
         raise FormulaValidError(

@@ -29,8 +29,6 @@ _SEPARATOR_NAMES = {"\\t": "\t", "tab": "\t", "space": " ", "\\s+": " "}
 _HEAD = 1 << 21
 _LONG, _NEGATIVE = re.compile(r"-?\d+\.\d{6,}"), re.compile(r"-\d+\.\d*[1-9]\d*")
 _MOST_CODES = 10
-# Before version 3, pandas drops the digits past the seventeenth, leading zeros included.
-_EXACT_FLOATS = {"float_precision": "round_trip"} if pd.__version__ < "3" else {}
 
 
 def _likely_encodings(content: bytes) -> list[str]:
@@ -46,7 +44,7 @@ def decode(content: bytes, encoding: str | None) -> str:
     names = [encoding] if encoding else _likely_encodings(content)
     try:
         texts = {content.decode(name) for name in names}
-    except (LookupError, UnicodeError):
+    except LookupError, UnicodeError:
         texts = {"\0"}
     if len(texts) > 1:
         raise FormulaValidError(
@@ -172,7 +170,6 @@ def read_delimited(content: bytes, options: ReadOptions) -> Sheet:
                 na_values=[""],
                 dtype=dict.fromkeys(textual, object),
                 low_memory=False,
-                **_EXACT_FLOATS,
             )
     except (pd.errors.ParserError, pd.errors.ParserWarning) as error:
         _check_widths(text, sep, pd.RangeIndex(first, len(text)), len(names))

@@ -7,6 +7,7 @@ from collections.abc import Mapping
 
 import numpy as np
 import pandas as pd
+lazy import pyreadstat
 
 from formulavalid.data.readers.header import column_names
 from formulavalid.data.readers.sheet import ReadOptions
@@ -58,8 +59,6 @@ def _labelled(
 
 def read_statistical(reader: str, content: bytes, options: ReadOptions) -> pd.DataFrame:
     """`reader` names one of pyreadstat's functions."""
-    import pyreadstat
-
     # A transport file does not say what its letters are, and SAS writes them in Latin-1.
     encoding = options.encoding or ("latin1" if reader == "read_xport" else None)
     given = {"encoding": encoding} if encoding and reader != "read_por" else {}

@@ -4,6 +4,7 @@ import importlib
 import json
 
 import pandas as pd
+lazy import pyarrow
 
 from formulavalid.data.readers.header import column_names
 from formulavalid.data.readers.sheet import ReadOptions, Sheet
@@ -12,8 +13,6 @@ from formulavalid.errors import FormulaValidError
 
 def read_arrow(module: str, content: bytes, options: ReadOptions) -> pd.DataFrame:
     """`module` names pyarrow's reader."""
-    import pyarrow
-
     table = importlib.import_module(f"pyarrow.{module}").read_table(pyarrow.BufferReader(content))
     frame = table.to_pandas()
     for field in table.schema:

@@ -7,6 +7,10 @@ from functools import partial
 from typing import NamedTuple
 
 import pandas as pd
+lazy import openpyxl
+lazy from odf.style import TableProperties
+lazy from odf.table import Table, TableRow
+lazy from python_calamine import SheetVisibleEnum
 
 from formulavalid.data.readers.header import SEARCHED_ROWS, check_header, column_names, find_header
 from formulavalid.data.readers.numbers import proven_decimal
@@ -34,8 +38,6 @@ class _Xlsx:
         return [sheet.title for sheet in self.book.worksheets if sheet.sheet_state != "visible"]
 
     def layout(self, name: str) -> _Layout:
-        import openpyxl
-
         sheet = openpyxl.load_workbook(io.BytesIO(self.content))[name]
         merged = [(r.min_col - 1, r.min_row, r.max_row) for r in sheet.merged_cells.ranges]
         formulas = {(c.column - 1, c.row) for row in sheet for c in row if c.data_type == "f"}
@@ -47,21 +49,17 @@ class _Xlsx:
 
 class _Xls(_Xlsx):
     def hidden(self) -> list[str]:
-        return [sheet.name for sheet in self.book.sheets() if sheet.visibility]
+        return [
+            own.name for own in self.book.sheets_metadata if own.visible != SheetVisibleEnum.Visible
+        ]
 
     def layout(self, name: str) -> _Layout:
-        import xlrd
-
-        book = xlrd.open_workbook(file_contents=self.content, formatting_info=True)
-        ranges = book.sheet_by_name(name).merged_cells
-        return _Layout([(column, top + 1, bottom) for top, bottom, column, _ in ranges], [])
+        ranges = self.book.get_sheet_by_name(name).merged_cell_ranges
+        return _Layout([(column, top + 1, bottom + 1) for (top, column), (bottom, _) in ranges], [])
 
 
 class _Ods(_Xlsx):
     def hidden(self) -> list[str]:
-        from odf.style import TableProperties
-        from odf.table import Table
-
         styles = [
             own.parentNode.getAttribute("name")
             for own in self.book.getElementsByType(TableProperties)
@@ -71,8 +69,6 @@ class _Ods(_Xlsx):
         return [t.getAttribute("name") for t in tables if t.getAttribute("stylename") in styles]
 
     def layout(self, name: str) -> _Layout:
-        from odf.table import Table, TableRow
-
         (table,) = (t for t in self.book.getElementsByType(Table) if t.getAttribute("name") == name)
         layout, number = _Layout([], []), 1
         for row in table.getElementsByType(TableRow):
@@ -89,7 +85,8 @@ class _Ods(_Xlsx):
         return layout
 
 
-_ENGINES = {"openpyxl": _Xlsx, "xlrd": _Xls, "odf": _Ods}
+_ENGINES = {"openpyxl": _Xlsx, "calamine": _Xls, "odf": _Ods}
+_XLS_SIGNATURE = b"\xd0\xcf\x11\xe0"
 
 
 def _candidates(names: list[str], hidden: list[str], sheet: str | int | None) -> list[str]:
@@ -128,7 +125,9 @@ def _completed(
 
 def read_workbook(content: bytes, options: ReadOptions) -> Sheet:
     """The sheet that is named, or else the only visible one that holds the wanted columns."""
-    with pd.ExcelFile(io.BytesIO(content)) as book:
+    # For .xls, pandas would choose an engine that it has deprecated.
+    reader = "calamine" if content.startswith(_XLS_SIGNATURE) else None
+    with pd.ExcelFile(io.BytesIO(content), engine=reader) as book:
         if book.engine not in _ENGINES:
             raise FormulaValidError("Binary workbooks (.xlsb) are not read. Save it as .xlsx.")
         engine = _ENGINES[book.engine](content, book)

@@ -74,7 +74,7 @@ class Evaluation:
     """The likelihood at one set of variances. `objective` is inf where rounding defeats it."""
 
     def __init__(
-        self, products: CrossProducts, variances: Variances, like: "Evaluation | None" = None
+        self, products: CrossProducts, variances: Variances, like: Evaluation | None = None
     ) -> None:
         self.products, self.variances = products, variances
         self.gram: Array = products.gram

@@ -5,7 +5,7 @@ import warnings
 from collections.abc import Callable, Mapping
 from dataclasses import replace
 from functools import cached_property, partial
-from typing import Any, TypeAlias
+from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -30,7 +30,7 @@ from formulavalid.fitting.problem import Problem
 from formulavalid.numerics.arrays import Array
 from formulavalid.numerics.scheduling import single_threaded_blas
 
-Packed: TypeAlias = MixedLMParams | Array
+type Packed = MixedLMParams | Array
 
 
 class _Deferred:

@@ -48,7 +48,7 @@ class Sums:
         y: Array,
         weights: Array,
         baseline: Baseline | None = None,
-    ) -> "Sums":
+    ) -> Sums:
         penalties = design.penalty_matrix(problem.terms)
         fixed = np.flatnonzero(~penalties.any(axis=0))
         check_rows(problem.terms, design, fixed, 1)

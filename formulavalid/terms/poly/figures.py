@@ -1,25 +1,21 @@
 """Figures of a polynomial."""
 
-from typing import TYPE_CHECKING
-
 import numpy as np
+lazy from matplotlib.axes import Axes
 
 from formulavalid.effects.figure import along_x, draw_curve, draw_data, response_label
 from formulavalid.families.link import Link
 from formulavalid.reporting.canvas import GREY, axis_values, label_axes, legend, style
 from formulavalid.terms.poly.fitted import FittedPolynomial
 
-if TYPE_CHECKING:
-    from matplotlib.axes import Axes
-
 
 def draw_polynomial(
-    ax: "Axes", fitted: FittedPolynomial, alpha: float, link: Link | None = None
+    ax: Axes, fitted: FittedPolynomial, alpha: float, link: Link | None = None
 ) -> None:
     draw_curve(ax, fitted.lowered(fitted.tests.drawn(alpha)), alpha, link)
 
 
-def draw_degrees(ax: "Axes", fitted: FittedPolynomial) -> None:
+def draw_degrees(ax: Axes, fitted: FittedPolynomial) -> None:
     variable, (low, high) = fitted.term.x, fitted.grid(size=2)
     x = np.linspace(low, high + (high - low) / 4, 200)
     draw_data(ax, fitted, Link())

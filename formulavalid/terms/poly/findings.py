@@ -1,10 +1,11 @@
 """What a `poly` term found."""
 
 from collections.abc import Sequence
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
 import pandas as pd
+lazy from matplotlib.axes import Axes
 
 from formulavalid.data.formula.variables import Positions
 from formulavalid.effects.curve_findings import CurveFindings
@@ -13,9 +14,6 @@ from formulavalid.families.link import Link
 from formulavalid.fitting.parameters import constant_contrast
 from formulavalid.terms.poly.figures import draw_polynomial
 from formulavalid.terms.poly.fitted import FittedPolynomial
-
-if TYPE_CHECKING:
-    from matplotlib.axes import Axes
 
 
 class PolynomialFindings(CurveFindings[FittedPolynomial]):
@@ -167,5 +165,5 @@ class PolynomialFindings(CurveFindings[FittedPolynomial]):
         index = pd.Index(self._fitted.term.x.to_user(x), name=self._fitted.term.x.label)
         return pd.DataFrame(columns, index).rename_axis(columns="degree")
 
-    def _draw_on(self, ax: "Axes", link: Link) -> None:
+    def _draw_on(self, ax: Axes, link: Link) -> None:
         draw_polynomial(ax, self._fitted, 0.05, link)

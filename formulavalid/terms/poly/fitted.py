@@ -54,7 +54,7 @@ class FittedPolynomial(FittedCurve[Polynomial]):
         """The model with this term of a lower degree, and its formula to match."""
         return self.model.solve(_cut(self.model.specification, self.term, degree))
 
-    def lowered(self, degree: int | None) -> "FittedPolynomial":
+    def lowered(self, degree: int | None) -> FittedPolynomial:
         """This term in `cut_to`; without a degree, as it is."""
         if degree is None or degree == self.term.degree:
             return self

@@ -36,7 +36,7 @@ class OrthogonalPolynomials:
     @classmethod
     def learn(
         cls, x: Array, weights: Array, degree: int, through_origin: bool
-    ) -> tuple["OrthogonalPolynomials", Array]:
+    ) -> tuple[OrthogonalPolynomials, Array]:
         """The polynomials, and their values (n, degree + 1) on the data."""
         share = weights / weights.sum()
         centre = float(share @ x)

@@ -9,6 +9,7 @@ from formulavalid.fitting.parameters import constant_contrast
 from formulavalid.inference.covariance import Covariance
 from formulavalid.numerics.arrays import Array
 from formulavalid.terms.poly.term import Polynomial
+lazy from formulavalid.terms.poly.extended import normal_residual
 
 _REFINEMENTS = 3
 _HIGHEST_REFINED = 15
@@ -33,8 +34,6 @@ def _refined(fit: Fit, term: Polynomial, columns: list[int], to_powers: Array) -
 
     Changing basis cancels many digits, so the coefficients need more than a float holds.
     """
-    from formulavalid.terms.poly.extended import normal_residual
-
     solution, polynomials = fit.solution, term.polynomials
     others = [j for j in range(len(solution.coef)) if j not in columns]
     plain = (

@@ -44,7 +44,7 @@ class Polynomial(Term):
     def axes(self) -> tuple[Number, ...]:
         return (self.x,)
 
-    def of_degree(self, degree: int) -> "Polynomial":
+    def of_degree(self, degree: int) -> Polynomial:
         return replace(self, degree=degree)
 
     def block(self, points: Points, lam: Sequence[float] = ()) -> Block:

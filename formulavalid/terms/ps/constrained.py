@@ -7,6 +7,7 @@ The covariance is the free fit's too, which holds whichever constraints turn out
 from dataclasses import replace
 
 import numpy as np
+lazy from scipy import optimize
 
 from formulavalid.dependence.error_model import ErrorModel
 from formulavalid.fitting.coefficients import iterate, solve_linear
@@ -22,8 +23,6 @@ from formulavalid.terms.ps.smooth import Smooth
 def _projected(problem: Problem, free: Solution, constraints: Array) -> Solution:
     """The nearest coefficients that obey, in the metric of the penalised information. The dual of
     that quadratic programme is non-negative least squares (Lawson and Hanson 1974)."""
-    from scipy import optimize
-
     at = free.mixed
     assert at is not None
     normals = constraints @ free.root

@@ -1,7 +1,6 @@
 """What a `ps` curve found."""
 
 from collections.abc import Hashable
-from typing import TypeVar
 
 import numpy as np
 import pandas as pd
@@ -35,10 +34,7 @@ def _peak(x: Array, paths: Array, alpha: float) -> tuple[list[float], float]:
     return max(peaks, key=lambda peak: (peak[1] >= 1 - alpha, peak[0][-1]))
 
 
-FittedOne = TypeVar("FittedOne", bound=FittedSpline[Spline], covariant=True)
-
-
-class SplineFindings(Findings[FittedOne]):
+class SplineFindings[FittedOne: FittedSpline[Spline]](Findings[FittedOne]):
     """What curves and surfaces share."""
 
     def _lam_names(self) -> list[Hashable]:

@@ -2,7 +2,6 @@
 
 from collections.abc import Sequence
 from functools import cached_property
-from typing import TypeAlias, TypeVar
 
 import numpy as np
 import pandas as pd
@@ -19,12 +18,11 @@ from formulavalid.terms.ps.basis_size import shortfalls
 from formulavalid.terms.ps.smooth import Smooth, Spline
 from formulavalid.terms.ps.surface import Surface
 
-AnySpline = TypeVar("AnySpline", bound=Spline, covariant=True)
 # Positions along each of a surface's directions; None stands for even steps over the data.
-Grid: TypeAlias = Sequence[Positions | None] | None
+type Grid = Sequence[Positions | None] | None
 
 
-class FittedSpline(FittedTerm[AnySpline]):
+class FittedSpline[AnySpline: Spline](FittedTerm[AnySpline]):
     @cached_property
     def coarse(self) -> list[int]:
         """The directions in which the basis seems too small."""

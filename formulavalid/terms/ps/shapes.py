@@ -14,7 +14,7 @@ class Shape(NamedTuple):
     sign: int
     breach: str
 
-    def under(self, link: Link) -> "Shape":
+    def under(self, link: Link) -> Shape:
         """The rule for the predictor, which under some links falls where the mean rises."""
         return self._replace(sign=-self.sign) if self.order == 1 and link.is_decreasing else self
 

@@ -50,13 +50,13 @@ class Spline(Term):
         pairs = zip(self.variables, self.margins, strict=True)
         return tuple(x for x, margin in pairs if margin.basis == "bspline")
 
-    def with_order(self, key: str, order: int) -> "Spline":
+    def with_order(self, key: str, order: int) -> Spline:
         margins, i = list(self.margins), [x.key for x in self.variables].index(key)
         order = whole_number("order", order, 1, min(limits.PENALTY_ORDER, margins[i].k - 1))
         margins[i] = replace(margins[i], order=order)
         return self.with_margins(margins)
 
-    def with_margins(self, margins: Sequence[Margin]) -> "Spline":
+    def with_margins(self, margins: Sequence[Margin]) -> Spline:
         return replace(self, margins=tuple(margins))
 
     def continued(

@@ -1,8 +1,10 @@
 """Figures of a surface. The first variable is age-like, and the second time-like."""
 
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
+lazy from matplotlib.axes import Axes
+lazy from scipy.spatial import KDTree
 
 from formulavalid.data.formula.variables import Points
 from formulavalid.effects.figure import WIDE, band, fit_to_means, is_sparse, response_label
@@ -21,14 +23,11 @@ from formulavalid.reporting.canvas import (
 )
 from formulavalid.terms.ps.fitted import FittedSurface
 
-if TYPE_CHECKING:
-    from matplotlib.axes import Axes
-
 _CELLS = 120
 
 
 def _heat_map(
-    ax: "Axes", fitted: FittedSurface, x: Array, z: Array, values: Array, label: str, centred: bool
+    ax: Axes, fitted: FittedSurface, x: Array, z: Array, values: Array, label: str, centred: bool
 ) -> None:
     look: dict[str, Any] = {"cmap": "viridis"}
     if not centred and np.nanmax(values) > WIDE * np.nanmin(values) > 0:
@@ -51,8 +50,6 @@ def _heat_map(
 
 def _is_near_data(fitted: FittedSurface, points: Points) -> Array:
     """Within a tenth of the square's side of some row, or half a step of a coarse lattice."""
-    from scipy.spatial import KDTree
-
     rows, places = [], []
     for x in fitted.term.variables:
         values = fitted.fit.problem.points[x.key]
@@ -70,12 +67,12 @@ def _on_grid(fitted: FittedSurface, derivative: int) -> tuple[Array, Array, Arra
     return x, z, values.reshape(len(x), len(z))
 
 
-def draw_surface(ax: "Axes", fitted: FittedSurface, alpha: float) -> None:
+def draw_surface(ax: Axes, fitted: FittedSurface, alpha: float) -> None:
     (x, z, predictor), link = _on_grid(fitted, 0), fitted.fit.problem.family.link
     _heat_map(ax, fitted, x, z, link.mean(predictor), response_label(fitted, link), centred=False)
 
 
-def draw_improvement(ax: "Axes", fitted: FittedSurface) -> None:
+def draw_improvement(ax: Axes, fitted: FittedSurface) -> None:
     x, z, slopes = _on_grid(fitted, 1)
     label = f"fall per {fitted.term.variables[1].label}, %"
     _heat_map(ax, fitted, x, z, fitted.percent_fall(slopes), label, centred=True)
@@ -88,7 +85,7 @@ def _cells(values: Array) -> tuple[Array, Array]:
     return np.searchsorted((centres[1:] + centres[:-1]) / 2, values), centres
 
 
-def draw_surface_residuals(ax: "Axes", fitted: FittedSurface) -> None:
+def draw_surface_residuals(ax: Axes, fitted: FittedSurface) -> None:
     (rows, x), (columns, z) = (
         _cells(fitted.fit.problem.points[v.key]) for v in fitted.term.variables
     )
@@ -104,7 +101,7 @@ def _slice(fitted: FittedSurface, at: float, z: Array) -> tuple[Array, Array | N
     return fitted.rows({first.key: np.full(len(z), at), second.key: z}, 0)
 
 
-def _slice_data(ax: "Axes", fitted: FittedSurface, at: float, colour: str) -> None:
+def _slice_data(ax: Axes, fitted: FittedSurface, at: float, colour: str) -> None:
     (first, second), points = fitted.term.variables, fitted.fit.problem.points
     rows = points[first.key] == at
     if rows.sum() > 2 and not is_sparse(fitted.fit):
@@ -125,7 +122,7 @@ def _position(fitted: FittedSurface, at: float) -> str:
     )
 
 
-def draw_slices(ax: "Axes", fitted: FittedSurface, alpha: float) -> None:
+def draw_slices(ax: Axes, fitted: FittedSurface, alpha: float) -> None:
     (first, second), z, lines = fitted.term.variables, fitted.grid(axis=1, size=80), []
     link = fitted.fit.problem.family.link
     for i, at in enumerate(positions := slice_positions(fitted)):
@@ -143,7 +140,7 @@ def draw_slices(ax: "Axes", fitted: FittedSurface, alpha: float) -> None:
     fit_to_means(ax, fitted, link, second)
 
 
-def draw_fan(ax: "Axes", fitted: FittedSurface) -> None:
+def draw_fan(ax: Axes, fitted: FittedSurface) -> None:
     (first, second), (low, high) = fitted.term.variables, fitted.grid(axis=1, size=2)
     at, z = slice_positions(fitted)[-2:][0], np.linspace(low, high + (high - low) / 2, 120)
     (rows, future), link = _slice(fitted, at, z), fitted.fit.problem.family.link

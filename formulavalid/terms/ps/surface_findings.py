@@ -1,15 +1,11 @@
 """What a `ps(x, z)` surface found."""
 
-from typing import TYPE_CHECKING
-
 import pandas as pd
+lazy from matplotlib.axes import Axes
 
 from formulavalid.terms.ps.findings import SplineFindings
 from formulavalid.terms.ps.fitted import FittedSurface, Grid
 from formulavalid.terms.ps.surface_figures import draw_surface
-
-if TYPE_CHECKING:
-    from matplotlib.axes import Axes
 
 
 class SurfaceFindings(SplineFindings[FittedSurface]):
@@ -38,5 +34,5 @@ class SurfaceFindings(SplineFindings[FittedSurface]):
             estimate=percents[:, 0], lower=percents[:, 1], upper=percents[:, 2]
         )
 
-    def _draw(self, ax: "Axes") -> None:
+    def _draw(self, ax: Axes) -> None:
         draw_surface(ax, self._fitted, 0.05)

@@ -1,9 +1,9 @@
 """Figures of a broken line."""
 
 from contextlib import suppress
-from typing import TYPE_CHECKING
 
 import numpy as np
+lazy from matplotlib.axes import Axes
 
 from formulavalid.effects.figure import along_x, draw_curve, drawn_range
 from formulavalid.families.link import Link
@@ -21,11 +21,8 @@ from formulavalid.reporting.canvas import (
 )
 from formulavalid.terms.pwl.fitted import FittedLine
 
-if TYPE_CHECKING:
-    from matplotlib.axes import Axes
 
-
-def _draw_earlier_courses(ax: "Axes", fitted: FittedLine, link: Link) -> None:
+def _draw_earlier_courses(ax: Axes, fitted: FittedLine, link: Link) -> None:
     """Each segment carried on across the next: what would have followed without the break."""
     line = fitted.term
     ends = np.append(line.breaks, line.axis.sorted[-1])
@@ -45,9 +42,7 @@ def simpler_fit(fitted: FittedLine, alpha: float) -> FittedLine | None:
     return None
 
 
-def draw_broken_line(
-    ax: "Axes", fitted: FittedLine, alpha: float, link: Link | None = None
-) -> None:
+def draw_broken_line(ax: Axes, fitted: FittedLine, alpha: float, link: Link | None = None) -> None:
     line, link = fitted.term, link or fitted.fit.problem.family.link
     if line.has_jumps and line.known:
         _draw_earlier_courses(ax, fitted, link)
@@ -63,7 +58,7 @@ def draw_broken_line(
     mark_breaks(ax, fitted, alpha, RED)
 
 
-def mark_breaks(ax: "Axes", fitted: FittedLine, alpha: float, colour: str) -> None:
+def mark_breaks(ax: Axes, fitted: FittedLine, alpha: float, colour: str) -> None:
     line = fitted.term
     for at in line.breaks:
         mark_position(ax, line.x, at, color=colour, lw=1, ls="--", zorder=2)
@@ -77,7 +72,7 @@ def mark_breaks(ax: "Axes", fitted: FittedLine, alpha: float, colour: str) -> No
         )
 
 
-def draw_profile(ax: "Axes", fitted: FittedLine, alpha: float) -> None:
+def draw_profile(ax: Axes, fitted: FittedLine, alpha: float) -> None:
     line, best = fitted.term, fitted.fit.deviance
     for i, profile in enumerate(fitted.located(alpha)):
         x = axis_values(line.x, profile.positions)

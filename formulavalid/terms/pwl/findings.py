@@ -1,10 +1,10 @@
 """What a `pwl` or `step` term found."""
 
 from numbers import Real
-from typing import TYPE_CHECKING
 
 import numpy as np
 import pandas as pd
+lazy from matplotlib.axes import Axes
 
 from formulavalid.data.formula.variables import Positions
 from formulavalid.effects.curve_findings import CurveFindings
@@ -15,9 +15,6 @@ from formulavalid.fitting.parameters import constant_contrast
 from formulavalid.numerics.arrays import Array
 from formulavalid.terms.pwl.figures import draw_broken_line
 from formulavalid.terms.pwl.fitted import FittedLine
-
-if TYPE_CHECKING:
-    from matplotlib.axes import Axes
 
 
 def _correlation(x: Array, y: Array, weights: Array) -> float:
@@ -294,5 +291,5 @@ class BrokenLineFindings(CurveFindings[FittedLine]):
             per=per, **found, pvalue=table["pvalue"].to_numpy()
         )
 
-    def _draw_on(self, ax: "Axes", link: Link) -> None:
+    def _draw_on(self, ax: Axes, link: Link) -> None:
         draw_broken_line(ax, self._fitted, 0.05, link)

@@ -110,7 +110,7 @@ class FittedLine(FittedCurve[BrokenLine]):
             return line.deciding_trial.test
         try:
             return against_fewer(self.errors, line, own_settings(alpha))
-        except (Inapplicable, Unidentified):
+        except Inapplicable, Unidentified:
             return TestResult("")
 
     def record(self, result: TestResult, alpha: float) -> None:
@@ -118,14 +118,14 @@ class FittedLine(FittedCurve[BrokenLine]):
         if result.conclusion == "supported":
             self._supported.setdefault(alpha, self.term.count)
 
-    def with_fewer(self, count: int) -> "FittedLine":
+    def with_fewer(self, count: int) -> FittedLine:
         """The fit with this many breaks, under the same model of the errors."""
         if count not in self._smaller:
             self._smaller[count] = self.refitted(with_breaks(self.fit, self.term, count))
         return self._smaller[count]
 
     @cached_property
-    def _smaller(self) -> dict[int, "FittedLine"]:
+    def _smaller(self) -> dict[int, FittedLine]:
         return {}
 
     def course(self, deciding: TestResult, alpha: float) -> str:
@@ -273,7 +273,7 @@ class FittedLine(FittedCurve[BrokenLine]):
         """Shared by the three permutation tests."""
         return break_refit(self.errors, [] if self.term.known else [self.term])
 
-    def refitted(self, fit: Fit) -> "FittedLine":
+    def refitted(self, fit: Fit) -> FittedLine:
         """This line in another fit, under the same model of the errors."""
         return FittedLine(
             replace(self.model, errors=self.errors.of(fit)), fit.problem.named(self.term)

@@ -13,6 +13,7 @@ from formulavalid.numerics.arrays import Array
 from formulavalid.numerics.linalg import row_squares
 from formulavalid.terms.pwl.hinges import HingeSet
 from formulavalid.terms.pwl.term import BrokenLine
+lazy from formulavalid.terms.pwl.hinge_subsets import best_subset
 
 # A break is named by its line's index and its position.
 Break = tuple[int, float]
@@ -57,7 +58,7 @@ class HingePool:
     @classmethod
     def against(
         cls, base: Solution, lines: Sequence[BrokenLine], knots: Sequence[Array]
-    ) -> "HingePool":
+    ) -> HingePool:
         """Hinges at `knots` and at the ends of the data, given `base`, the fit without breaks."""
         sets = [
             HingeSet.at(line.axis, own, line.flat) for line, own in zip(lines, knots, strict=True)
@@ -113,8 +114,6 @@ class HingePool:
         With `near`, each stays within a few nodes of its counterpart there. Returns the total
         fall in RSS and all the breaks; the fall is negative if there is no room.
         """
-        from formulavalid.terms.pwl.hinge_subsets import best_subset
-
         gram, products, gain = self.gram, self.products, 0.0
         if held:
             loadings, scores = self._given(held)
@@ -128,8 +127,6 @@ class HingePool:
 
     def gains(self, owners: Sequence[int], products: Array) -> Array:
         """The best fall in RSS for each column of `products`, in place of the residual's."""
-        from formulavalid.terms.pwl.hinge_subsets import best_subset
-
         limits = self._limits(owners, (), ())
         return np.array(
             [best_subset(self.gram, own, *limits, False)[0] for own in products.T.copy()]

@@ -9,6 +9,8 @@ from formulavalid.numerics.arrays import Array
 from formulavalid.numerics.lanes import kernel_lanes
 from formulavalid.numerics.rows import Rows
 from formulavalid.terms.pwl.axis import BreakAxis
+lazy from formulavalid.terms.pwl import hinge_scan
+lazy from formulavalid.terms.pwl.hinge_scan import best_break, explained
 
 
 def pivot(axis: BreakAxis, flat: str | None) -> float:
@@ -28,9 +30,7 @@ class HingeScan:
     reach: float
 
     @classmethod
-    def prepare(cls, axis: BreakAxis, root_w: Array, basis: Array, flat: str | None) -> "HingeScan":
-        from formulavalid.terms.pwl import hinge_scan
-
+    def prepare(cls, axis: BreakAxis, root_w: Array, basis: Array, flat: str | None) -> HingeScan:
         x, basis = axis.sorted, np.ascontiguousarray(basis)
         split = min(int(np.searchsorted(x, pivot(axis, flat))), len(x) - 1)
         admitted = axis.admits(x, np.empty(0))
@@ -44,14 +44,10 @@ class HingeScan:
         return cls(x, root_w, basis, geometry, split, reach)
 
     def best_break(self, resid: Array) -> float:
-        from formulavalid.terms.pwl.hinge_scan import best_break
-
         return best_break(self.x, self.root_w, resid, self.geometry, self.split, self.reach)[1]
 
     def explained(self, samples: Array) -> Array:
         """The sum of squares that the best broken line explains in each column; overwrites."""
-        from formulavalid.terms.pwl.hinge_scan import explained
-
         shape = self.geometry, self.split, self.reach
         return explained(
             self.x, self.root_w, self.basis, samples, *shape, kernel_lanes(*samples.shape)
@@ -68,7 +64,7 @@ class HingeSet:
     split: int
 
     @classmethod
-    def at(cls, axis: BreakAxis, knots: Array, flat: str | None) -> "HingeSet":
+    def at(cls, axis: BreakAxis, knots: Array, flat: str | None) -> HingeSet:
         nodes = np.unique(np.concatenate([axis.sorted[[0, -1]], knots]))
         starts = np.searchsorted(axis.sorted, nodes)
         starts[-1] = len(axis.x)

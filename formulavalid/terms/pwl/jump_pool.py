@@ -11,6 +11,7 @@ from formulavalid.numerics.arrays import Array
 from formulavalid.numerics.rows import Rows
 from formulavalid.terms.pwl.axis import BreakAxis
 from formulavalid.terms.pwl.term import BrokenLine
+lazy from formulavalid.terms.pwl.hinge_subsets import best_subset
 
 # A column with less than this share of its norm outside the model is rounding error.
 _ALIASED = 1e-10
@@ -30,7 +31,7 @@ class JumpSet:
     split: int
 
     @classmethod
-    def at(cls, axis: BreakAxis, knots: Array, sloped: bool) -> "JumpSet":
+    def at(cls, axis: BreakAxis, knots: Array, sloped: bool) -> JumpSet:
         size, (low, high) = 1 + sloped, axis.sorted[[0, -1]]
         starts = np.searchsorted(axis.sorted, knots)
         split = int(np.searchsorted(starts, len(axis.x) / 2))
@@ -104,8 +105,6 @@ class JumpPool:
 
     def best(self, count: int) -> Array:
         """The best set of jumps, by trying them all; none if there is no room."""
-        from formulavalid.terms.pwl.hinge_subsets import best_subset
-
         axis, size, (squares, gram) = self._line.axis, self._set.size, self._grams
         # The kernel has two slots for each column: that one alone, and that one with the next.
         slots, total = 2 * size * np.arange(len(self.knots)) + size - 1, 2 * len(gram)

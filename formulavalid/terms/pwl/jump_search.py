@@ -15,6 +15,7 @@ from formulavalid.terms.pwl.hinge_pool import Break
 from formulavalid.terms.pwl.jump_pool import JumpPool, can_scan
 from formulavalid.terms.pwl.search import COARSE, EXHAUSTIVE, grid_size
 from formulavalid.terms.pwl.term import BrokenLine
+lazy from formulavalid.terms.pwl.partition import best_partition
 
 # The most places that are partitioned exactly, and how many stand for more.
 _PARTITIONED, _THINNED = 10_000, 1_500
@@ -88,8 +89,6 @@ class JumpSearch:
 
     def _partition(self, y: Array) -> Array:
         """The best breaks for `y`, as if there were no other terms."""
-        from formulavalid.terms.pwl.partition import best_partition
-
         axis, weights = self._axis, self._at.noise.precision(self._at.weights)
         knots = self._admitted(axis.knots)
         knots = knots if len(knots) <= _PARTITIONED else self._admitted(axis.spread(_THINNED))

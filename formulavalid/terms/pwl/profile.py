@@ -37,7 +37,7 @@ class BreakProfile:
     identified: bool = True
     squares: Array = field(default_factory=lambda: np.empty(0))
 
-    def unidentified(self) -> "BreakProfile":
+    def unidentified(self) -> BreakProfile:
         lower, upper = min(self.lower, self.room[0]), max(self.upper, self.room[1])
         return replace(self, lower=lower, upper=upper, rivals=np.empty(0), identified=False)
 

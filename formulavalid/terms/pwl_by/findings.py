@@ -1,10 +1,10 @@
 """What `pwl(x, by=g)` found."""
 
 from collections.abc import Callable, Hashable
-from typing import TYPE_CHECKING
 
 import numpy as np
 import pandas as pd
+lazy from matplotlib.axes import Axes
 
 from formulavalid.data.formula.variables import Positions
 from formulavalid.effects.curve_findings import CurveFindings
@@ -16,9 +16,6 @@ from formulavalid.terms.pwl.findings import BrokenLineFindings, mean_slope
 from formulavalid.terms.pwl_by.comparisons import break_gap
 from formulavalid.terms.pwl_by.figures import draw_lines
 from formulavalid.terms.pwl_by.fitted import FittedLines
-
-if TYPE_CHECKING:
-    from matplotlib.axes import Axes
 
 
 class LinesByFindings(CurveFindings[FittedLines]):
@@ -137,5 +134,5 @@ class LinesByFindings(CurveFindings[FittedLines]):
             lines[0].wald(chord * (slopes[:1] - slopes[1:]), "estimate", alpha).iloc[0].rename(None)
         )
 
-    def _draw_on(self, ax: "Axes", link: Link) -> None:
+    def _draw_on(self, ax: Axes, link: Link) -> None:
         draw_lines(ax, self._fitted, 0.05, link)

@@ -1,18 +1,14 @@
 """What a random term found."""
 
-from typing import TYPE_CHECKING
-
 import numpy as np
 import pandas as pd
+lazy from matplotlib.axes import Axes
 
 from formulavalid.data.formula.variables import Positions
 from formulavalid.effects.findings import Findings
 from formulavalid.errors import FormulaValidError
 from formulavalid.terms.ranef.figures import draw_intercepts
 from formulavalid.terms.ranef.fitted import FittedSubjects
-
-if TYPE_CHECKING:
-    from matplotlib.axes import Axes
 
 
 class SubjectFindings(Findings[FittedSubjects]):
@@ -59,5 +55,5 @@ class SubjectFindings(Findings[FittedSubjects]):
             f"{self._fitted.term.group.label} column."
         )
 
-    def _draw(self, ax: "Axes") -> None:
+    def _draw(self, ax: Axes) -> None:
         draw_intercepts(ax, self._fitted, 0.05)

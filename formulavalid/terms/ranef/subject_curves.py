@@ -131,7 +131,7 @@ class _WithinSubjects:
     def errors(self, generator: np.random.Generator, count: int) -> Array:
         """Draws from the standardised residuals, at each subject's own size."""
         picks, start = np.empty((len(self.y), count), np.int32), 0
-        for pool, size in enumerate(np.bincount(self.pools[self.shown])):
+        for pool, size in enumerate(np.bincount(self.pools[self.shown]).tolist()):
             rows = np.flatnonzero(self.pools == pool)
             picks[rows] = generator.integers(start, start + size, (len(rows), count), np.int32)
             start += size

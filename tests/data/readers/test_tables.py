@@ -204,7 +204,7 @@ def test_two_likely_sheets_need_a_choice(tmp_path):
 def test_a_missing_extra_a_damaged_file_and_no_file(tmp_path, monkeypatch):
     for name in ("t.sav", "t.parquet"):
         (tmp_path / name).write_text("not that")
-    monkeypatch.setitem(sys.modules, "pyarrow", None)
+    monkeypatch.setitem(sys.modules, "pyarrow.parquet", None)
     for name, message in (
         ("t.parquet", r"formulavalid\[parquet\]"),
         ("t.sav", "cannot be read as"),
