@@ -6,7 +6,7 @@ import importlib
 import sys
 from collections import ChainMap
 from collections.abc import Mapping
-from types import FrameType, ModuleType
+from types import FrameType, LazyImportType, ModuleType
 
 import numpy as np
 import patsy.builtins
@@ -56,6 +56,11 @@ def _restore(values: dict[str, object], standard: list[str], modules: dict[str, 
     return Namespace(values | {name: _STANDARD[name] for name in standard} | imported)
 
 
+def _loaded(value: object) -> object:
+    """The caller's `lazy` import is a stand-in until its first use."""
+    return value.resolve() if isinstance(value, LazyImportType) else value
+
+
 def resolve(
     codes: list[str],
     formula: AliasedFormula,
@@ -79,7 +84,7 @@ def resolve(
             spaces = [terms if called else {}, caller, _STANDARD, vars(builtins)]
             if name in ("C", "I") and called:
                 spaces = [_STANDARD]
-            values = [space[name] for space in spaces if name in space]
+            values = [_loaded(space[name]) for space in spaces if name in space]
             values = [value for value in values if callable(value) or not called]
             if values and (name != code or not callable(values[0])):
                 found[name] = values[0]

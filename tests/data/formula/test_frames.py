@@ -312,3 +312,11 @@ def test_bad_validation_options(frame):
     ):
         with pytest.raises(fv.FormulaValidError, match=r"pwl\(x\)"):
             ambiguous()
+
+
+def test_a_formula_sees_the_caller_s_lazy_imports(toy):
+    script = "lazy from numpy import cbrt\nresult = fv.fit('y ~ cbrt(x)', toy)"
+    exec(script, names := {"fv": fv, "toy": toy})
+    restored = pickle.loads(pickle.dumps(names["result"]))
+    expected = np.polyval(np.polyfit(np.cbrt(toy["x"]), toy["y"], 1), 2)
+    assert restored.predict({"x": [8]}).item() == pytest.approx(expected)
