@@ -32,21 +32,18 @@ def permutations(values: Array, key: int, start: int, lanes: int | None) -> Arra
     """
     count = 1 if lanes is None else lanes
     shuffled = np.empty((len(values), count))
-    numbers, streams, targets = (
-        np.arange(count),
-        np.empty(count, np.uint64),
-        np.empty(count, np.uint64),
-    )
+    cells, numbers = shuffled.reshape(-1), np.arange(count)
+    streams, targets = np.empty(count, np.uint64), np.empty(count, np.uint64)
     for lane in side_by_side(count):
         streams[lane] = _bits(np.uint64(key), start + numbers[lane])
     for i in range(len(values)):
         width = (i + 1) * 2.0**-53
         for lane in side_by_side(count):
             uniform = np.int64(_bits(streams[lane], i) >> np.uint64(11))
-            targets[lane] = np.minimum(np.int64(uniform * width), i)
+            targets[lane] = np.minimum(np.int64(uniform * width), i) * count + numbers[lane]
         value = values[i]
         for lane in side_by_side(count):
-            target, own = targets[lane], np.uint64(numbers[lane])
-            shuffled[i, lane] = shuffled[target, own]
-            shuffled[target, own] = value
+            target = targets[lane]
+            shuffled[i, lane] = cells[target]
+            cells[target] = value
     return shuffled
