@@ -42,6 +42,15 @@ class RiskSets:
         self.fraction = (np.arange(len(events)) - self._starts[self.moment]) / self.ties[
             self.moment
         ]
+        self.is_ever_at_risk, self.ones = (
+            self.last > self.first,
+            Rows.dense(np.ones((len(stop), 1))),
+        )
+        self._leaving = Rows.indicators(self.last, len(self.ties) + 1)
+        self._entering = (
+            Rows.indicators(self.first, len(self.ties) + 1) if self.first.any() else None
+        )
+        self._tied = Rows.indicators(self.moment, len(self.ties))
 
     def by_moment(self, values: Array) -> Array:
         """Totals of values that each event has."""
@@ -49,17 +58,15 @@ class RiskSets:
 
     def totals(self, rows: Rows, weights: Array) -> Array:
         """(events, columns): the weighted sums over each event's risk set."""
-        size = len(self.ties) + 1
-        changes = Rows.indicators(self.last, size).cross(rows, weights)
-        if self.first.any():
-            changes -= Rows.indicators(self.first, size).cross(rows, weights)
+        changes = self._leaving.cross(rows, weights)
+        if self._entering is not None:
+            changes -= self._entering.cross(rows, weights)
         found = np.cumsum(changes[:0:-1], axis=0)[::-1]
-        if size > len(self.events):
+        if len(self.ties) == len(self.events):
             return np.asarray(found)
-        tied = Rows.indicators(self.moment, size - 1).cross(
-            rows.take(self.events), weights[self.events]
-        )
-        return np.asarray(found[self.moment] - self.fraction[:, None] * tied[self.moment])
+        tied = self._tied.cross(rows.take(self.events), weights[self.events])
+        at = self.moment
+        return np.asarray(found.take(at, axis=0) - self.fraction[:, None] * tied.take(at, axis=0))
 
 
 class Baseline:
@@ -68,10 +75,10 @@ class Baseline:
     def __init__(self, sets: RiskSets, weights: Array, predictor: Array) -> None:
         self.sets, self.predictor = sets, predictor
         self._centred = predictor - predictor.max()
-        self._risks = weights * np.exp(self._centred) * (sets.last > sets.first)
+        self._risks = weights * np.exp(self._centred) * sets.is_ever_at_risk
         self._observed = weights * sets.is_event
         self._counts = (sets.by_moment(weights[sets.events]) / sets.ties)[sets.moment]
-        totals = sets.totals(Rows.dense(np.ones((len(weights), 1))), self._risks)[:, 0]
+        totals = sets.totals(sets.ones, self._risks)[:, 0]
         # Rounding could leave a risk set less than its own event's share of it.
         self._totals = np.maximum(
             totals, self._risks[sets.events] / sets.ties[sets.moment] + 1e-290
