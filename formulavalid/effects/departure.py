@@ -25,7 +25,10 @@ def _largest(model: FittedModel, simple: Array, alpha: float) -> float:
         columns[:, fit.span(term)] = 0
     basis = orthonormalise(simple[rows], 1e-8)[0]
     table = wald_table(fit, model.covariance, columns - basis @ (basis.T @ columns), alpha)
-    return float(table[["lower", "upper"]].abs().to_numpy().max())
+    # At a few far-out rows anything is possible, which says nothing of the rest.
+    return float(
+        np.quantile(table[["lower", "upper"]].abs().to_numpy().max(axis=1), 0.99, method="higher")
+    )
 
 
 def departure_sentence(models: Sequence[FittedModel], simple: Array, alpha: float) -> str:

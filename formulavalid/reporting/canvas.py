@@ -1,6 +1,7 @@
 """The look that all figures share, and their export."""
 
 import io
+import textwrap
 import threading
 import warnings
 from collections.abc import Callable, Sequence
@@ -68,7 +69,7 @@ def mark_position(ax: Axes, variable: Number, at: float, **look: Any) -> None:
 
 def label_axes(ax: Axes, x: str, y: str) -> None:
     ax.set_xlabel(plain(x))
-    ax.set_ylabel(plain(y, 42))
+    ax.set_ylabel(textwrap.fill(plain(y, 72), 42, break_long_words=False))
 
 
 def _log_ticks(low: float, high: float) -> Any:
@@ -128,7 +129,9 @@ def scale_x(ax: Axes, variable: Number, values: Array) -> None:
     else:
         roots = (lambda x: np.sign(x) * np.sqrt(np.abs(x)), lambda x: x * np.abs(x))
         ax.set_xscale("function", functions=roots)
-        ax.set_xticks([float(f"{at:.1g}") for at in high * np.linspace(0, 0.95, 6) ** 2])
+        ticks = np.array([float(f"{at:.1g}") for at in high * np.linspace(0, 0.95, 6) ** 2])
+        # Rounding can bring two together.
+        ax.set_xticks(ticks[np.diff(np.sqrt(ticks / high), append=np.inf) > 0.12])
         ax.set_xlim(-high / 2_000, 1.05 * high)
     ax.xaxis.set_major_formatter(ticker.StrMethodFormatter("{x:,.6g}"))
     ax.xaxis.set_minor_formatter(ticker.NullFormatter())

@@ -365,3 +365,10 @@ def test_a_user_s_choice_of_columns_and_attrs_are_respected(doses):
     chosen, own = fv.report(items).analyses[0].blocks
     assert [column.key for column in chosen.columns] == ["x", "simultaneous_lower"]
     assert [column.label for column in own.columns] == ["a", "b"] and not own.notes
+
+
+@pytest.mark.parametrize("high", [160, 1_623, 2_500, 9_000])
+def test_ticks_on_a_square_root_axis_keep_apart(rng, high):
+    x = high * np.linspace(0, 1, 150) ** 8
+    ticks = fv.fit("y ~ poly(x, 1)", {"x": x, "y": rng.normal(size=150)}).plot().get_xticks()
+    assert len(ticks) >= 4 and np.diff(np.sqrt(ticks / high)).min() > 0.1
