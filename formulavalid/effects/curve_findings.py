@@ -211,7 +211,8 @@ class CurveFindings[Curve: FittedCurve[Term]](Findings[Curve]):
         DataFrame
             A row per solution: `estimate`, its `se`, and `lower` and `upper`, between which the
             band holds y. `interior` is False where the answer may lie outside the data. A curve
-            that never reaches y gives a row with no estimate. The column `y` repeats y.
+            that never reaches y gives a row with no estimate. So does, after the solutions, a
+            stretch where it nearly does. The column `y` repeats y.
         """
         fitted, family = self._fitted, self._fitted.fit.problem.family
         low, high = family.mean_range

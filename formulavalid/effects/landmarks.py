@@ -143,7 +143,8 @@ def crossings(
     fitted: FittedCurve[Term], code: int, target: float, alpha: float, readings: int | None = None
 ) -> list[Crossing]:
     """Where the curve equals `target`, each with the stretch over which its band holds that value
-    (Fieller 1954). A curve that never does gives one with no estimate."""
+    (Fieller 1954). A curve that never does gives one with no estimate, and so does each stretch
+    where it comes within its band's reach of the target."""
     x = informed(fitted, code, fitted.nodes(code, _FINE))
     band = fitted.band(fitted.points_at(x, code), alpha)
     band = _with_noise(fitted, code, x, band, readings, alpha) if readings else band
@@ -172,6 +173,15 @@ def crossings(
             lower, upper = fitted.with_corners(code, lower, upper, alpha)
         found.append(Crossing(at, np.nan if is_jump else error, lower, upper, interior))
     held = np.flatnonzero(outside <= 0)
-    if found or not len(held):
+    if not len(held):
         return found or [Crossing(np.nan, np.nan, np.nan, np.nan, False)]
-    return [Crossing(np.nan, np.nan, *stretch(held[0] - 1, held[-1] + 1)[:2], False)]
+    if not found:
+        return [Crossing(np.nan, np.nan, *stretch(held[0] - 1, held[-1] + 1)[:2], False)]
+    for run in np.split(held, np.flatnonzero(np.diff(held) > 1) + 1):
+        lower, upper, _ = stretch(run[0] - 1, run[-1] + 1)
+        # Where the curve moves away, the band holds the target only for lack of data.
+        beside = np.intersect1d(clear, [run[0] - 1, run[-1] + 1])
+        is_nearing = np.all(np.abs(gaps[run]).min() < np.abs(gaps[beside]))
+        if is_nearing and not any(own.lower <= upper and lower <= own.upper for own in found):
+            found.append(Crossing(np.nan, np.nan, lower, upper, False))
+    return found

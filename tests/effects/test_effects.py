@@ -177,3 +177,13 @@ def test_a_calibration_interval_is_where_the_prediction_band_holds_the_reading(r
         fv.fit("y ~ poly(x, 1) + z", data.assign(z=rng.normal(size=15))).term().solve(
             18, readings=1
         )
+
+
+def test_a_solution_that_is_narrowly_missed_keeps_its_interval():
+    x = np.repeat(np.linspace(2, 10, 30), 2)
+    data = {"x": x, "y": (x - 5) ** 2 + np.tile([-1, 1], 30)}
+    curve = fv.fit("y ~ poly(x, 2)", data, cov_type="nonrobust").term()
+    crossed, missed = curve.solve(9.1).itertuples()
+    assert crossed.estimate == pytest.approx(5 + 9.1**0.5, abs=1e-3)
+    assert np.isnan(missed.estimate) and missed.lower == 2 and not missed.interior
+    assert curve.curve([missed.upper])["upper"].item() == pytest.approx(9.1, abs=1e-3)
