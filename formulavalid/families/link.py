@@ -39,6 +39,11 @@ class Link:
         return self.name == "log"
 
     @property
+    def scale_words(self) -> str:
+        """To follow a number that is on this link's scale."""
+        return "" if self.is_identity else f" on the {self.name} scale"
+
+    @property
     def is_identity(self) -> bool:
         return self.name == "identity"
 

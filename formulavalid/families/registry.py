@@ -15,7 +15,7 @@ from formulavalid.families.link import Link, stock_name
 from formulavalid.families.negative_binomial import EstimatedNegativeBinomial, NegativeBinomial
 from formulavalid.families.positive import Positive, Tweedie
 
-type FamilyOption = "str | StockFamily | type[StockFamily] | None"
+type FamilyOption = str | StockFamily | type[StockFamily] | None
 
 # By the name of statsmodels' class. One that is not listed gets the defaults of `Family`.
 _CLASSES: dict[str, type[Family]] = {

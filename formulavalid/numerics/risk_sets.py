@@ -42,10 +42,8 @@ class RiskSets:
         self.fraction = (np.arange(len(events)) - self._starts[self.moment]) / self.ties[
             self.moment
         ]
-        self.is_ever_at_risk, self.ones = (
-            self.last > self.first,
-            Rows.dense(np.ones((len(stop), 1))),
-        )
+        self.is_ever_at_risk = self.last > self.first
+        self.ones = Rows.dense(np.ones((len(stop), 1)))
         self._leaving = Rows.indicators(self.last, len(self.ties) + 1)
         self._entering = (
             Rows.indicators(self.first, len(self.ties) + 1) if self.first.any() else None

@@ -157,7 +157,7 @@ def _trend(fitted: FittedSmooth, alpha: float) -> str:
     family = fitted.fit.problem.family
     size, lower, upper = (formats.number(row[name], 3) for name in ("estimate", "lower", "upper"))
     verb = "rises" if (row["estimate"] > 0) != family.link.is_decreasing else "falls"
-    scale = "" if family.link.is_identity else f" on the {family.link.name} scale"
+    scale = family.link.scale_words
     what = family.mean_label("the response").removeprefix("the ")
     return (
         f"Overall, the {what} {verb}, with a slope{scale} of {size} ({lower} to {upper}) per "

@@ -44,8 +44,7 @@ def plateau(fitted: FittedLine, settings: Settings) -> TestResult:
         is_open and all(own.identified for own in fitted.profiles(settings.alpha))
     ):
         return result
-    link = fitted.fit.problem.family.link
-    per = f"per {line.x.unit}" + f" on the {link.name} scale" * (not link.is_identity)
+    per = f"per {line.x.unit}{fitted.fit.problem.family.link.scale_words}"
     finding = (
         f"The {name} segment is not a plateau: its slope is {formats.number(slope, 3)} {per} "
         f"({formats.number(slope - margin, 3)} to {formats.number(slope + margin, 3)}; "
