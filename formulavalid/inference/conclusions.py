@@ -16,10 +16,7 @@ from formulavalid.reporting import formats
 MARKED = 4
 # A shape that no more rows than this carry cannot be told from outliers.
 _TOO_FEW = 2
-SEES_MORE = (
-    "The test makes use of the errors' model, and so can see more than the intervals of the "
-    "least-squares fit."
-)
+SEES_MORE = "The test makes use of the errors' model, and so can see more than the fit's intervals."
 # Cohen's (1988) large effect, as a share of the variance.
 LARGE = 0.26
 

@@ -96,20 +96,20 @@ class Scores:
 
     def _with_frailties(self, units: Array, sandwich: Array) -> Meat:
         """A covariate of the clusters hides part of their differences from both estimates, and
-        that part is put back."""
+        that part is put back.
+
+        The information is not taken as known. Clusters that happen to be alike give a larger hazard
+        ratio and a smaller variance at once, so all of it has the clusters' degrees of freedom.
+        """
         assert self.fit.baseline is not None
         model, dof = (
             Frailties.of(self.fit.baseline, units, self._columns()),
             self.errors.sandwich_dof,
         )
         between = model.between * dof / model.dof
-        estimated = (sandwich - model.between) / 2 + between
-        matrix = estimated + model.information / 2 + self.prior
-        doubts: list[Doubt] = [
-            EstimatedPart(self._root(matrix), self._root(part), own)
-            for part, own in ((estimated, 1 / dof), (between, 1 / model.dof - 1 / dof))
-        ]
-        return Meat(matrix, np.inf, self.fit.scale, dof, doubts)
+        matrix = (sandwich - model.between + model.information) / 2 + between + self.prior
+        doubt = EstimatedPart(self._root(matrix), self._root(between), 1 / model.dof - 1 / dof)
+        return Meat(matrix, dof, self.fit.scale, dof, [doubt])
 
     def _marginal_resid(self) -> Array:
         solution = self.fit.solution

@@ -148,6 +148,26 @@ def test_the_deciding_statistic_is_the_score_test(cohort):
     assert_allclose(-248 * np.expm1(-statistic / 248), score, rtol=1e-5)
 
 
+def test_four_clusters_give_t_on_three_degrees_of_freedom_at_most(cohort):
+    result = fv.fit("Surv(start, stop, died) ~ x", cohort, cluster=np.arange(250) % 4)
+    row = result.tidy().loc["x"]
+    assert_allclose((row["upper"] - row["estimate"]) / row["se"], 3.182, rtol=0.05)
+
+
+def test_a_degree_in_clusters_is_chosen_by_the_deciding_test(cohort):
+    data, left = cohort.assign(centre=np.arange(250) % 6), "Surv(start, stop, died) ~ strata(g) +"
+    result, shuffled = (
+        fv.fit(f"{left} poly(x, 3)", own, cluster="centre")
+        for own in (data, data.sample(frac=1, random_state=0))
+    )
+    pair = fv.compare(f"{left} x", f"{left} x + I(x**2)", data, cluster="centre", rng=0)
+    pvalues = result.term().table["pvalue_robust"]
+    assert_allclose(pvalues[2], pair["robust_line"].pvalue, atol=0.005)
+    assert_allclose(pvalues, shuffled.term().table["pvalue_robust"])
+    assert result.term().degree > 1
+    assert "resampled score test" in fv.report(result).to_text()
+
+
 def test_shapes_groups_pickles_and_the_command_line(cohort, tmp_path, capsys):
     shapes = fv.shapes("Surv(start, stop, died) ~ x + strata(g)", cohort, rng=0)
     assert shapes.table.loc["break", "plausible"] and not shapes.table.loc["line", "plausible"]

@@ -143,6 +143,15 @@ def few_centres(rng):
     }
 
 
+def strong_ratio(rng):
+    """The larger a hazard ratio, the more it moves with how unlike the clusters happen to be."""
+    errors = replace(ERRORS["4 clusters"], rows=300)
+    x = errors.positions(rng)
+    data = {"x": x, "y": FAMILIES["Cox"].draw(rng, errors, (x - 5) / 3, errors.draw(rng, x))}
+    result = fv.fit("Surv(abs(y), y > 0) ~ x", data, cluster=errors.labels)
+    return {"covered": covers(result.tidy(), 1 / 3)[0]}
+
+
 def person_years(rng):
     x = rng.uniform(0, 10, 600)
     time, end = rng.exponential(size=600) / np.exp((x - 5) / 10), rng.uniform(0, 1, 600)
@@ -166,6 +175,7 @@ add(
     few_centres,
     **dict.fromkeys(("z", "poly", "pwl", "ps"), FALSE),
 )
+add(group, "a strong hazard ratio in four clusters", strong_ratio, covered=COVERED)
 add(group, "hazards that cross", partial(hazards, power=1.6))
 add(group, "a true line in a Poisson rate of single events", person_years, pwl=AT_MOST, ps=AT_MOST)
 

@@ -2,6 +2,7 @@
 
 import math
 from dataclasses import dataclass
+from functools import partial
 
 import numpy as np
 import pandas as pd
@@ -13,9 +14,13 @@ from formulavalid.effects.fitted_model import FittedModel
 from formulavalid.fitting.coefficients import fit_coefficients
 from formulavalid.fitting.fit import Fit
 from formulavalid.fitting.nuisance import nuisance_columns
+from formulavalid.inference.alternatives import free_columns
 from formulavalid.inference.conclusions import LARGE
 from formulavalid.inference.null_model import NullModel
+from formulavalid.inference.resampling import Settings
+from formulavalid.inference.result import Inapplicable
 from formulavalid.inference.sequence import Sequence
+from formulavalid.inference.shape_test import shape_test
 from formulavalid.inference.wald import wald_table
 from formulavalid.inference.whitened_tests import whitened_tests
 from formulavalid.numerics.arrays import Array
@@ -90,6 +95,35 @@ def wald_tests(model: FittedModel, term: Polynomial) -> tuple[Array, Array]:
     return np.asarray(table["statistic"]) ** 2, np.asarray(table["pvalue"])
 
 
+def _score_tests(errors: ErrorModel, term: Polynomial) -> tuple[Array, Array]:
+    """Of each degree against the fit of the one below, as a deciding test with a fixed seed."""
+    powers, found = errors.fit.block(term).to_array(), []
+    for k in range(term.degree):
+        null = NullModel(errors, [term], [powers[:, :k]], term.x.key)
+        departure = partial(free_columns, columns=powers[:, [k]])
+        try:
+            test = shape_test(null, [departure], "", Settings(0, stream="degree", stops_early=True))
+            found.append((test.statistic, test.pvalue))
+        except Inapplicable:
+            found.append((np.nan, np.nan))
+    statistics, pvalues = np.transpose(found)
+    return statistics, pvalues
+
+
+def is_resampled(errors: ErrorModel) -> bool:
+    """A Cox model's sandwich grows with the effect, so in clusters Wald's test loses power."""
+    problem = errors.fit.problem
+    is_clustered = errors.sandwich_units is not None and problem.survey is None
+    return problem.family.has_baseline and is_clustered and errors.request.cov_type == "auto"
+
+
+def _robust_tests(model: FittedModel, term: Polynomial) -> tuple[Array, Array]:
+    errors = model.errors
+    if errors.sandwich_units is None:
+        return whitened_tests(errors, term, [], model.fit.block(term).to_array())
+    return _score_tests(errors, term) if is_resampled(errors) else wald_tests(model, term)
+
+
 def _f_tests(
     sum_sq: Array, rss: Array, scale: Array, dof: Array, floor: float
 ) -> tuple[Array, Array]:
@@ -125,12 +159,7 @@ def degree_table(model: FittedModel, term: Polynomial) -> DegreeTable:
     ratio, pvalues = _f_tests(sum_sq, rss, scale, reference, fit.floor)
     robust, deciding, statistics, reason = np.append(np.nan, pvalues[1:]), pvalues, ratio, ""
     if not errors.is_plain and term.degree and not (fit.is_exact or fit.is_saturated):
-        found = (
-            whitened_tests(errors, term, [], fit.block(term).to_array())
-            if errors.sandwich_units is None
-            else wald_tests(model, term)
-        )
-        statistics, robust = (np.append(np.nan, own) for own in found)
+        statistics, robust = (np.append(np.nan, own) for own in _robust_tests(model, term))
         deciding = robust
         reason = f"The degree follows the robust p, for errors that are {assumption(errors)}."
     elif term.degree and fit.baseline is not None:

@@ -10,6 +10,7 @@ from formulavalid.reporting import formats
 from formulavalid.reporting.blocks import Element, Figure, Note, Table, each
 from formulavalid.reporting.references import Method
 from formulavalid.terms.kind import Section
+from formulavalid.terms.poly.degree_table import is_resampled
 from formulavalid.terms.poly.figures import draw_degrees, draw_polynomial
 from formulavalid.terms.poly.findings import PolynomialFindings
 from formulavalid.terms.poly.fitted import FittedPolynomial
@@ -135,7 +136,9 @@ def _methods(fitted: FittedPolynomial) -> Method:
         return Method(
             f"A polynomial of degree {fitted.term.degree} in {fitted.term.x.label} was fitted."
         )
-    how = "generalised least squares" if fitted.errors.sandwich_units is None else "a Wald test"
+    how = "generalised least squares"
+    if fitted.errors.sandwich_units is not None:
+        how = "a resampled score test" if is_resampled(fitted.errors) else "a Wald test"
     kind = "an F-test" if fitted.errors.is_plain else f"{how} under the model of the errors"
     return Method(
         f"Polynomials in {fitted.term.x.label} up to degree {fitted.term.degree} were made "
