@@ -20,8 +20,6 @@ from formulavalid.numerics.risk_sets import Baseline, RiskSets
 
 # Times this close, as a share of their mean, differ only by rounding. R's survival has it too.
 _TIED = 1.5e-8
-# The working weight of a row that is in no event's risk set.
-_NO_WEIGHT = 1e-12
 _ADVICE = {
     "weights": "Use sampling_weights or freq_weights.",
     "exposure": "Its times are the exposure.",
@@ -160,10 +158,7 @@ class Cox(Family):
         return np.zeros(len(y))
 
     def working(self, y: Array, weights: Array, predictor: Array) -> tuple[Array, Array]:
-        """That of a Poisson model in which the baseline hazard is known."""
-        baseline = self.baseline(weights, predictor)
-        expected = np.maximum(baseline.expected, _NO_WEIGHT * weights)
-        return predictor + baseline.resid / expected, expected
+        return self.baseline(weights, predictor).working
 
     def expected(self, mean: Array, weights: Array) -> Array:
         return np.asarray(self.baseline(weights, np.log(mean)).expected / weights)

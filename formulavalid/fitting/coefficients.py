@@ -103,38 +103,46 @@ def _partial_step(
     )
 
 
-def _deviance(problem: Problem, predictor: Array) -> float:
+def _deviance(problem: Problem, predictor: Array) -> tuple[float, Baseline | None]:
+    """With a Cox model's baseline hazard, which its next step needs too."""
     family = problem.family
     if family.link.needs_positive and predictor.min() <= 0:
-        return np.inf
-    return family.deviance(problem.y, family.link.mean(predictor), problem.weights)
+        return np.inf, None
+    if (baseline := family.baseline(problem.weights, predictor)) is None:
+        return family.deviance(problem.y, family.link.mean(predictor), problem.weights), None
+    return -2 * baseline.loglike, baseline
 
 
 def iterate(
     problem: Problem,
-    solve: Callable[[Array, Array, Array], Array],
+    solve: Callable[[Array, Array, Baseline | None], Array],
     predictor: Array | None = None,
     penalised: bool = False,
 ) -> tuple[Array, str]:
     """Solve working linear models until the predictor (offset included) stands still. `solve` gets
-    the working response and weights, and the predictor at which they were taken.
+    the working response and weights, and any baseline hazard at which they were taken.
 
     Returns it with "converged", "separated" (it runs to infinity at no cost) or "failed".
     """
     family, y, weights = problem.family, problem.y, problem.weights
     has_units = family.link.has_units
     # As a rule the start is no fit of the model, so its deviance is no bar for the first step.
-    is_fit = predictor is None and family.has_baseline and not np.ndim(problem.offset)
+    is_fit = predictor is None and not np.ndim(problem.offset)
     predictor = family.start(y, weights) if predictor is None else predictor
-    deviance = _deviance(problem, predictor) if is_fit else np.inf
+    baseline = family.baseline(weights, predictor)
+    deviance = -2 * baseline.loglike if is_fit and baseline else np.inf
     for turn in range(_ITERATIONS):
-        working, working_weights = family.working(y, weights, predictor)
+        working, working_weights = (
+            baseline.working if baseline else family.working(y, weights, predictor)
+        )
         if not (np.all(np.isfinite(working)) and np.all(np.isfinite(working_weights))):
             break
-        proposal = solve(working - problem.offset, working_weights, predictor) + problem.offset
-        if not turn and not np.isfinite(_deviance(problem, proposal)):
+        proposal = solve(working - problem.offset, working_weights, baseline) + problem.offset
+        trial, baseline = _deviance(problem, proposal)
+        if not turn and not np.isfinite(trial):
             # A constant is a valid fit, from which steps can be shortened.
             predictor = family.link.predictor(np.full(len(y), np.average(y, weights=weights)))
+            baseline = family.baseline(weights, predictor)
             continue
         step = proposal - predictor
         moved = float(np.abs(step).max() / (np.abs(predictor).max() if has_units else 1.0))
@@ -147,11 +155,11 @@ def iterate(
         else:  # Rounding error, in the deviance's own units.
             allowed += 1e-14 * float(working_weights @ (working**2 + (not has_units)))
         for _ in range(30):
-            trial = _deviance(problem, predictor + step)
             if np.isfinite(trial) and trial <= allowed:
                 break
             step /= 2
-        predictor, change, deviance = predictor + step, abs(deviance - trial), trial
+            trial, baseline = _deviance(problem, proposal := predictor + step)
+        predictor, change, deviance = proposal, abs(deviance - trial), trial
         if moved < (1e-5 if penalised else 1e-7):
             return predictor, "converged"
         if (
@@ -199,9 +207,8 @@ def fit_coefficients(problem: Problem, like: Fit | None = None) -> Fit:
         return Fit(problem, solution, solution.converged)
     solutions: list[Solution] = []
 
-    def solve(y: Array, weights: Array, predictor: Array) -> Array:
+    def solve(y: Array, weights: Array, baseline: Baseline | None) -> Array:
         last = solutions[0].variances if solutions else previous
-        baseline = problem.family.baseline(problem.weights, predictor)
         try:
             solutions[:] = [
                 solve_linear(problem, design, y, weights, last)

@@ -26,10 +26,11 @@ def _refit(fit: Fit, columns: Array) -> Array:
     """The predictor, with its offset, of the generalised model with these columns."""
     problem, basis = fit.problem, orthonormalise(columns, 1e-7)[0]
 
-    def solve(y: Array, weights: Array, predictor: Array) -> Array:
+    def solve(y: Array, weights: Array, baseline: Baseline | None) -> Array:
         gram, products = basis.T @ (basis * weights[:, None]), (weights * y) @ basis
-        if (baseline := problem.family.baseline(problem.weights, predictor)) is not None:
-            taken = baseline.taken(Rows.dense(np.column_stack([basis, predictor - problem.offset])))
+        if baseline is not None:
+            columns = np.column_stack([basis, baseline.predictor - problem.offset])
+            taken = baseline.taken(Rows.dense(columns))
             lost = taken[:, :-1].T @ taken
             inverse = np.linalg.pinv(gram - lost[:, :-1], LOST, hermitian=True)
             return np.asarray(basis @ (inverse @ (products - lost[:, -1])))

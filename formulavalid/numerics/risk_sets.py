@@ -17,6 +17,11 @@ import numpy as np
 from formulavalid.numerics.arrays import Array
 from formulavalid.numerics.rows import Rows
 
+# The working weight of a row that is in no event's risk set.
+_NO_WEIGHT = 1e-12
+# Past this log hazard ratio, the risks overflow.
+_LARGEST = 700.0
+
 
 class RiskSets:
     """A row is at risk after its `start`, up to and at its `stop`, within its stratum.
@@ -71,7 +76,7 @@ class Baseline:
     """The baseline hazard that is likeliest for one `predictor`."""
 
     def __init__(self, sets: RiskSets, weights: Array, predictor: Array) -> None:
-        self.sets, self.predictor = sets, predictor
+        self.sets, self.predictor, self._weights = sets, predictor, weights
         self._centred = predictor - predictor.max()
         self._risks = weights * np.exp(self._centred) * sets.is_ever_at_risk
         self._observed = weights * sets.is_event
@@ -84,6 +89,8 @@ class Baseline:
 
     @property
     def loglike(self) -> float:
+        if not np.abs(self.predictor).max() < _LARGEST:
+            return -np.inf
         return float(self._observed @ self._centred - self._counts @ np.log(self._totals))
 
     def means(self, rows: Rows) -> Array:
@@ -115,6 +122,12 @@ class Baseline:
     def resid(self) -> Array:
         """Weighted martingale residuals, which are the scores of η."""
         return np.asarray(self._observed - self.expected)
+
+    @property
+    def working(self) -> tuple[Array, Array]:
+        """The working response and weights of a Poisson model in which this hazard is known."""
+        expected = np.maximum(self.expected, _NO_WEIGHT * self._weights)
+        return self.predictor + self.resid / expected, expected
 
     def scores(self, columns: Array, over_time: Array | None = None) -> Array:
         """Each row's own part of the columns' scores, ∫(x − x̄)dM (Lin and Wei 1989). The columns

@@ -85,4 +85,6 @@ class Rows:
         return product[:, 0] if coefs.ndim == 1 else product
 
     def _parts(self) -> tuple[Array, Array, Array]:
-        return np.require(self.values, float, ["C", "W"]), self.first, self.offsets
+        """Other layouts would each compile the kernels again."""
+        values = np.ascontiguousarray(self.values, float)
+        return values if values.flags.writeable else values.copy(), self.first, self.offsets

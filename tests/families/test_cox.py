@@ -165,7 +165,7 @@ def test_a_degree_in_clusters_is_chosen_by_the_deciding_test(cohort):
     assert_allclose(pvalues[2], pair["robust_line"].pvalue, atol=0.005)
     assert_allclose(pvalues, shuffled.term().table["pvalue_robust"])
     assert result.term().degree > 1
-    assert "resampled score test" in fv.report(result).to_text()
+    assert "resampled score test" in str(fv.report(result)).replace("\n", " ")
 
 
 def test_shapes_groups_pickles_and_the_command_line(cohort, tmp_path, capsys):

@@ -57,7 +57,7 @@ def _constrained(fit: Fit, constraints: Array) -> Fit:
     if problem.family.is_linear or problem.is_integrated:
         return replace(fit, solution=last[0])
 
-    def solve(y: Array, weights: Array, predictor: Array) -> Array:
+    def solve(y: Array, weights: Array, _: object) -> Array:
         working = solve_linear(problem, free.design, y, weights, free.variances, False)
         last[0] = _projected(problem, working, constraints)
         predictor = last[0].predictor
