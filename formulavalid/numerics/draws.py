@@ -18,9 +18,12 @@ _SECOND = np.uint64(0x94D049BB133111EB)
 @kernel
 def _bits(stream: np.uint64, position: int) -> np.uint64:
     z = stream + np.uint64(position + 1) * _STEP
-    z = (z ^ (z >> np.uint64(30))) * _FIRST
-    z = (z ^ (z >> np.uint64(27))) * _SECOND
-    return z ^ (z >> np.uint64(31))
+    z ^= z >> np.uint64(30)
+    z *= _FIRST
+    z ^= z >> np.uint64(27)
+    z *= _SECOND
+    z ^= z >> np.uint64(31)
+    return z
 
 
 @row_kernel
@@ -33,7 +36,7 @@ def permutations(values: Array, key: int, start: int, lanes: int | None) -> Arra
     count = 1 if lanes is None else lanes
     shuffled = np.empty((len(values), count))
     cells, numbers = shuffled.reshape(-1), np.arange(count)
-    streams, targets = np.empty(count, np.uint64), np.empty(count, np.uint64)
+    streams, targets = np.empty(count, np.uint64), np.empty(count, np.int64)
     for lane in side_by_side(count):
         streams[lane] = _bits(np.uint64(key), start + numbers[lane])
     for i in range(len(values)):

@@ -14,6 +14,7 @@ lazy from matplotlib.artist import Artist
 lazy from matplotlib.axes import Axes
 lazy from matplotlib.dates import AutoDateLocator
 lazy from matplotlib.figure import Figure
+lazy from matplotlib.layout_engine import TightLayoutEngine
 
 from formulavalid.data.formula.variables import Number
 from formulavalid.numerics.arrays import Array
@@ -180,13 +181,15 @@ def export(draw: Drawable, size: tuple[float, float], kind: str, dpi: int) -> by
     look: Any = {k: v for k, v in matplotlib.rcParamsDefault.items() if k != "backend"} | _STYLE
     with _lock, matplotlib.rc_context(look), warnings.catch_warnings():
         warnings.filterwarnings("ignore", "Glyph .* missing")
-        figure = draw if isinstance(draw, Figure) else Figure(figsize=size, layout="tight")
+        figure = draw if isinstance(draw, Figure) else Figure(figsize=size)
         if not isinstance(draw, Figure):
             draw(ax := figure.subplots())
             if isinstance(locator := ax.xaxis.get_major_locator(), AutoDateLocator):
                 # Labels would otherwise run together in a small figure.
                 locator.maxticks = dict.fromkeys(locator.maxticks, int(1.6 * size[0]))
                 locator.minticks = 3
+            # A figure that keeps a layout engine is drawn twice when it is saved.
+            TightLayoutEngine().execute(figure)
         undated = {
             "svg": {"Date": None, "Creator": None, "Format": None, "Type": None},
             "pdf": {"CreationDate": None},
