@@ -11,6 +11,9 @@ lazy from formulavalid.numerics.subject_kernels import multiply, row_products, s
 
 type Between = Array | sparse.csr_array
 
+# From this many columns to a subject, a call to BLAS for each is quicker than our own loops.
+_WORTH_BLAS = 6
+
 
 def compact(between: Array) -> Between:
     """Sparse, where each subject meets few columns, as with a second random factor."""
@@ -31,7 +34,8 @@ def per_subject(blocks: Array, between: Between) -> Between:
     if q == 1:
         return blocks[:, 0] * between
     parts = (np.require(own, float, ["C", "W"]) for own in (blocks, between.reshape(count, q, -1)))
-    return multiply(*parts).reshape(count * q, -1)
+    product = multiply(*parts) if q < _WORTH_BLAS else np.matmul(*parts)
+    return np.asarray(product).reshape(count * q, -1)
 
 
 def shrinkage_of(within: Array, covariance: Array) -> tuple[Array, float]:
@@ -58,7 +62,11 @@ def own_forms(between: Between, middle: Array, q: int) -> Array:
     for subjects in chunks(len(forms), q * width, 1 << 19):
         part = between[subjects.start * q : subjects.stop * q]
         left, right = (part @ middle).reshape(-1, q, width), to_dense(part).reshape(-1, q, width)
-        forms[subjects] = row_products(*map(np.ascontiguousarray, (left, right)))
+        forms[subjects] = (
+            row_products(*map(np.ascontiguousarray, (left, right)))
+            if q < _WORTH_BLAS
+            else left @ right.mT
+        )
     return forms
 
 

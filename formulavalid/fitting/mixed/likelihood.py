@@ -179,20 +179,29 @@ class Evaluation:
     def _subject_sums(
         self, within: Array, middle: Array, directions: list[Array]
     ) -> tuple[Array, Array, Array]:
-        """Over the subjects: W − RMR′, W ⊗ (2RMR′ − W), and R′ER for each direction E."""
-        q, scales = within.shape[1], self.stretch * self.stretch[:, None]
+        """Over the subjects: W − RMR′, W ⊗ (2RMR′ − W), and R′ER for each direction E.
+
+        Past its correlated columns E is a multiple of I, so those need only their total R′R.
+        """
+        q, k, width = within.shape[1], self.products.correlated, len(middle)
+        scales = self.stretch * self.stretch[:, None]
         slope, pairs = np.zeros((q, q)), np.zeros((q * q, q * q))
-        products = np.zeros((q * len(middle),) * 2)
+        products, others = np.zeros((k * width, k * width)), np.zeros((width, width))
         for own, rest in self._under_v(within):
             shared = own_forms(rest, middle * scales, q)
             slope += (np.ones(len(own)) @ (own - shared).reshape(-1, q * q)).reshape(q, q)
             pairs += own.reshape(-1, q * q).T @ (2 * shared - own).reshape(-1, q * q)
             side_by_side = rest.reshape(len(own), -1)
+            if k < q:
+                later = rest[np.arange(rest.shape[0]) % q >= k]
+                others += to_dense(later.T @ later)
+                side_by_side = rest[np.arange(rest.shape[0]) % q < k].reshape(len(own), k * width)
             products += to_dense(side_by_side.T @ side_by_side)
+        each = np.array(directions)
         grams = np.tensordot(
-            np.array(directions), products.reshape(q, -1, q, len(middle)), ([1, 2], [0, 2])
+            each[:, :k, :k], products.reshape(k, width, k, width), ([1, 2], [0, 2])
         )
-        return slope, pairs.reshape([q] * 4), grams * scales
+        return slope, pairs.reshape([q] * 4), (grams + each[:, -1:, -1:] * others) * scales
 
     def derivatives(self, directions: list[Array]) -> tuple[Array, Array, Array]:
         """The gradient and Hessian in each log λ and along `directions` of G; and ∂/∂G.
