@@ -80,18 +80,18 @@ class Axis:
     def size_pvalue(self, sizes: Array, mean: float) -> float:
         """Koenker's (1981) test that `sizes`, less their `mean`, follow the levels, or a parabola
         in the ranks."""
-        ranks, counts, sums = self.ranks, self.counts, self.totals(sizes[self.order])
-        columns = np.array([ranks, ranks * ranks][: min(len(ranks) - 1, 2)])
-        if self.is_nominal:
-            columns = np.eye(len(ranks))[1:]
-        if not len(columns):
+        counts, sums = self.counts, self.totals(sizes[self.order])
+        if self.is_nominal or len(counts) <= 3:  # A parabola passes through three means.
+            explained, dof = float(sums @ (sums / counts)), len(counts) - 1
+        else:
+            columns = [self.ranks, self.ranks * self.ranks]
+            columns[1] -= np.einsum("i,i", columns[1], counts) / len(sizes)
+            gram = [[np.einsum("i,i,i", a, b, counts) for a in columns] for b in columns]
+            scores = np.array([own @ sums for own in columns])
+            explained, dof = float(scores @ np.linalg.solve(gram, scores)), 2
+        if not dof or explained < len(sizes) * (_NEGLIGIBLE * mean) ** 2:
             return 1.0
-        columns -= (columns @ counts / len(sizes))[:, None]
-        scores = columns @ sums
-        explained = scores @ np.linalg.solve((columns * counts) @ columns.T, scores)
-        if explained < len(sizes) * (_NEGLIGIBLE * mean) ** 2:
-            return 1.0
-        return float(special.chdtrc(len(columns), len(sizes) * explained / (sizes @ sizes)))
+        return float(special.chdtrc(dof, len(sizes) * explained / (sizes @ sizes)))
 
     def tie_score(self, resid: Array, edf: float) -> float:
         """A normal score for the residuals at one value being alike."""

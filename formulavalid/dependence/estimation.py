@@ -119,8 +119,11 @@ class Estimation:
         }
         self.shaped, ordinary = axes_of(fit.problem)
         self.ordinary = ordinary if len(ordinary) <= _MOST_COVARIATES else []
-        self.weights = fit.solution.weights / fit.problem.sampling
         self.resid = fit.solution.resid * np.sqrt(self.weights)
+
+    @property
+    def weights(self) -> Array:
+        return self.fit.solution.weights / self.fit.problem.sampling
 
     def run(self) -> Estimates:
         fit, problem = self.fit, self.fit.problem

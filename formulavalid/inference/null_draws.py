@@ -76,15 +76,19 @@ class Permutations:
     """
 
     def __init__(self, null: NullModel, parts: list[Directions]) -> None:
-        resid = null.resid / np.sqrt(np.maximum(1 - row_squares(null.basis), 1e-6))
         is_whole, strata = null.nobs <= RESAMPLED_ROWS, _strata(null)
-        weights = sum((own.row_squares() for own in parts if not is_whole), np.zeros(null.nobs))
+        weights = np.zeros(null.nobs)
+        for part in () if is_whole else parts:
+            weights += part.row_squares()
         kept = weightiest(weights)
         drawn = [np.arange(null.nobs)[own][kept[own]] for own in strata]
+        resid = null.resid / np.sqrt(np.maximum(1 - row_squares(null.basis), 1e-6))
+        spread = resid.std()
         pools = [resid[own] - resid[own].mean() for own in strata]
         if not is_whole:
             drawn = [own[np.argsort(weights[own])] for own in drawn]
-            pools = [*map(np.sort, pools)]
+            for pool in pools:
+                pool.sort()
         self._pools, rows = [*zip(pools, map(len, drawn), strict=True)], np.concatenate(drawn)
         self._columns, self._basis = np.hstack([own.rows(rows) for own in parts]), null.basis[rows]
         self._rest, self._rest_squares = np.empty((0, self._columns.shape[1])), 0.0
@@ -93,8 +97,8 @@ class Permutations:
             values, vectors = spectral.directions(
                 joint_gram(parts) - self._columns.T @ self._columns
             )
-            self._rest = vectors * np.sqrt(values) @ vectors.T * resid.std()
-            self._rest_squares = resid.var() * (null.dof - len(rows) + np.sum(self._basis**2))
+            self._rest = vectors * np.sqrt(values) @ vectors.T * spread
+            self._rest_squares = spread**2 * (null.dof - len(rows) + np.sum(self._basis**2))
         self._doubt = None
         if (variance := null.errors.estimates.variance) is not None:
             is_row = rows < len(variance.values)

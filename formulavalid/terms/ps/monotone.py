@@ -46,17 +46,16 @@ class _Bins(NamedTuple):
 
 def _bin_codes(x: Array) -> Array:
     """Narrower towards the ends, where a turn has the least room."""
-    distinct, codes, counts = np.unique(x, return_inverse=True, return_counts=True)
+    starts, counts = np.unique(x, return_counts=True)
     count = int(np.clip(len(x) // _ROWS_PER_BIN, _FEWEST_BINS, _MOST_BINS))
-    if len(distinct) <= count:
-        return codes
-    even = np.linspace(0, 1, count + 1)[1:-1]
-    edges = np.clip(
-        len(x) * (even + (1 - np.cos(np.pi * even))) / 3, _FEWEST_ROWS, len(x) - _FEWEST_ROWS
-    )
-    return np.unique(np.searchsorted(edges, np.cumsum(counts) - counts / 2), return_inverse=True)[
-        1
-    ][codes]
+    if len(starts) > count:
+        even = np.linspace(0, 1, count + 1)[1:-1]
+        edges = np.clip(
+            len(x) * (even + (1 - np.cos(np.pi * even))) / 3, _FEWEST_ROWS, len(x) - _FEWEST_ROWS
+        )
+        firsts = np.searchsorted(np.cumsum(counts) - counts / 2, np.append(0, edges), "right")
+        starts = starts[np.unique(firsts[firsts < len(starts)])]
+    return np.searchsorted(starts[1:], x, "right")
 
 
 def _binned(fitted: FittedSmooth) -> tuple[FittedModel, list[_Bins]]:
