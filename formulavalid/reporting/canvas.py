@@ -41,15 +41,20 @@ _STYLE: Any = {
 }
 _MOST_MARKERS, _MOST_VECTORS = 20_000, 600
 _RUG, _LETTERS_PER_INCH = 400, 14
+# The width of a legend's key, and the most lines that a legend has above the axes.
+_KEY_LETTERS, _LEGEND_LINES = 6, 2
 # The share of the range of x below which three quarters of the rows count as crowded.
 _CROWDED = 0.2
 _lock = threading.Lock()
 
 
 def plain(text: object, longest: int = 60) -> str:
-    """Text that matplotlib will not read as mathematics."""
+    """Text that matplotlib will not read as mathematics. Long labels often differ only at their
+    ends, so the middle is what goes."""
     line = " ".join(str(text).split())
-    return (line if len(line) <= longest else line[: longest - 1] + "…").replace("$", r"\$")
+    if len(line) > longest:
+        line = f"{line[: longest // 2]}…{line[len(line) - (longest - 1) // 2 :]}"
+    return line.replace("$", r"\$")
 
 
 def style(index: int) -> dict[str, Any]:
@@ -68,9 +73,15 @@ def mark_position(ax: Axes, variable: Number, at: float, **look: Any) -> None:
     ax.axvline(variable.to_user(at) if variable.kind == "date" else variable.shown(at), **look)
 
 
+def _letters(ax: Axes) -> tuple[int, int]:
+    """About how many fit along each axis."""
+    across, up = ax.bbox.size / ax.figure.dpi * _LETTERS_PER_INCH
+    return max(int(across), 4), max(int(up), 4)
+
+
 def label_axes(ax: Axes, x: str, y: str) -> None:
     ax.set_xlabel(plain(x))
-    ax.set_ylabel(textwrap.fill(plain(y, 72), 42, break_long_words=False))
+    ax.set_ylabel(textwrap.fill(plain(y, 72), _letters(ax)[1], break_long_words=False))
 
 
 def _log_ticks(low: float, high: float) -> Any:
@@ -96,14 +107,16 @@ def legend(
     labels: Sequence[object],
     title: str | None = None,
 ) -> None:
-    """Outside the axes, where it can cover nothing: above them, or beside if it is long."""
+    """Outside the axes, where it can cover nothing: above them, or beside if it has many lines."""
     if len(handles) > 12:
         return
     # The space keeps matplotlib from hiding a label that starts with an underscore.
-    texts = [" " + plain(label, 30) for label in labels]
-    width = ax.get_position().width * ax.figure.bbox.width / ax.figure.dpi
-    place: dict[str, Any] = {"loc": "lower left", "bbox_to_anchor": (0, 1), "ncols": len(texts)}
-    if sum(len(text) + 6 for text in texts) > _LETTERS_PER_INCH * width:
+    texts, room = [" " + plain(label, 30) for label in labels], _letters(ax)[0]
+    widths = [len(text) + _KEY_LETTERS for text in texts]
+    columns = len(texts) if sum(widths) <= room else max(room // max(widths), 1)
+    place: dict[str, Any] = {"loc": "lower left", "bbox_to_anchor": (0, 1), "ncols": columns}
+    if len(texts) > _LEGEND_LINES * columns:
+        texts = [" " + plain(label, min(room // 2, 30)) for label in labels]
         place = {"loc": "center left", "bbox_to_anchor": (1, 0.5)}
     place |= {"frameon": False, "fontsize": 9, "title_fontsize": 9, "alignment": "left"}
     ax.legend(handles, texts, title=title and plain(title), columnspacing=1.2, **place)

@@ -7,6 +7,7 @@ import pandas as pd
 import pytest
 import statsmodels.api as sm
 import statsmodels.formula.api as smf
+from matplotlib.figure import Figure
 from numpy.testing import assert_allclose
 from scipy import stats
 
@@ -116,6 +117,17 @@ def test_a_legend_lies_outside_the_axes(rng, levels):
     ax = fv.fit("y ~ ps(x, by=g)", {"x": x, "g": g, "y": x + rng.normal(size=450)}).plot()
     ax.figure.canvas.draw()
     assert not ax.get_legend().get_window_extent().overlaps(ax.get_window_extent())
+
+
+@pytest.mark.parametrize("levels", [2, 5])
+def test_long_levels_stay_distinct_and_leave_room_for_the_curves(rng, levels):
+    x = rng.uniform(size=450)
+    g = [f"Standard chemotherapy with placebo, arm {i % levels}" for i in range(450)]
+    ax = Figure(figsize=(3.9, 2.9), layout="tight").subplots()
+    fv.fit("y ~ ps(x, by=g)", {"x": x, "g": g, "y": x + rng.normal(size=450)}).plot(ax=ax)
+    ax.figure.draw_without_rendering()
+    assert len({text.get_text() for text in ax.get_legend().get_texts()}) == levels
+    assert ax.get_position().width > 0.25
 
 
 def test_a_few_far_rows_make_no_turning_point():
