@@ -75,8 +75,8 @@ def mark_position(ax: Axes, variable: Number, at: float, **look: Any) -> None:
 
 def _letters(ax: Axes) -> tuple[int, int]:
     """About how many fit along each axis."""
-    across, up = ax.bbox.size / ax.figure.dpi * _LETTERS_PER_INCH
-    return max(int(across), 4), max(int(up), 4)
+    per_dot = _LETTERS_PER_INCH / ax.figure.dpi
+    return max(int(ax.bbox.width * per_dot), 4), max(int(ax.bbox.height * per_dot), 4)
 
 
 def label_axes(ax: Axes, x: str, y: str) -> None:

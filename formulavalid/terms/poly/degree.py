@@ -55,7 +55,7 @@ def degree(fitted: FittedPolynomial, settings: Settings) -> TestResult:
         finding = f"The data cannot tell a trend in {x} from the errors (degree 0){higher}."
     if chosen == term.degree > 1:
         finding += " That is the highest degree tried, so a higher one may be needed."
-    if chosen >= lowest and best != chosen:
+    if chosen >= lowest and own[best] < own[chosen]:
         finding += f" The clearest is degree {best} (adjusted, {formats.p_equals(pvalue)})."
     if (
         table.reason

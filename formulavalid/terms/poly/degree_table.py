@@ -1,6 +1,7 @@
 """The textbook's F-test of each orthogonal polynomial, with the error model's test beside it."""
 
 import math
+from contextlib import suppress
 from dataclasses import dataclass
 from functools import partial
 
@@ -95,19 +96,19 @@ def wald_tests(model: FittedModel, term: Polynomial) -> tuple[Array, Array]:
     return np.asarray(table["statistic"]) ** 2, np.asarray(table["pvalue"])
 
 
-def _score_tests(errors: ErrorModel, term: Polynomial) -> tuple[Array, Array]:
-    """Of each degree against the fit of the one below, as a deciding test with a fixed seed."""
-    powers, found = errors.fit.block(term).to_array(), []
+def _score_tests(model: FittedModel, term: Polynomial) -> tuple[Array, Array]:
+    """Of each degree against the fit of the one below, as a deciding test with a fixed seed.
+    Past the most extreme resample, Wald's p-value is taken if it is smaller."""
+    powers, (statistics, pvalues) = model.fit.block(term).to_array(), wald_tests(model, term)
+    found = pvalues.copy()
     for k in range(term.degree):
-        null = NullModel(errors, [term], [powers[:, :k]], term.x.key)
+        null = NullModel(model.errors, [term], [powers[:, :k]], term.x.key)
         departure = partial(free_columns, columns=powers[:, [k]])
-        try:
+        with suppress(Inapplicable):
             test = shape_test(null, [departure], "", Settings(0, stream="degree", stops_early=True))
-            found.append((test.statistic, test.pvalue))
-        except Inapplicable:
-            found.append((np.nan, np.nan))
-    statistics, pvalues = np.transpose(found)
-    return statistics, pvalues
+            if not pvalues[k] < test.pvalue <= 1 / (test.n_resamples + 1):
+                statistics[k], found[k] = test.statistic, test.pvalue
+    return statistics, found
 
 
 def is_resampled(errors: ErrorModel) -> bool:
@@ -121,7 +122,7 @@ def _robust_tests(model: FittedModel, term: Polynomial) -> tuple[Array, Array]:
     errors = model.errors
     if errors.sandwich_units is None:
         return whitened_tests(errors, term, [], model.fit.block(term).to_array())
-    return _score_tests(errors, term) if is_resampled(errors) else wald_tests(model, term)
+    return _score_tests(model, term) if is_resampled(errors) else wald_tests(model, term)
 
 
 def _f_tests(
