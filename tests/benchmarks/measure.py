@@ -16,7 +16,8 @@ def measure(call, budget=2.0):
     start = time.perf_counter()
     answer = call()
     times = [time.perf_counter() - start]
-    for _ in range(max(min(int(budget / times[0]), 40), 3 if times[0] < 8 else 0)):
+    fewest = 3 if times[0] < 8 else 1 if times[0] < 60 else 0  # The warm-up may have compiled.
+    for _ in range(max(min(int(budget / times[0]), 40), fewest)):
         del answer
         start = time.perf_counter()
         answer = call()
