@@ -3,6 +3,8 @@
 from dataclasses import replace
 
 import numpy as np
+import pandas as pd
+from scipy import special
 lazy from statsmodels.genmod import families
 
 from formulavalid.data.formula.dataset import Dataset
@@ -10,6 +12,7 @@ from formulavalid.errors import FormulaValidError
 from formulavalid.families.base import Family
 from formulavalid.families.counts import Counts
 from formulavalid.families.outcome import Outcome
+from formulavalid.numerics.arrays import Array
 from formulavalid.reporting import formats
 
 
@@ -43,6 +46,19 @@ class EstimatedNegativeBinomial(NegativeBinomial):
         if np.isinf(self.theta):
             return "The counts show no overdispersion: θ is infinite, and the fit is Poisson's."
         return f"The variance is μ + μ²/θ, with θ estimated as {formats.number(self.theta, 3)}."
+
+    def loglike(
+        self, y: Array, mean: Array, weights: Array, trials: Array | float, scale: float
+    ) -> float:
+        """The search for θ asks for it often, so gamma functions are taken once for each count."""
+        if np.isinf(theta := self.theta):
+            return super().loglike(y, mean, weights, trials, scale)
+        codes, counts = pd.factorize(y)
+        ways = (
+            special.gammaln(counts + theta) - special.gammaln(theta) - special.gammaln(counts + 1)
+        )
+        ratio = np.maximum(mean / theta, 1e-290)
+        return float(weights @ (ways[codes] + y * np.log(ratio) - (y + theta) * np.log1p(ratio)))
 
     def with_theta(self, theta: float) -> Family:
         link = self.stock.link

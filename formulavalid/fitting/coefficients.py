@@ -229,26 +229,22 @@ def fit_coefficients(problem: Problem, like: Fit | None = None) -> Fit:
         raise Unidentified(f"The {problem.family.link.name} link does not suit these responses.")
     if outcome == "separated":
         raise _separation(problem, solutions[0])
-    fit = Fit(problem, solutions[0], outcome == "converged" and solutions[0].converged)
-    if not np.isfinite(fit.deviance):
-        raise _at_edge(problem)
-    return _completed(fit)
-
-
-def _completed(fit: Fit) -> Fit:
-    """From the last step of the iteration."""
-    problem, last = fit.problem, fit.solution
-    if problem.is_integrated and not (fit.is_exact or fit.is_saturated):
-        y, weights, variances, scale, converged = maximise(problem, last)
-        held = replace(problem, scale_bounds=(scale, scale))
-        return Fit(
-            problem, solve_linear(held, last.design, y, weights, variances, False), converged
-        )
+    last = solutions[0]
     if problem.family.has_baseline:
         # Searches use the working model as it stands, with the baseline hazard held.
-        root = solve_working(problem, last).root
-        return replace(fit, solution=replace(last, root=root))
-    return fit
+        last = replace(last, root=solve_working(problem, last).root)
+    fit = Fit(problem, last, outcome == "converged" and last.converged)
+    if not np.isfinite(fit.deviance):
+        raise _at_edge(problem)
+    is_final = not problem.is_integrated or fit.is_exact or fit.is_saturated
+    return fit if is_final else _integrated(problem, last)
+
+
+def _integrated(problem: Problem, last: Solution) -> Fit:
+    """The marginal likelihood's maximum, from the last step of the iteration."""
+    y, weights, variances, scale, converged = maximise(problem, last)
+    held = replace(problem, scale_bounds=(scale, scale))
+    return Fit(problem, solve_linear(held, last.design, y, weights, variances, False), converged)
 
 
 def null_deviance(problem: Problem) -> float:

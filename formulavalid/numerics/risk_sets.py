@@ -16,6 +16,7 @@ import numpy as np
 
 from formulavalid.numerics.arrays import Array
 from formulavalid.numerics.rows import Rows
+lazy from formulavalid.numerics.row_kernels import later_totals
 
 # The working weight of a row that is in no event's risk set.
 _NO_WEIGHT = 1e-12
@@ -44,9 +45,8 @@ class RiskSets:
         self.moment = self.last[self.events] - 1
         self.ties = np.bincount(self.moment)
         self._starts = np.cumsum(self.ties) - self.ties
-        self.fraction = (np.arange(len(events)) - self._starts[self.moment]) / self.ties[
-            self.moment
-        ]
+        earlier = np.arange(len(events)) - self._starts[self.moment]
+        self.fraction = earlier / self.ties[self.moment]
         self.is_ever_at_risk = self.last > self.first
         self.ones = Rows.dense(np.ones((len(stop), 1)))
         self._leaving = Rows.indicators(self.last, len(self.ties) + 1)
@@ -64,12 +64,10 @@ class RiskSets:
         changes = self._leaving.cross(rows, weights)
         if self._entering is not None:
             changes -= self._entering.cross(rows, weights)
-        found = np.cumsum(changes[:0:-1], axis=0)[::-1]
-        if len(self.ties) == len(self.events):
-            return np.asarray(found)
-        tied = self._tied.cross(rows.take(self.events), weights[self.events])
-        at = self.moment
-        return np.asarray(found.take(at, axis=0) - self.fraction[:, None] * tied.take(at, axis=0))
+        tied = changes  # Without ties, every fraction is zero.
+        if len(self.ties) < len(self.events):
+            tied = self._tied.cross(rows.take(self.events), weights[self.events])
+        return later_totals(changes, tied, self.moment, self.fraction)
 
 
 class Baseline:

@@ -67,6 +67,22 @@ def dot(values: Array, first: Array, offsets: Array, coefs: Array, product: Arra
 
 
 @row_kernel
+def later_totals(changes: Array, tied: Array, moment: Array, fraction: Array) -> Array:
+    """(events, columns): the sum of the `changes` after each event's `moment`, less its `fraction`
+    of that moment's `tied` sums. It overwrites `changes`."""
+    width = changes.shape[1]
+    for at in range(len(changes) - 2, 0, -1):
+        for b in side_by_side(width):
+            changes[at, b] += changes[at + 1, b]
+    found = np.empty((len(moment), width))
+    for i in range(len(moment)):
+        at = moment[i]
+        for b in side_by_side(width):
+            found[i, b] = changes[at + 1, b] - fraction[i] * tied[at, b]
+    return found
+
+
+@row_kernel
 def piecewise(
     x: Array, origin: float, spacing: float, pieces: Array, last: int, values: Array, first: Array
 ) -> None:
