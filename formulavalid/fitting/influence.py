@@ -6,7 +6,14 @@ from scipy import special
 from formulavalid.design.random import random_terms
 from formulavalid.fitting.fit import Fit
 from formulavalid.numerics.arrays import Array
-from formulavalid.numerics.linalg import chunks, independent, invert_upper, row_squares, triangle
+from formulavalid.numerics.linalg import (
+    chunks,
+    independent,
+    invert_upper,
+    row_squares,
+    times,
+    triangle,
+)
 
 MOST_ROWS = 3
 # A row is suspect from this Cook's distance on, or if it holds this share of the squared residuals
@@ -25,7 +32,7 @@ def _strongest_claim(columns: Array, y: Array, root_w: Array) -> tuple[float, in
     dof, found = len(y) - size, []
     chance = special.betaincinv(0.5, (dof - 1) / 2, 1 - _OUTLYING / len(y))
     for rows in chunks(len(y), size):
-        basis = columns[rows] @ inverse * root_w[rows, None]
+        basis = times(columns[rows], inverse) * root_w[rows, None]
         resid = y[rows] * root_w[rows] - basis @ upper[:-1, -1]
         leverage = np.minimum(row_squares(basis), 1 - 1e-9)
         share = np.minimum(resid**2 / (1 - leverage) / rss, 1.0)

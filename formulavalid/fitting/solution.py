@@ -11,7 +11,7 @@ from formulavalid.design.matrix import Design
 from formulavalid.fitting.mixed.likelihood import Evaluation, Variances
 from formulavalid.fitting.noise import PLAIN, Noise
 from formulavalid.numerics.arrays import Array
-from formulavalid.numerics.linalg import chunks, row_squares
+from formulavalid.numerics.linalg import chunks, row_squares, times
 from formulavalid.numerics.rows import Rows
 from formulavalid.numerics.subject_blocks import Between, per_subject, to_dense
 
@@ -86,7 +86,7 @@ class Solution:
         """Each row's, as if the rows were uncorrelated."""
         parts = chunks(len(self.y), len(self.coef))
         squares = np.concatenate(
-            [row_squares(self.net_columns(rows, loadings) @ self.root) for rows in parts]
+            [row_squares(times(self.net_columns(rows, loadings), self.root)) for rows in parts]
         )
         if (subject := self.design.subject) is not None and self.mixed is not None:
             shrinkage = self.mixed.shrinkage.reshape(-1, subject.values.shape[1])

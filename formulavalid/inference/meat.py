@@ -12,7 +12,7 @@ from formulavalid.dependence.whitening import Scenario, Whitening
 from formulavalid.fitting.solution import Solution
 from formulavalid.inference.doubts import ClusterShares, Doubt, EstimatedPart, Mixture, Sensitivity
 from formulavalid.numerics.arrays import Array
-from formulavalid.numerics.linalg import chunks
+from formulavalid.numerics.linalg import chunks, times
 from formulavalid.numerics.rows import Rows
 from formulavalid.numerics.subject_blocks import Between, square_root
 
@@ -67,7 +67,7 @@ class Scores:
         return np.asarray(self.linear.root @ square_root(matrix))
 
     def _columns(self, rows: slice = slice(None)) -> Array:
-        return np.asarray(self.linear.net_columns(rows, self.loadings) @ self.linear.root)
+        return times(self.linear.net_columns(rows, self.loadings), self.linear.root)
 
     def _weighted_gram(self, weights: Array) -> Array:
         gram = np.zeros((self.size, self.size))

@@ -34,6 +34,12 @@ def _if_sparse(matrix: Array) -> Any:
     return sparse.csr_array(matrix) if is_sparse else matrix
 
 
+def times(columns: Array, coefs: Array) -> Array:
+    """``columns @ coefs``, passing over the zeros of a factor with many levels."""
+    is_wide = coefs.ndim == 2 and min(len(columns), *coefs.shape) >= _WIDE
+    return np.asarray((_if_sparse(columns) if is_wide else columns) @ coefs)
+
+
 def _by_cross_products(parts: list[Array], root_w: Array | None) -> Array | None:
     """R by Cholesky's method, which is far quicker, where that keeps ten digits."""
     width = sum(part.shape[1] for part in parts)
@@ -90,7 +96,7 @@ def orthonormalise(columns: Array, tolerance: float = COLLINEAR) -> tuple[Array,
     kept = independent(upper, tolerance)
     if not kept.all():
         columns, upper = columns[:, kept], upper_factor(upper[:, kept])
-    basis = (_if_sparse(columns) if len(upper) >= _WIDE else columns) @ invert_upper(upper)
+    basis = times(columns, invert_upper(upper))
     if np.any(np.abs(np.diag(upper)) < 1e-2 * np.linalg.norm(upper, axis=0)):
         correction = invert_upper(triangle([basis]))
         for rows in chunks(*basis.shape):

@@ -5,6 +5,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from formulavalid.numerics.arrays import Array
+from formulavalid.numerics.linalg import times
 lazy from formulavalid.numerics.row_kernels import cross, dot, sandwich
 
 _NO_SHIFT = np.empty(0, np.int32)
@@ -79,7 +80,7 @@ class Rows:
         if self.is_dense and self.width == coefs.ndim == 1:  # BLAS is slow at one column.
             return np.asarray(self.values[:, 0] * coefs)
         if self.is_dense or not len(self.values):
-            return np.asarray(self.values @ coefs[: self.values.shape[1]])
+            return times(self.values, coefs[: self.values.shape[1]])
         product = np.zeros((len(self.values), coefs[0].size))
         dot(*self._parts(), np.ascontiguousarray(coefs).reshape(self.width, -1), product)
         return product[:, 0] if coefs.ndim == 1 else product
