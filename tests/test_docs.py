@@ -42,11 +42,13 @@ def run(examples, capsys):
 @pytest.mark.parametrize(
     "page", [page for page in PAGES if blocks(page)], ids=lambda page: page.name
 )
+@pytest.mark.slow
 def test_examples(page, tmp_path, monkeypatch, capsys):
     monkeypatch.chdir(tmp_path)
     run([block for block in blocks(page) if OUTSIDE not in block[1]], capsys)
 
 
+@pytest.mark.slow
 def test_the_england_and_wales_example(shared, tmp_path, monkeypatch, capsys):
     monkeypatch.chdir(tmp_path)
     (example,) = [code for page in PAGES for _, code in blocks(page) if OUTSIDE in code]

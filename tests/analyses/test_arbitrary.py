@@ -98,6 +98,7 @@ def problem(seed):
 
 
 @pytest.mark.parametrize("seed", range(SAMPLES))
+@pytest.mark.slow
 def test_a_result_or_a_clear_error(seed):
     data, terms, options = problem(seed)
     formula = "y ~ " + " + ".join(terms)

@@ -26,6 +26,7 @@ def data(rng):
     "terms",
     ["ps(x, by=g) + g*z", "ps(z, by=g) + ps(x, by=g)", "ps(x) + z + x:z", "pwl(x) + z + x:z"],
 )
+@pytest.mark.slow
 def test_a_curve_is_the_average_prediction(data, terms):
     result = fv.fit(f"y ~ {terms}", data)
     curve = result.term("x").curve(X)

@@ -68,6 +68,7 @@ def test_two_grouping_columns(data):
     )
 
 
+@pytest.mark.slow
 def test_default_resamples_let_many_groups_reach_significance(rng):
     x = rng.uniform(0, 10, 600 * 30)
     groups = fv.fit_groups(
@@ -101,6 +102,7 @@ def executed(client):
     return sum(client.run(lambda dask_worker: dask_worker.state.executed_count).values())
 
 
+@pytest.mark.slow
 def test_a_cluster_gives_the_local_results(client, data, tmp_path, capsys):
     def analyse():
         groups = fv.fit_groups("y ~ ps(x) + C(x > 2)", data, "site").validate(
@@ -135,6 +137,7 @@ def test_a_cluster_gives_the_local_results(client, data, tmp_path, capsys):
     assert outputs[0] == outputs[1] and 0 < before < executed(client)
 
 
+@pytest.mark.slow
 def test_a_worker_may_stop_midway(client, data):
     result, finished = fv.fit("y ~ pwl(x)", data[300:]), threading.Event()
     local = result.validate(["least_squares_line"], 2_000_000, rng=1).pvalue
@@ -161,6 +164,7 @@ def test_a_configured_number_of_jobs_is_obeyed():
 
 
 @pytest.mark.filterwarnings("ignore:.*fork")
+@pytest.mark.slow
 def test_the_multiprocessing_backend():
     data = fv.datasets.vitamin_d()
 

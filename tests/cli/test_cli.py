@@ -80,6 +80,7 @@ def test_standard_input(monkeypatch, capsys, toy):
     assert main(["fit", "y ~ pwl(x)", "-"]) == 0 and "x = 10.18" in capsys.readouterr().out
 
 
+@pytest.mark.slow
 def test_demo_writes_a_report(tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     assert main(["demo"]) == 0 and "simulated" in (tmp_path / "report.html").read_text(
@@ -122,6 +123,7 @@ def test_a_small_text_report_loads_nothing_heavy(tmp_path, toy):
     )
 
 
+@pytest.mark.slow
 def test_kernels_compile_once_with_a_notice(tmp_path):
     code = "import formulavalid as fv; fv.j_score([0, 1], [0, 1])"
     environment = os.environ | {"NUMBA_CACHE_DIR": str(tmp_path)}
@@ -138,6 +140,7 @@ def test_kernels_run_where_no_cache_can_be_written():
 
 @pytest.mark.skipif(os.name != "posix", reason="needs POSIX signals")
 @pytest.mark.parametrize("jobs", ["1", "2"])
+@pytest.mark.slow
 def test_ctrl_c_stops_a_long_run(file, jobs):
     code = (
         "import sys, signal, formulavalid.inference.resampling as r, formulavalid.cli.main as c; "
@@ -173,6 +176,7 @@ def command(file, shell_suffix="", **environment):
 
 
 @pytest.mark.parametrize("encoding", ["cp1252", "ascii"])
+@pytest.mark.slow
 def test_output_is_readable_in_any_encoding(file, encoding):
     text = command(file, PYTHONIOENCODING=encoding).stdout.decode(encoding)
     assert "<= 0.0001" in text and "lambda = sigma" in text and "?" not in text
@@ -180,6 +184,7 @@ def test_output_is_readable_in_any_encoding(file, encoding):
 
 @pytest.mark.skipif(not os.path.exists("/dev/full"), reason="needs /dev/full")
 @pytest.mark.parametrize(("redirect", "cause"), [("> /dev/full", "space"), (">&-", "closed")])
+@pytest.mark.slow
 def test_output_that_cannot_be_written_is_one_line(file, redirect, cause):
     done = command(file, redirect)
     lines = [line for line in done.stderr.decode().splitlines() if "compiling" not in line]

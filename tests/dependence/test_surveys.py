@@ -81,6 +81,7 @@ def test_indicators_against_r(from_r, sample):
     ("left", "family"),
     [("y", None), ("ill", "binomial"), ("count", "negativebinomial"), ("Surv(time, died)", None)],
 )
+@pytest.mark.slow
 def test_no_result_depends_on_the_weights_scale(sample, term, left, family):
     first, second = (
         fv.fit(f"{left} ~ {term}", sample.assign(w=sample["w"] * size), family=family, **DESIGN)

@@ -171,6 +171,7 @@ def test_json_is_strict_and_unrounded(demo):
 
 @pytest.mark.skipif(not shutil.which("pdflatex"), reason="pdflatex is not installed")
 @pytest.mark.parametrize("name", ["demo", "nasty"])
+@pytest.mark.slow
 def test_latex_compiles(request, tmp_path, name):
     report = request.getfixturevalue(name)
     report.save(tmp_path / "with figures.tex")
@@ -240,6 +241,7 @@ def test_figures_of_many_points_stay_small(rng):
 
 @pytest.mark.skipif(not CHROMIUM, reason="Chromium is not installed")
 @pytest.mark.parametrize("width", [1200, 360])
+@pytest.mark.slow
 def test_the_demo_in_a_browser(demo, tmp_path, width):
     """A frame sets the width, since a headless window cannot be as narrow as a phone."""
     probe = (

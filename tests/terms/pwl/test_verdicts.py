@@ -132,6 +132,7 @@ def test_raising_the_maximum_never_lowers_the_count():
         assert counts == sorted(counts)
 
 
+@pytest.mark.slow
 def test_reaching_the_maximum_is_said(rng):
     x = rng.uniform(0, 9, 1_000)
     data = {"x": x, "y": np.abs(x % 2 - 1) + rng.normal(0, 0.1, 1_000)}
