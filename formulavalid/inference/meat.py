@@ -66,7 +66,7 @@ class Scores:
     def _root(self, matrix: Array) -> Array:
         return np.asarray(self.linear.root @ square_root(matrix))
 
-    def _columns(self, rows: slice = slice(None)) -> Array:
+    def _columns(self, rows: Array | slice = slice(None)) -> Array:
         return times(self.linear.net_columns(rows, self.loadings), self.linear.root)
 
     def _weighted_gram(self, weights: Array) -> Array:
@@ -199,7 +199,7 @@ class Scores:
             return []
         linear, step = self.linear, -(-len(variance.values) // ENOUGH_ROWS)
         rows = variance.axes[0].order[step // 2 :: step]
-        columns = linear.net_columns(rows, self.loadings) @ linear.root
+        columns = self._columns(rows)
         columns *= (
             linear.noise.precision(linear.weights) * np.sqrt(variance.values / linear.weights)
         )[rows, None]
