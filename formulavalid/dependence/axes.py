@@ -10,6 +10,7 @@ from formulavalid.data.formula.variables import Factor, Number
 from formulavalid.design.random import random_terms
 from formulavalid.fitting.problem import Problem
 from formulavalid.numerics.arrays import Array
+from formulavalid.numerics.sorting import Sorting
 
 # A step within this share of a whole number of steps counts as one, since months differ in length.
 _SLACK = 0.12
@@ -36,18 +37,20 @@ class Axis:
     is_nominal: bool = False
 
     @cached_property
-    def order(self) -> Array:
-        return np.argsort(self.values)
+    def _sorting(self) -> Sorting:
+        return Sorting(self.values)
 
-    @cached_property
-    def _runs(self) -> tuple[Array, Array]:
-        ordered = self.values[self.order]
-        starts = np.flatnonzero(np.append(True, ordered[1:] != ordered[:-1]))
-        return starts, ordered if len(starts) == len(ordered) else ordered[starts]
+    @property
+    def order(self) -> Array:
+        return self._sorting.order
 
     @property
     def distinct(self) -> Array:
-        return self._runs[1]
+        return self._sorting.distinct
+
+    @cached_property
+    def _starts(self) -> Array:
+        return np.flatnonzero(self._sorting.is_first)
 
     @property
     def has_ties(self) -> bool:
@@ -55,16 +58,16 @@ class Axis:
 
     @cached_property
     def counts(self) -> Array:
-        return np.diff(self._runs[0], append=len(self.values))
+        return np.diff(self._starts, append=len(self.values))
 
     @cached_property
     def ranks(self) -> Array:
         """Each distinct value's middle rank, from −1 to 1."""
-        return np.asarray((2 * self._runs[0] + self.counts) / len(self.values) - 1)
+        return np.asarray((2 * self._starts + self.counts) / len(self.values) - 1)
 
     def totals(self, ordered: Array) -> Array:
         """At each distinct value, the sum of something that is already in this axis's `order`."""
-        return np.add.reduceat(ordered, self._runs[0]) if self.has_ties else ordered
+        return np.add.reduceat(ordered, self._starts) if self.has_ties else ordered
 
     @cached_property
     def is_time(self) -> bool:

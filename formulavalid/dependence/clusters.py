@@ -51,10 +51,11 @@ class ClusterFits:
         total = np.zeros((self._basis.shape[1],) * 2)
         for rows, vectors, values in self._parts:
             factors = factor(values)
-            if len(used := np.flatnonzero(factors.any(axis=1))):
-                roots = (vectors * np.sqrt(factors)[:, None])[used].transpose(0, 2, 1)
-                own = (roots @ self._basis[rows[used]]).reshape(-1, len(total))
-                total += own.T @ own
+            if not (used := factors.any(axis=0)).any():
+                continue
+            roots = vectors[..., used] * np.sqrt(factors[:, None, used])
+            own = (roots.mT @ self._basis[rows]).reshape(-1, len(total))
+            total += own.T @ own
         return total
 
     @property

@@ -7,7 +7,7 @@ from formulavalid.design.random import absorbed_term, is_nested, random_terms
 from formulavalid.design.term import Term
 from formulavalid.fitting.problem import Problem
 from formulavalid.numerics.arrays import Array
-from formulavalid.numerics.linalg import stacked_order
+from formulavalid.numerics.sorting import stacked_order
 
 # An outer factor with fewer levels is left to the model, and the inner one gives the clusters.
 _ENOUGH_CLUSTERS = 20

@@ -7,9 +7,9 @@ import numpy as np
 from formulavalid.fitting.noise import PLAIN, Noise
 from formulavalid.fitting.solution import Solution
 from formulavalid.numerics.arrays import Array
-from formulavalid.numerics.linalg import chunks
+from formulavalid.numerics.linalg import chunks, square_root
 from formulavalid.numerics.rows import Rows
-from formulavalid.numerics.subject_blocks import per_subject, square_root
+from formulavalid.numerics.subject_blocks import per_subject
 
 
 @dataclass(frozen=True)

@@ -48,6 +48,11 @@ class Block:
             return self.rows.values
         return self.dot(np.eye(self.width))
 
+    def against(self, values: Array) -> Array:
+        """Products with dense columns."""
+        products = self.rows.against(values)
+        return products if self.transform is None else self.transform.T @ products
+
     def cross(self, other: Block, weights: Array) -> Array:
         product = self.rows.cross(other.rows, weights)
         product = product if self.transform is None else self.transform.T @ product

@@ -13,6 +13,7 @@ from formulavalid.numerics.linalg import (
     row_squares,
     times,
     triangle,
+    upper_factor,
 )
 
 MOST_ROWS = 3
@@ -23,9 +24,9 @@ _DISTANCE, _SHARE, _OUTLYING = 0.5, 0.1, 0.01
 
 def _strongest_claim(columns: Array, y: Array, root_w: Array) -> tuple[float, int]:
     """The largest claim of a row to be suspect, which counts from 1 up, and that row."""
-    kept = independent(triangle([columns], root_w), 1e-8)
-    columns = columns if kept.all() else columns[:, kept]
     upper = triangle([columns, y[:, None]], root_w)
+    if not (kept := independent(upper[:-1, :-1], 1e-8)).all():
+        columns, upper = columns[:, kept], upper_factor(upper[:, np.append(kept, True)])
     inverse, rss, size = invert_upper(upper[:-1, :-1]), upper[-1, -1] ** 2, len(upper) - 1
     if rss <= 1e-20 * np.sum(upper[:, -1] ** 2):
         return 0.0, 0

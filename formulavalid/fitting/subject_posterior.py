@@ -11,8 +11,9 @@ import numpy as np
 from formulavalid.design.blocks import SubjectBlock
 from formulavalid.fitting.problem import Problem
 from formulavalid.numerics.arrays import Array
+from formulavalid.numerics.linalg import square_root
 from formulavalid.numerics.rows import Rows
-from formulavalid.numerics.subject_blocks import shrinkage_of, square_root
+from formulavalid.numerics.subject_blocks import shrinkage_of
 
 _ITERATIONS, _TOLERANCE = 100, 1e-10
 # On a log or logit scale: the longest step towards a mode, and the reach of the predictor.

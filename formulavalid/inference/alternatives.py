@@ -10,8 +10,7 @@ from formulavalid.inference.directions import Directions
 from formulavalid.inference.null_model import NullModel
 from formulavalid.numerics import spectral
 from formulavalid.numerics.arrays import Array
-from formulavalid.numerics.linalg import independent, invert_upper, upper_factor
-from formulavalid.numerics.subject_blocks import square_root
+from formulavalid.numerics.linalg import independent, invert_upper, square_root, upper_factor
 
 
 @dataclass(frozen=True)

@@ -14,8 +14,8 @@ from formulavalid.fitting.mixed.posterior import lam_posterior
 from formulavalid.inference.doubts import Doubt, Linearisation, Variances
 from formulavalid.inference.meat import Meat, Scores
 from formulavalid.numerics.arrays import Array
-from formulavalid.numerics.linalg import column_squares, row_squares
-from formulavalid.numerics.subject_blocks import Between, square_root
+from formulavalid.numerics.linalg import column_squares, gram_root, row_squares, square_root
+from formulavalid.numerics.subject_blocks import Between
 
 # The prior weight on a curve's being no curve at all, in `lam_posterior`'s units.
 _STRAIGHT = 10.0
@@ -129,7 +129,7 @@ def covariance_of(errors: ErrorModel) -> Covariance:
         # A sandwich's meat is the scores' own, and a model's is relative to their information.
         bread = half if errors.sandwich_units is None else half @ true.inverse_root
     model = np.hstack([half * np.sqrt(fit.scale), drift])
-    root = model if errors.is_plain else np.hstack([bread @ square_root(meat.matrix), drift])
+    root = model if errors.is_plain else np.hstack([bread @ gram_root(meat.matrix), drift])
     at, bias, dof = linear.mixed, none, np.inf
     if (
         errors.request.cov_type == "auto"

@@ -12,7 +12,8 @@ from formulavalid.numerics.arrays import Array
 from formulavalid.numerics.linalg import column_squares, row_squares
 from formulavalid.numerics.rows import Rows
 
-_HELD_CELLS = 2_000_000
+# Up to this many rows, dense columns are as quick as sparse ones.
+_FEW_ROWS = 500
 
 
 class Directions:
@@ -27,8 +28,7 @@ class Directions:
         self._overlap = np.zeros((null.basis.shape[1], block.width))
         self._taken = np.empty((0, block.width))
         self._gram: Array | None = None
-        small = block.rows.is_dense or null.nobs * block.width <= _HELD_CELLS
-        if small or not null.is_by_row:
+        if block.rows.is_dense or null.nobs <= _FEW_ROWS or not null.is_by_row:
             values = null.whitened(block.to_array())
             self.raw_squares, self._block = (
                 column_squares(values),
@@ -48,7 +48,14 @@ class Directions:
         return self._block.width
 
     def rows(self, rows: Array | slice = slice(None)) -> Array:
-        return np.asarray(self._block.take(rows).to_array() - self.null.basis[rows] @ self._overlap)
+        values = self._block.take(rows).to_array()
+        return values - self.null.basis[rows] @ self._overlap if self._overlap.any() else values
+
+    def unprojected(self, rows: Array) -> tuple[Block, Array]:
+        """Some rows as a block that stays sparse, and the coefficients of the null model's basis
+        that are still to be taken from it."""
+        block = self._block.take(rows)
+        return Block.dense(block.to_array()) if block.rows.is_dense else block, self._overlap
 
     def row_squares(self) -> Array:
         """Each row's sum of squares."""
@@ -78,7 +85,7 @@ class Directions:
 
     def against(self, values: Array) -> Array:
         """Products with whitened columns."""
-        products = self._block.cross(Block.dense(values), self._weights)
+        products = self._block.against(values)
         return (
             products - self._overlap.T @ (self.null.basis.T @ values)
             if self._overlap.any()

@@ -12,9 +12,9 @@ from formulavalid.dependence.whitening import Scenario, Whitening
 from formulavalid.fitting.solution import Solution
 from formulavalid.inference.doubts import ClusterShares, Doubt, EstimatedPart, Mixture, Sensitivity
 from formulavalid.numerics.arrays import Array
-from formulavalid.numerics.linalg import chunks, times
+from formulavalid.numerics.linalg import chunks, gram_root, times
 from formulavalid.numerics.rows import Rows
-from formulavalid.numerics.subject_blocks import Between, square_root
+from formulavalid.numerics.subject_blocks import Between
 
 # Past this many rows, the doubt about a variance function is judged from evenly spaced ones.
 ENOUGH_ROWS = 5_000
@@ -64,7 +64,7 @@ class Scores:
         return self._by_cluster(units)
 
     def _root(self, matrix: Array) -> Array:
-        return np.asarray(self.linear.root @ square_root(matrix))
+        return np.asarray(self.linear.root @ gram_root(matrix))
 
     def _columns(self, rows: Array | slice = slice(None)) -> Array:
         return times(self.linear.net_columns(rows, self.loadings), self.linear.root)

@@ -90,13 +90,13 @@ class Permutations:
             for pool in pools:
                 pool.sort()
         self._pools, rows = [*zip(pools, map(len, drawn), strict=True)], np.concatenate(drawn)
-        self._columns, self._basis = np.hstack([own.rows(rows) for own in parts]), null.basis[rows]
-        self._rest, self._rest_squares = np.empty((0, self._columns.shape[1])), 0.0
+        self._blocks, overlaps = zip(*(own.unprojected(rows) for own in parts), strict=True)
+        self._overlap, self._basis = np.hstack(overlaps), null.basis[rows]
+        self._rest, self._rest_squares = np.empty((0, self._overlap.shape[1])), 0.0
         if not kept.all():
+            columns = np.hstack([own.rows(rows) for own in parts])
             # The symmetric root, since equal eigenvalues leave any other to rounding error.
-            values, vectors = spectral.directions(
-                joint_gram(parts) - self._columns.T @ self._columns
-            )
+            values, vectors = spectral.directions(joint_gram(parts) - columns.T @ columns)
             self._rest = vectors * np.sqrt(values) @ vectors.T * spread
             self._rest_squares = spread**2 * (null.dof - len(rows) + np.sum(self._basis**2))
         self._doubt = None
@@ -107,24 +107,26 @@ class Permutations:
 
     def shares(self, key: int, start: int, count: int) -> Array:
         generator = np.random.default_rng([key, start])
-        samples = np.hstack(
-            [
-                permutations(pool, key, start, count).T
-                if size == len(pool) and len(self._pools) == 1
-                else pool[generator.integers(len(pool), size=(count, size), dtype=np.int32)]
-                for pool, size in self._pools
-            ]
-        )
+        drawn = [
+            permutations(pool, key, start, count)
+            if size == len(pool) and len(self._pools) == 1
+            else pool.take(generator.integers(len(pool), size=(count, size), dtype=np.int32).T)
+            for pool, size in self._pools
+        ]
+        samples = drawn[0] if len(drawn) == 1 else np.vstack(drawn)
         if self._doubt is not None:  # Each resample draws its own error in the variance function.
-            samples *= np.exp(
-                generator.standard_normal((count, self._doubt.shape[1])) @ self._doubt.T / 2
-            )
-        scores = (
-            samples @ self._columns
-            + generator.standard_normal((count, len(self._rest))) @ self._rest
-        )
-        total = row_squares(samples) - row_squares(samples @ self._basis) + self._rest_squares
-        return np.asarray(scores**2 / np.maximum(total, 1e-290)[:, None])
+            logs = self._doubt @ (generator.standard_normal((count, self._doubt.shape[1])).T / 2)
+            samples *= np.exp(logs, out=logs)
+        fitted = self._basis.T @ samples
+        scores = np.vstack([block.against(samples) for block in self._blocks])
+        if self._overlap.any():
+            scores -= self._overlap.T @ fitted
+        if len(self._rest):
+            scores += self._rest.T @ generator.standard_normal((count, len(self._rest))).T
+        total = column_squares(samples) - column_squares(fitted) + self._rest_squares
+        scores *= scores
+        scores /= np.maximum(total, 1e-290)
+        return scores.T
 
 
 def _excess(null: NullModel, parts: list[Directions], units: Array) -> Array:

@@ -13,6 +13,8 @@ from formulavalid.numerics.compiled import kernel, row_kernel, side_by_side
 _STEP = np.uint64(0x9E3779B97F4A7C15)
 _FIRST = np.uint64(0xBF58476D1CE4E5B9)
 _SECOND = np.uint64(0x94D049BB133111EB)
+# Half of the bits choose a place, since processors multiply that many side by side.
+_HALF = np.uint64(32)
 
 
 @kernel
@@ -36,17 +38,16 @@ def permutations(values: Array, key: int, start: int, lanes: int | None) -> Arra
     count = 1 if lanes is None else lanes
     shuffled = np.empty((len(values), count))
     cells, numbers = shuffled.reshape(-1), np.arange(count)
-    streams, targets = np.empty(count, np.uint64), np.empty(count, np.int64)
+    streams, targets = np.empty(count, np.uint64), np.empty(count, np.uint32)
     for lane in side_by_side(count):
         streams[lane] = _bits(np.uint64(key), start + numbers[lane])
     for i in range(len(values)):
-        width = (i + 1) * 2.0**-53
+        choices = np.uint64(i + 1)
         for lane in side_by_side(count):
-            uniform = np.int64(_bits(streams[lane], i) >> np.uint64(11))
-            targets[lane] = np.minimum(np.int64(uniform * width), i) * count + numbers[lane]
+            targets[lane] = (_bits(streams[lane], i) >> _HALF) * choices >> _HALF
         value = values[i]
         for lane in side_by_side(count):
-            target = targets[lane]
+            target = np.uint64(targets[lane] * np.int64(count) + numbers[lane])
             shuffled[i, lane] = cells[target]
             cells[target] = value
     return shuffled

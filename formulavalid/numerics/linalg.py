@@ -12,7 +12,7 @@ from formulavalid.numerics.arrays import Array
 
 # A column with less than this share of its length outside the earlier ones adds nothing.
 COLLINEAR = 1e-10
-_WIDE = 48
+_WIDE, _VERY_WIDE = 48, 200
 
 
 def chunks(rows: int, columns: int, cells: int = 1 << 17) -> Iterator[slice]:
@@ -27,11 +27,11 @@ def spans(widths: list[int]) -> list[slice]:
 
 def _if_sparse(matrix: Array) -> Any:
     """As a sparse array where it is mostly zeros, as a factor's columns are."""
-    is_sparse = (
-        np.count_nonzero(matrix[:: max(len(matrix) // 100, 1)], axis=1).mean()
-        < 0.05 * matrix.shape[1]
-    )
-    return sparse.csr_array(matrix) if is_sparse else matrix
+    some = matrix[:: max(len(matrix) // 100, 1)]
+    if np.count_nonzero(some) >= 0.05 * some.size:
+        return matrix
+    cells = np.divmod(np.flatnonzero(matrix != 0), matrix.shape[1])  # SciPy's own search is slow.
+    return sparse.csr_array((matrix[cells], cells), matrix.shape)
 
 
 def times(columns: Array, coefs: Array) -> Array:
@@ -90,6 +90,22 @@ def invert_upper(upper: Array) -> Array:
     return np.asarray(lapack.dtrtri(upper)[0]) if len(upper) else upper
 
 
+def square_root(covariance: Array) -> Array:
+    """L with L L′ = covariance, which may be singular. Negative eigenvalues count as zero."""
+    values, vectors = np.linalg.eigh(covariance)
+    return np.asarray(vectors * np.sqrt(np.maximum(values, 0)))
+
+
+def gram_root(gram: Array) -> Array:
+    """The same for cross-products of columns of like size. Where there are many, Cholesky's method
+    with pivoting is far quicker."""
+    if len(gram) < _VERY_WIDE:
+        return square_root(gram)
+    lower, order, rank, _ = lapack.dpstrf(gram, lower=True)
+    lower[:, rank:] = 0
+    return np.asarray(np.tril(lower)[np.argsort(order)])
+
+
 def orthonormalise(columns: Array, tolerance: float = COLLINEAR) -> tuple[Array, Array]:
     """An orthonormal basis in Gram–Schmidt order, and the mask of the columns that entered it."""
     upper = triangle([columns])
@@ -123,20 +139,3 @@ def distinct_count(x: Array, enough: int) -> int:
     """The number of distinct values, or any number from `enough` up if there are that many."""
     head = len(np.unique(x[: 4 * enough]))
     return head if head >= enough or len(x) <= 4 * enough else len(np.unique(x))
-
-
-def stacked_order(keys: list[Array]) -> Array:
-    """The order that sorts by the first key, then breaks ties by the next ones."""
-    order = np.argsort(keys[0])
-    ordered = keys[0][order]
-    changes = ordered[1:] != ordered[:-1]
-    for key in keys[1:]:
-        if changes.all():
-            break
-        tied = np.flatnonzero(~(np.append(True, changes) & np.append(changes, True)))
-        run = np.append(0, np.cumsum(changes))[tied]
-        ranks = np.unique(key[order[tied]], return_inverse=True)[1]
-        order[tied] = order[tied][np.argsort(run * len(tied) + ranks)]
-        ordered = key[order]
-        changes |= ordered[1:] != ordered[:-1]
-    return order

@@ -5,6 +5,9 @@ import numpy as np
 from formulavalid.numerics.arrays import Array
 from formulavalid.numerics.compiled import row_kernel, side_by_side
 
+# From this many dense columns on, it pays to take them side by side.
+_MANY = 8
+
 
 @row_kernel
 def cross(
@@ -23,6 +26,10 @@ def cross(
         start = right_first[i] if len(right_first) else 0
         for a in range(len(left_offsets)):
             value, row = weights[i] * left[i, a], np.uint64(top + left_offsets[a])
+            if len(right_offsets) >= _MANY and not len(right_first):
+                for b in side_by_side(len(right_offsets)):
+                    product[row, b] += value * right[i, b]
+                continue
             for b in range(len(right_offsets)):
                 product[row, np.uint64(start + right_offsets[b])] += value * right[i, b]
 

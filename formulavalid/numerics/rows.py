@@ -69,6 +69,12 @@ class Rows:
         cross(*self._parts(), *other._parts(), weights, product)
         return product
 
+    def against(self, values: Array) -> Array:
+        """``self.T @ values``, for a matrix."""
+        if self.is_dense:
+            return np.asarray(self.values.T @ values)
+        return self.cross(Rows.dense(values), np.ones(len(values)))
+
     def sandwich(self, middle: Array, other: Rows) -> Array:
         """The diagonal of ``self @ middle @ other.T``."""
         forms = np.zeros(len(self.values))

@@ -6,7 +6,7 @@ import numpy as np
 from scipy import sparse
 
 from formulavalid.numerics.arrays import Array
-from formulavalid.numerics.linalg import chunks
+from formulavalid.numerics.linalg import chunks, square_root
 lazy from formulavalid.numerics.subject_kernels import multiply, row_products, shrink
 
 type Between = Array | sparse.csr_array
@@ -68,9 +68,3 @@ def own_forms(between: Between, middle: Array, q: int) -> Array:
             else left @ right.mT
         )
     return forms
-
-
-def square_root(covariance: Array) -> Array:
-    """L with L L′ = covariance, which may be singular."""
-    values, vectors = np.linalg.eigh(covariance)
-    return np.asarray(vectors * np.sqrt(np.maximum(values, 0)))

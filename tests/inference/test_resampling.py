@@ -160,9 +160,9 @@ def test_a_drawn_seed_is_recorded(toy):
 def test_sparse_columns_change_nothing(rng, monkeypatch, formula):
     x = rng.uniform(0, 10, 3_000)
     result = fv.fit(formula, {"x": x, "y": x + rng.normal(size=3_000) * (1 + x / 5)})
-    held = result.validate(n_resamples=999, rng=0)
-    monkeypatch.setattr(directions, "_HELD_CELLS", 0)
     sparse = result.validate(n_resamples=999, rng=0)
+    monkeypatch.setattr(directions, "_FEW_ROWS", 3_000)
+    held = result.validate(n_resamples=999, rng=0)
     assert_allclose(sparse.table["statistic"], held.table["statistic"], atol=1e-6)
     assert_allclose(sparse.table["pvalue"], held.table["pvalue"], atol=0.005)
 

@@ -11,10 +11,10 @@ from formulavalid.fitting.identifiability import check_rank, check_rows
 from formulavalid.fitting.mixed.likelihood import CrossProducts
 from formulavalid.fitting.problem import Problem
 from formulavalid.numerics.arrays import Array
-from formulavalid.numerics.linalg import rounding_floor, upper_factor
+from formulavalid.numerics.linalg import rounding_floor, square_root, upper_factor
 from formulavalid.numerics.risk_sets import Baseline
 from formulavalid.numerics.rows import Rows
-from formulavalid.numerics.subject_blocks import compact, square_root
+from formulavalid.numerics.subject_blocks import compact
 
 
 def _fixed_fit(problem: Problem, design: Design, gram: Array, fixed: Array) -> Array:

@@ -6,32 +6,7 @@ from functools import cached_property
 import numpy as np
 
 from formulavalid.numerics.arrays import Array
-
-
-@dataclass(frozen=True, eq=False)
-class Sorting:
-    """One sort of x, which all the axes along it share."""
-
-    x: Array
-
-    @cached_property
-    def order(self) -> Array:
-        return np.argsort(self.x)
-
-    @cached_property
-    def rank(self) -> Array:
-        rank = np.empty(len(self.x), np.int64)
-        rank[self.order] = np.arange(len(self.x))
-        return rank
-
-    @cached_property
-    def sorted(self) -> Array:
-        return np.asarray(self.x[self.order])
-
-    @cached_property
-    def distinct(self) -> Array:
-        changes = np.append(True, self.sorted[1:] != self.sorted[:-1])
-        return self.sorted if changes.all() else np.asarray(self.sorted[changes])
+from formulavalid.numerics.sorting import Sorting
 
 
 @dataclass(frozen=True, eq=False)

@@ -12,8 +12,9 @@ from formulavalid.design.context import Context
 from formulavalid.design.term import Term
 from formulavalid.errors import FormulaValidError, flag, listing, one_of, whole_number
 from formulavalid.numerics.arrays import Array
+from formulavalid.numerics.sorting import Sorting
 from formulavalid.reporting import formats
-from formulavalid.terms.pwl.axis import BreakAxis, JumpAxis, Sorting
+from formulavalid.terms.pwl.axis import BreakAxis, JumpAxis
 from formulavalid.terms.pwl.term import BrokenLine, JumpingLine, LevelLine, LinesBy
 
 _AUTO_BREAKS = 5

@@ -14,7 +14,7 @@ from formulavalid.effects.fitted_term import Headline
 from formulavalid.fitting.fit import Fit
 from formulavalid.inference.result import TestResult
 from formulavalid.numerics.arrays import Array
-from formulavalid.terms.pwl.axis import Sorting
+from formulavalid.numerics.sorting import Sorting
 from formulavalid.terms.pwl.fitted import FittedLine
 from formulavalid.terms.pwl.placement import fit_with_breaks
 from formulavalid.terms.pwl.term import BrokenLine, LinesBy
