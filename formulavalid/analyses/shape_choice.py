@@ -81,7 +81,9 @@ def choose(models: dict[str, FittedModel], key: str, settings: Settings) -> Choi
         held = [term for term in fit.problem.terms if term.searched and term.axes[0].key == key]
         null = NullModel(errors.of(fit), held, [fit.block(term).to_array() for term in held], key)
         try:
-            test = shape_test(null, departures, words, settings.named(name), any_one=True)
+            test = shape_test(
+                null, departures, words, settings.named(name), any_one=True, with_textbook=False
+            )
         except Inapplicable as reason:
             # A shape that can take any value at each x leaves nothing to add.
             test = TestResult(words, pvalue=1.0 if null.dof > 1 else math.nan, note=str(reason))

@@ -75,10 +75,11 @@ class Axis:
         lattice."""
         if self.known_time or self.has_ties:
             return self.known_time
-        gaps = np.diff(self.distinct[:2_000])
-        steps = gaps / np.quantile(gaps, 0.1)
+        gaps = np.sort(np.diff(self.distinct[:2_000]))
+        step, median = np.interp([0.1, 0.5], np.linspace(0, 1, len(gaps)), gaps)
+        steps = gaps / step
         whole = (np.abs(steps - np.round(steps)) < _SLACK) & (steps > 0.5)
-        return bool(whole.mean() >= 0.75 and np.median(steps) <= _SPARSEST)
+        return bool(whole.mean() >= 0.75 and median / step <= _SPARSEST)
 
     def size_pvalue(self, sizes: Array, mean: float) -> float:
         """Koenker's (1981) test that `sizes`, less their `mean`, follow the levels, or a parabola

@@ -169,8 +169,12 @@ def shape_test(
     words: str,
     settings: Settings,
     any_one: bool = False,
+    with_textbook: bool = True,
 ) -> TestResult:
-    """Test `null`, described by `words`, against all the departures at once, or `any_one`."""
+    """Test `null`, described by `words`, against all the departures at once, or `any_one`.
+
+    Only a test that leads to a conclusion needs the textbook's p-value beside its own.
+    """
     if exact := nothing_left(null, words):
         return exact
     scenarios, rows = null.errors.scenarios, min(null.nobs, RESAMPLED_ROWS)
@@ -189,7 +193,7 @@ def shape_test(
     found = replace(
         found, note=test_note(null.errors), method=_method(null.errors, found.n_resamples)
     )
-    if found.pvalue <= settings.alpha:
+    if found.pvalue <= settings.alpha or not with_textbook:
         return found
     is_textbook = scenarios[0].is_plain and null.fit.problem.survey is None
     textbook = trials(0) if is_textbook else _trial(null, departures, any_one, normal=True)

@@ -54,7 +54,7 @@ class _Xls(_Xlsx):
         ]
 
     def layout(self, name: str) -> _Layout:
-        ranges = self.book.get_sheet_by_name(name).merged_cell_ranges
+        ranges = self.book.get_sheet_by_name(name, load_merged_cells=True).merged_cell_ranges
         return _Layout([(column, top + 1, bottom + 1) for (top, column), (bottom, _) in ranges], [])
 
 

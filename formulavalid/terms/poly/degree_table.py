@@ -100,12 +100,12 @@ def _score_tests(model: FittedModel, term: Polynomial) -> tuple[Array, Array]:
     """Of each degree against the fit of the one below, as a deciding test with a fixed seed.
     Past the most extreme resample, Wald's p-value is taken if it is smaller."""
     powers, (statistics, pvalues) = model.fit.block(term).to_array(), wald_tests(model, term)
-    found = pvalues.copy()
+    found, settings = pvalues.copy(), Settings(0, stream="degree", stops_early=True)
     for k in range(term.degree):
         null = NullModel(model.errors, [term], [powers[:, :k]], term.x.key)
         departure = partial(free_columns, columns=powers[:, [k]])
         with suppress(Inapplicable):
-            test = shape_test(null, [departure], "", Settings(0, stream="degree", stops_early=True))
+            test = shape_test(null, [departure], "", settings, with_textbook=False)
             if not pvalues[k] < test.pvalue <= 1 / (test.n_resamples + 1):
                 statistics[k], found[k] = test.statistic, test.pvalue
     return statistics, found

@@ -88,7 +88,7 @@ def _test(
         partial(_curve, label=line.label, x=evened),
         partial(_kinks, axis=line.axis),
     ]
-    found = shape_test(null, departures, _WORDS, settings)
+    found = shape_test(null, departures, _WORDS, settings, with_textbook=False)
     method = (
         "A jump was tested by the likelihood ratio of the best step to the best kink or smooth "
         "curve."

@@ -39,7 +39,8 @@ def curvature(fitted: FittedLine, settings: Settings) -> TestResult:
     columns = [line.axis.free_level, line.straight_column, effective_columns(fit, line)]
     null = NullModel(errors, [line], columns, line.x.key)
     departure = partial(random_columns, block=margin.penalised_basis(line.axis.x))
-    result = shape_test(null, [departure], "the segments are straight, with a sharp kink", settings)
+    words = "the segments are straight, with a sharp kink"
+    result = shape_test(null, [departure], words, settings, with_textbook=False)
     if result.pvalue > settings.alpha:
         return result
     better = _smooth_is_better(fit, line, margin)
