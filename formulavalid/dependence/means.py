@@ -136,6 +136,16 @@ def _cycle(axis: Axis, resid: Array) -> Shape | None:
     return Shape(np.column_stack([np.cos(angles), np.sin(angles)]), np.log(_MISFIT / length))
 
 
+def _curve_in_ranks(axis: Axis) -> Array:
+    """A spline's penalised columns, and what the rank itself adds to a straight line. Where x is
+    skewed, that is the commonest curve of all."""
+    ranks = np.interp(axis.values, axis.distinct, axis.ranks)
+    curve = Margin.learn(axis.label, ranks, _CURVE_SIZE).penalised_basis(ranks).to_array()
+    line = axis.values - axis.values.mean()
+    beyond = ranks - line * (line @ ranks) / (line @ line)
+    return np.column_stack([curve, beyond * np.linalg.norm(curve) / np.linalg.norm(ranks)])
+
+
 def means_along(fit: Fit, axis: Axis | None, weights: Array, left_out: Collection[str]) -> Means:
     """The model's own, with a penalised curve along `axis` left of unknown size. It may also have
     missed a curve or a cycle, above all along the variables whose bends were `left_out`."""
@@ -154,10 +164,8 @@ def means_along(fit: Fit, axis: Axis | None, weights: Array, left_out: Collectio
     shapes = [Shape(term.penalised_columns(problem.points)) for term in own]
     if axis is not None and axis.key is not None and len(axis.distinct) > 5:
         if not (own and axis.is_time):
-            ranks = np.interp(axis.values, axis.distinct, axis.ranks)
-            curve = Margin.learn(axis.label, ranks, _CURVE_SIZE).penalised_basis(ranks).to_array()
             is_unlikely = axis.is_time and key not in left_out
-            shapes.append(Shape(curve, np.log(_MISFIT) if is_unlikely else 0.0))
+            shapes.append(Shape(_curve_in_ranks(axis), np.log(_MISFIT) if is_unlikely else 0.0))
         if axis.is_time and (cycle := _cycle(axis, (resid * root_w)[:, 0])):
             shapes.append(cycle)
     columns = np.hstack([basis, *(shape.columns * root_w for shape in shapes), resid])

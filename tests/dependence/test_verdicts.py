@@ -4,6 +4,7 @@ import numpy as np
 import pandas as pd
 import pytest
 from numpy.testing import assert_allclose
+from scipy import stats
 
 import formulavalid as fv
 
@@ -144,3 +145,11 @@ def test_a_lowered_degree_is_tested_again_without_its_suspect_rows():
     x = np.append(np.linspace(0, 10, 59), 14)
     result = fv.fit("y ~ poly(x, 4)", {"x": x, "y": x + (-1) ** np.arange(60) + 25 * (x == 14)})
     assert list(result.term().refit(2).influential) == [59]
+
+
+def test_a_curve_in_the_ranks_of_skewed_x_is_not_taken_for_correlation(rng):
+    ranks = (np.arange(600) + 0.5) / 600
+    data = {"x": np.exp(1.5 * stats.norm.ppf(ranks)), "y": 4 * ranks + rng.normal(size=600)}
+    test = fv.fit("y ~ poly(x, 2)", data).validate(rng=0)
+    assert test.conclusion == "supported"
+    assert "correlated" not in fv.fit("y ~ x", data).summary().as_text()

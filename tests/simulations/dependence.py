@@ -128,6 +128,11 @@ def steep_start(rng, truth):
     return {"as_close": ours < 4 * textbook}
 
 
+def logarithm_of_skewed_x(rng):
+    x = rng.lognormal(0, 1.5, 200)
+    return shapes(rng, x, 0.5 * np.log(x) + rng.normal(size=200), ["pwl(x)", "poly(x, 4)", "ps(x)"])
+
+
 def cycle(rng):
     x = np.arange(48)
     return shapes(rng, x, sine(x / 12) + rng.normal(0, 0.2, 48), ["ps(x)"])
@@ -261,6 +266,7 @@ add(
 )
 add(group, "a logarithm's steep start", partial(steep_start, truth=np.log), as_close=FOUND)
 add(group, "a hyperbola's steep start", partial(steep_start, truth=lambda x: 4 / x), as_close=FOUND)
+add(group, "a logarithm of skewed x", logarithm_of_skewed_x, pwl=FOUND, poly=FOUND, ps=FOUND)
 add(group, "four cycles of 12 steps", cycle, ps=FOUND)
 add(group, "the last three of 40 years rise", three_years, pwl=FOUND, auto=FOUND)
 add(group, "a V on 8 points", short_v, auto=FOUND)
