@@ -16,9 +16,11 @@ def sort_with_order(values: Array) -> tuple[Array, Array]:
     data.
     """
     last_bits = (1 << len(values).bit_length()) - 1
-    order = np.asarray(values, float).view(np.int64) & ~last_bits
+    # The bits of floats from zero up sort as the floats do.
+    order = np.subtract(values, values.min(initial=0), dtype=float).view(np.int64)
+    order &= ~last_bits
     order |= np.arange(len(values))
-    order.view(float).sort()
+    order.sort()
     order &= last_bits
     ordered = values[order]
     if np.any(ordered[1:] < ordered[:-1]):
