@@ -50,7 +50,7 @@ class Axis:
 
     @cached_property
     def _starts(self) -> Array:
-        return np.flatnonzero(self._sorting.is_first)
+        return self._sorting.starts
 
     @property
     def has_ties(self) -> bool:
@@ -58,7 +58,7 @@ class Axis:
 
     @cached_property
     def counts(self) -> Array:
-        return np.diff(self._starts, append=len(self.values))
+        return self._sorting.counts
 
     @cached_property
     def ranks(self) -> Array:

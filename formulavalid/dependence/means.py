@@ -14,7 +14,6 @@ from formulavalid.fitting.noise import Correlation
 from formulavalid.fitting.nuisance import nuisance_columns
 from formulavalid.numerics.arrays import Array
 from formulavalid.numerics.linalg import column_squares, orthonormalise, spans
-from formulavalid.numerics.rows import Rows
 from formulavalid.numerics.subject_blocks import per_subject
 
 # A cycle must come round this often, or it is no more than a bend.
@@ -42,12 +41,12 @@ class Shape:
 
 def _within(subject: SubjectBlock, values: Array) -> tuple[Array, float, int]:
     """What each subject's own columns leave of `values`; and their log|Z′Z| and rank."""
-    q, ones = subject.values.shape[1], np.ones(len(values))
-    grams = subject.rows.cross(Rows.dense(subject.values), ones).reshape(-1, q, q)
+    q = subject.values.shape[1]
+    grams = subject.rows.against(subject.values).reshape(-1, q, q)
     sizes, axes = np.linalg.eigh(grams)
     kept = sizes > 1e-10 * sizes[:, -1:]
     inverses = axes / np.where(kept, sizes, np.inf)[:, None] @ axes.transpose(0, 2, 1)
-    effects = per_subject(inverses, subject.rows.cross(Rows.dense(values), ones))
+    effects = per_subject(inverses, subject.rows.against(values))
     return values - subject.rows.dot(effects), float(np.log(sizes[kept]).sum()), int(kept.sum())
 
 

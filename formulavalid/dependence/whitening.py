@@ -43,7 +43,7 @@ class Whitening:
             )
             own = Rows.dense(scenario.noise.whiten(subject.values, weights))
             columns = own.by_level(subject.codes, subject.levels)
-            within = columns.cross(own, np.ones(len(weights))).reshape(-1, own.width, own.width)
+            within = columns.against(own.values).reshape(-1, own.width, own.width)
             half = square_root(covariance)
             values, vectors = np.linalg.eigh(half.T @ within @ half)
             roots, axes = np.sqrt(1 + np.maximum(values, 0)), half @ vectors
@@ -65,7 +65,7 @@ class Whitening:
         values = self._noise.whiten(values, self._weights)
         if self._subjects is not None:
             columns, middle = self._subjects
-            totals = columns.cross(Rows.dense(values), np.ones(len(values)))
+            totals = columns.against(values)
             taken = per_subject(middle, totals)
             for rows in chunks(*values.shape):  # Temporaries then stay in the cache.
                 values[rows] -= columns.take(rows).dot(taken)

@@ -13,7 +13,6 @@ from formulavalid.fitting.solution import Solution
 from formulavalid.inference.doubts import ClusterShares, Doubt, EstimatedPart, Mixture, Sensitivity
 from formulavalid.numerics.arrays import Array
 from formulavalid.numerics.linalg import chunks, gram_root, times
-from formulavalid.numerics.rows import Rows
 from formulavalid.numerics.subject_blocks import Between
 
 # Past this many rows, the doubt about a variance function is judged from evenly spaced ones.
@@ -176,7 +175,7 @@ class Scores:
             influence = noise.solve(self._columns(), linear.weights)
             forms = [each.noise.form(influence, linear.weights) for each in scenarios]
             if subject is not None and linear.mixed is not None:
-                sums = subject.rows.cross(Rows.dense(influence), np.ones(len(influence)))
+                sums = subject.rows.against(influence)
                 sums = sums.reshape(subject.levels, -1, self.size)
                 for form, each in zip(forms, scenarios, strict=True):
                     own = linear.mixed.variances.subject if each.subject is None else each.subject

@@ -54,13 +54,22 @@ class Sorting:
         return rank
 
     @cached_property
-    def is_first(self) -> Array:
+    def _is_first(self) -> Array:
         """Whether each sorted value differs from the one before it."""
         return np.append(True, self.sorted[1:] != self.sorted[:-1])
 
+    @property
+    def starts(self) -> Array:
+        """Where each distinct value begins among the sorted ones."""
+        return np.flatnonzero(self._is_first)
+
+    @property
+    def counts(self) -> Array:
+        return np.diff(self.starts, append=len(self.x))
+
     @cached_property
     def distinct(self) -> Array:
-        return self.sorted if self.is_first.all() else np.asarray(self.sorted[self.is_first])
+        return self.sorted if self._is_first.all() else np.asarray(self.sorted[self._is_first])
 
 
 def stacked_order(keys: list[Array]) -> Array:

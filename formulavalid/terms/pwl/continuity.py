@@ -51,7 +51,7 @@ def _steps(null: NullModel, axis: JumpAxis, room: tuple[float, float]) -> Altern
 
 def _evened(axis: BreakAxis) -> Array:
     """Halfway between x and its ranks, so that a curve can bend where the rows crowd."""
-    counts = np.diff(np.flatnonzero(np.diff(axis.sorted, prepend=-np.inf)), append=len(axis.x))
+    counts = axis.sorting.counts
     ranks = (np.cumsum(counts) - counts / 2) / len(axis.x)
     places = ranks + (axis.distinct - axis.distinct[0]) / np.ptp(axis.distinct)
     return np.asarray(np.repeat(places, counts)[axis.sorting.rank])
