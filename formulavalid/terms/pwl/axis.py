@@ -38,6 +38,12 @@ class BreakAxis:
         return found
 
     @property
+    def order_among_all(self) -> Array:
+        """The model's numbers for its own rows, in the order of x."""
+        order = self.sorting.order
+        return order if self.members is None else np.flatnonzero(self.members)[order]
+
+    @property
     def end(self) -> float:
         """Where the last segment stops."""
         return float(self.sorted[-1])

@@ -37,7 +37,7 @@ class BreakSearch:
 
     def run(self) -> tuple[list[Break], bool]:
         """The breaks (none if no set is possible), and whether they are the proven optimum."""
-        if len(self.owners) == 1 and self.base.mixed is None and self.lines[0].axis.members is None:
+        if len(self.owners) == 1 and self.base.mixed is None:
             return self._at_limits(self._scan()), True
         if self._is_affordable():
             pool = HingePool.against(
@@ -49,7 +49,7 @@ class BreakSearch:
 
     def _scan(self) -> list[Break]:
         (line,), base = self.lines, self.base
-        order = line.axis.sorting.order
+        order = line.axis.order_among_all
         root_w = np.sqrt(base.weights[order])
         basis = base.design.dot(base.root).take(order, axis=0)
         basis *= root_w[:, None]
