@@ -158,16 +158,22 @@ def _place_breaks(straight: Fit) -> Fit:
     # All kinks are sought together, but each line's jumps and each level's kinks apart, with the
     # rest held.
     fit = straight
-    for _ in range(_ROUNDS):
+    for turn in range(_ROUNDS):
         before = fit
         for group in groups:
-            fit = _place_together(fit_coefficients(fit.problem.replacing(*group)), group, False)
+            # A level's rows are its own, so the others' breaks hardly move its local optima.
+            earlier = fit if turn and group[0].is_part else None
+            unbroken = fit_coefficients(fit.problem.replacing(*group))
+            fit = _place_together(unbroken, group, False, earlier)
         if fit.deviance >= before.deviance * (1 - 1e-9):
             break
     return fit
 
 
-def _place_together(straight: Fit, lines: list[BrokenLine], certifiable: bool) -> Fit:
+def _place_together(
+    straight: Fit, lines: list[BrokenLine], certifiable: bool, earlier: Fit | None = None
+) -> Fit:
+    """An `earlier` fit of these lines stands in for the many starts that led to it."""
     problem = straight.problem
     if straight.is_exact:  # Any break would be fitted to rounding error.
         return Fit(problem.replacing(*(line.with_count(0) for line in lines)), straight.solution)
@@ -176,7 +182,7 @@ def _place_together(straight: Fit, lines: list[BrokenLine], certifiable: bool) -
     first = placement.fit(breaks, straight, certified and certifiable and problem.is_least_squares)
     fits = [first] if first else []
     if not problem.family.is_linear and not (problem.is_mixed and first):
-        fits += placement.other_starts()
+        fits += [earlier] if earlier else placement.other_starts()
     if not fits:
         raise placement.failure or Unidentified(
             f"No break in {', '.join(line.label for line in lines)} can be estimated: at every "
