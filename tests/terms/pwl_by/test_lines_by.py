@@ -43,6 +43,19 @@ def test_without_covariates_each_level_has_its_own_fit():
         assert_allclose(together.segments.loc[level, "slope"], alone.segments["slope"], rtol=1e-5)
 
 
+@pytest.mark.parametrize("family", ["gaussian", "poisson"])
+@pytest.mark.parametrize("option", ["", ", flat='left'", ", within=(2.05, 6.05)"])
+def test_thousands_of_distinct_x_give_each_level_its_own_break(family, option):
+    rng = np.random.default_rng(0)
+    x, level = rng.uniform(0, 10, 6_600), rng.integers(3, size=6_600)
+    counts = rng.poisson(np.exp(1 + 0.2 * np.maximum(x - 3 - 2 * level, 0)))
+    data = pd.DataFrame({"x": x, "g": level, "y": counts})
+    together = fv.fit(f"y ~ pwl(x, by=g{option})", data, family=family).term()
+    for code, own in data.groupby("g"):
+        alone = fv.fit(f"y ~ pwl(x{option})", own, family=family).term()
+        assert_allclose(together.breakpoints[code], alone.breakpoints, rtol=1e-4)
+
+
 @pytest.mark.parametrize(
     ("data", "rejected"),
     [
