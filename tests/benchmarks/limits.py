@@ -103,6 +103,14 @@ def fixed_effects():
     return {"time": (elapsed, 10, " s"), "memory": (memory / 1024, 2, " GB")}
 
 
+def lines_by():
+    def verdict(count):
+        data = with_levels(100 * count, count)
+        return seconds(lambda: fv.fit("y ~ pwl(x, by=a)", data).validate(rng=0))
+
+    return {"20 levels over 2": (verdict(20) / verdict(2), 12, "×")}
+
+
 def crossed():
     data, rng = wavy(25_000, 1_500), np.random.default_rng(0)
     data["h"] = rng.integers(1_000, size=len(data))
@@ -135,6 +143,7 @@ LIMITS = [
     Limit("`validate` of `ps`, 10⁷ rows", partial(validation, "y ~ ps(x)")),
     Limit("`pwl` beside a factor's levels, 10⁴ rows", levels),
     Limit("The same with 1,500 levels as clusters, 4,500 rows", fixed_effects),
+    Limit("`pwl(by=)` and its tests, 100 rows a level", lines_by),
     Limit("`ps` with 1,500 × 1,000 crossed effects", crossed),
     Limit("`ps` with 100,000 subjects", many_subjects),
     Limit("`shapes`, 1,000 rows", shapes),
