@@ -25,7 +25,7 @@ def _trial(fit: Fit, line: BrokenLine) -> Trial:
     an autoregression along x, and charges each break 3 log n (Zhang and Siegmund 2007)."""
     rows, count = len(fit.problem.y), fit.problem.named(line).count
     bic = -2 * fit.problem.loglike(fit.mean, fit.scale) + fit.edf * math.log(rows)
-    resid = fit.pearson[line.axis.own_rows][line.axis.sorting.order]
+    resid = fit.pearson[line.axis.order_among_all]
     lag = np.clip(resid[1:] @ resid[:-1] / (resid @ resid + 1e-290), 0, 0.999)
     serial = min(rows * math.log1p(-(lag**2)) + math.log(rows), 0.0)
     return Trial(fit.deviance, bic, bic + serial + count * math.log(rows))

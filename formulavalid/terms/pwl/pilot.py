@@ -16,9 +16,7 @@ from formulavalid.terms.pwl.term import BrokenLine
 
 def _long_run(fit: Fit, line: BrokenLine) -> float:
     """How many times more the sums of neighbouring residuals vary than independent ones would."""
-    resid = (fit.solution.resid * np.sqrt(fit.solution.weights))[line.axis.own_rows][
-        line.axis.sorting.order
-    ]
+    resid = (fit.solution.resid * np.sqrt(fit.solution.weights))[line.axis.order_among_all]
     sums = np.add.reduceat(resid, np.arange(0, len(resid), int(np.sqrt(len(resid)))))
     return max(float(sums @ sums / (resid @ resid + 1e-290)), 1.0)
 
