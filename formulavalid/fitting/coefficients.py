@@ -162,12 +162,9 @@ def iterate(
         predictor, change, deviance = proposal, abs(deviance - trial), trial
         if moved < (1e-5 if penalised else 1e-7):
             return predictor, "converged"
-        if (
-            family.is_discrete
-            and not has_units
-            and moved > 0.2
-            and change < 1e-8 + 1e-13 * deviance
-        ):
+        # Along a slope, the far rows run off by thousands while the near ones still gain a little.
+        is_free = change < 1e-8 * max(moved, 1) + 1e-13 * deviance
+        if family.is_discrete and not has_units and moved > 0.2 and is_free:
             return predictor, "separated"
     return predictor, "separated" if family.is_discrete and deviance < 1e-3 else "failed"
 
