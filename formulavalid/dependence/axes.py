@@ -56,6 +56,11 @@ class Axis:
     def has_ties(self) -> bool:
         return len(self.distinct) < len(self.values)
 
+    @property
+    def is_repeated(self) -> bool:
+        """Whether ties are the rule, and not a heap at one value such as zero."""
+        return 2 * len(self.distinct) <= len(self.values) and bool(np.median(self.counts) > 1)
+
     @cached_property
     def counts(self) -> Array:
         return self._sorting.counts
@@ -98,10 +103,12 @@ class Axis:
         return float(special.chdtrc(dof, len(sizes) * explained / (sizes @ sizes)))
 
     def tie_score(self, resid: Array, edf: float) -> float:
-        """A normal score for the residuals at one value being alike."""
+        """A normal score for the residuals at one value being alike. Those far smaller than the
+        rest count for little: where events are rare, rows without any are alike in any case."""
         ordered = resid[self.order]
         sums, squares = self.totals(ordered), self.totals(ordered * ordered)
-        pairs = np.sum(squares**2) - np.sum(ordered**2 * ordered**2)
+        usual = np.mean(ordered**2) ** 2 * float(self.counts @ (self.counts - 1.0))
+        pairs = max(np.sum(squares**2) - np.sum(ordered**2 * ordered**2), usual)
         lost = min(edf, len(sums)) * np.mean(squares) * (self.counts.mean() > 2)
         return float((np.sum(sums**2 - squares) + lost) / np.sqrt(2 * pairs + 1e-290))
 

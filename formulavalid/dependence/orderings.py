@@ -92,7 +92,7 @@ def orderings(
     certain, scores = [], {}
     for i, own in enumerate(found):
         assert own.axis is not None
-        repeated = i == 0 and 2 * len(own.axis.distinct) <= count and (shaped or len(found) == 1)
+        repeated = i == 0 and own.axis.is_repeated and (shaped or len(found) == 1)
         if (own.axis.is_time or repeated) and (
             count <= _ALWAYS or (own.axis.is_time and units is not None)
         ):

@@ -42,6 +42,30 @@ def test_the_seatbelt_law():
     assert f"residuals {result.resid.autocorr():.2f}" in words(result)
 
 
+@pytest.mark.parametrize("heap", [0.1, 0.6])
+def test_a_heap_of_rows_without_events_shares_no_noise(rng, heap):
+    ratios = []
+    for _ in range(10):
+        x = rng.uniform(0, 10, 1_000) * (rng.random(1_000) > heap)
+        data = {"x": x, "y": rng.random(1_000) < stats.logistic.cdf(0.9 * x - 7)}
+        ours, textbook = (
+            fv.fit("y ~ x", data, family="binomial", cov_type=own) for own in ("auto", "nonrobust")
+        )
+        ratios.append(ours.bse["x"] / textbook.bse["x"])
+    assert np.quantile(ratios, 0.8) < 1.1
+
+
+def test_defaults_among_students():
+    """Many owe nothing, and nobody defaults on less than 1,013."""
+    students = table("ISLR", "Default").query("student == 'Yes'")
+    result = fv.fit("default ~ pwl(balance)", students, family="binomial")
+    assert result.converged and result.term().breakpoints[0] > 1_013
+    validation = result.validate(["robust_line"], rng=0)
+    assert validation.conclusion == "not supported" and "correlated" not in validation.verdict
+    with pytest.raises(fv.FormulaValidError, match="separation"):
+        fv.fit("default ~ pwl(balance, at=[1_010])", students, family="binomial")
+
+
 def test_a_new_observation_follows_the_local_spread():
     frame = fv.fit("accel ~ ps(times)", table("MASS", "mcycle")).get_prediction({"times": [10, 30]})
     quiet, noisy = np.diff(frame.conf_int(obs=True))[:, 0]
