@@ -52,6 +52,10 @@ class Design:
     def with_block(self, block: Block) -> Design:
         return Design((*self.blocks, block), self.subject)
 
+    def take(self, rows: Array | slice) -> Design:
+        """The columns that are solved together, on some rows."""
+        return Design(tuple(block.take(rows) for block in self.blocks))
+
     def dot(self, coefs: Array) -> Array:
         total = np.zeros((self.nobs, *coefs.shape[1:]))
         for block, span in self.parts:
@@ -61,7 +65,7 @@ class Design:
         return total
 
     def to_array(self, rows: Array | slice = slice(None)) -> Array:
-        return np.hstack([block.take(rows).to_array() for block in self.blocks])
+        return np.hstack([block.to_array() for block in self.take(rows).blocks])
 
     def cross(self, other: Block, weights: Array) -> Array:
         """(width, other.width)."""

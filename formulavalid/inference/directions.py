@@ -52,8 +52,10 @@ class Directions:
         return values - self.null.basis[rows] @ self._overlap if self._overlap.any() else values
 
     def unprojected(self, rows: Array) -> tuple[Block, Array]:
-        """Some rows as a block that stays sparse, and the coefficients of the null model's basis
-        that are still to be taken from it."""
+        """Some rows as a block that stays sparse if they are many, and the coefficients of the null
+        model's basis that are still to be taken from it."""
+        if len(rows) <= _FEW_ROWS:
+            return Block.dense(self.rows(rows)), np.zeros_like(self._overlap)
         block = self._block.take(rows)
         return Block.dense(block.to_array()) if block.rows.is_dense else block, self._overlap
 

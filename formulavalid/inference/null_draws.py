@@ -16,6 +16,8 @@ lazy from formulavalid.numerics.draws import permutations
 # How many rows, of those that weigh most in the scores, get errors of the residuals' own shape.
 # The sum over all the others is as good as normal.
 RESAMPLED_ROWS = 1_000
+# Rows are left out of those if that many of them would hold under this share of the variance.
+_NEGLIGIBLE = 1e-3
 _BEST_DIRECTIONS, _MOST_LEVERAGE = 3, 0.9
 # Chance makes one residual in seven this many times the usual size.
 _BY_CHANCE = 1.5
@@ -80,7 +82,8 @@ class Permutations:
         weights = np.zeros(null.nobs)
         for part in () if is_whole else parts:
             weights += part.row_squares()
-        kept = weightiest(weights)
+        # A test of one level's line hardly feels the other levels' rows.
+        kept = weightiest(weights) & (weights >= _NEGLIGIBLE * weights.sum() / RESAMPLED_ROWS)
         drawn = [np.arange(null.nobs)[own][kept[own]] for own in strata]
         resid = null.resid / np.sqrt(np.maximum(1 - row_squares(null.basis), 1e-6))
         spread = resid.std()
@@ -96,8 +99,10 @@ class Permutations:
         if not kept.all():
             columns = np.hstack([own.rows(rows) for own in parts])
             # The symmetric root, since equal eigenvalues leave any other to rounding error.
-            values, vectors = spectral.directions(joint_gram(parts) - columns.T @ columns)
-            self._rest = vectors * np.sqrt(values) @ vectors.T * spread
+            gram = joint_gram(parts)
+            values, vectors = spectral.directions(gram - columns.T @ columns, 1e3 * gram.max())
+            if len(values):
+                self._rest = vectors * np.sqrt(values) @ vectors.T * spread
             self._rest_squares = spread**2 * (null.dof - len(rows) + np.sum(self._basis**2))
         self._doubt = None
         if (variance := null.errors.estimates.variance) is not None:

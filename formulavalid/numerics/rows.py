@@ -77,6 +77,8 @@ class Rows:
 
     def sandwich(self, middle: Array, other: Rows) -> Array:
         """The diagonal of ``self @ middle @ other.T``."""
+        if self.is_dense and other.is_dense:
+            return np.asarray(np.einsum("ij,ij->i", self.values @ middle, other.values))
         forms = np.zeros(len(self.values))
         sandwich(*self._parts(), *other._parts(), np.ascontiguousarray(middle), forms)
         return forms

@@ -218,6 +218,20 @@ def one_parabola(rng):
 add("breaks by group", "one parabola", one_parabola, equal_breaks=AT_MOST, parallel=AT_MOST)
 
 
+def many_levels(rng):
+    """Too many rows to resample all, so each level's test draws its own."""
+    level, x, z = np.arange(1_200) % 8, rng.uniform(0, 10, 1_200), rng.normal(size=1_200)
+    y, found = level * x / 20 + z + rng.exponential(size=1_200), {}
+    for name, change in (("false", 0), ("found", 0.8)):
+        data = {"x": x, "z": z, "level": level, "y": y + change * hinge(x, 5) * (level == 3)}
+        result = fv.fit("y ~ pwl(x, by=level) + z", data)
+        found[name] = result.validate(["robust_line"], 799, rng=rng)["robust_line"].pvalue <= 0.05
+    return found
+
+
+add("breaks by group", "eight levels, skewed", many_levels, false=AT_MOST, found=FOUND)
+
+
 def two_trends(rng, rho):
     year, second = np.tile(np.arange(30.0), 2), np.repeat([0, 1], 30)
     errors = replace(ERRORS["AR 0.5"], rho=rho, rows=30)

@@ -31,10 +31,9 @@ from formulavalid.terms.pwl.break_needed import against_fewer, own_settings
 from formulavalid.terms.pwl.caveats import break_notes, limit_note
 from formulavalid.terms.pwl.continuity import jump_in_continuous, jump_is_real
 from formulavalid.terms.pwl.contrasts import change_contrasts, jump_contrasts, slope_contrasts
-from formulavalid.terms.pwl.hinge_pool import HingePool
 from formulavalid.terms.pwl.jump_profile import jump_profile
 from formulavalid.terms.pwl.placement import fit_with_breaks, with_breaks
-from formulavalid.terms.pwl.profile import BreakProfile, break_profiles, profile_pool
+from formulavalid.terms.pwl.profile import BreakProfile, break_profiles
 from formulavalid.terms.pwl.refit import break_refit
 from formulavalid.terms.pwl.term import BrokenLine
 
@@ -46,6 +45,7 @@ class FittedLine(FittedCurve[BrokenLine]):
         self._located: dict[float, list[BreakProfile]] = {}
         self._bends: dict[float, list[Bend]] = {}
         self._supported: dict[float, int] = {}
+        self._own_tests: dict[float, TestResult] = {}
 
     @property
     def slope_contrasts(self) -> Array:
@@ -88,10 +88,6 @@ class FittedLine(FittedCurve[BrokenLine]):
     def selection(self) -> pd.DataFrame | None:
         return None if self.term.most is None else selection_table(self.fit, self.term)
 
-    @cached_property
-    def _pool(self) -> HingePool:
-        return profile_pool(self.errors)
-
     def located(self, alpha: float) -> list[BreakProfile]:
         """A profile for each estimated break, supposing that it is real."""
         line, model = self.term, self.model
@@ -99,7 +95,7 @@ class FittedLine(FittedCurve[BrokenLine]):
             self._located[alpha] = (
                 [jump_profile(model, line, j, alpha) for j in range(line.count)]
                 if line.has_jumps
-                else break_profiles(self.fit, model.covariance, self._pool, line, alpha)
+                else break_profiles(self.errors, model.covariance, line, alpha)
             )
         return self._located.get(alpha, [])
 
@@ -108,10 +104,10 @@ class FittedLine(FittedCurve[BrokenLine]):
         line = self.term
         if line.deciding_trial:
             return line.deciding_trial.test
-        try:
-            return against_fewer(self.errors, line, own_settings(alpha))
-        except Inapplicable, Unidentified:
-            return TestResult("")
+        if alpha not in self._own_tests:
+            with suppress(Inapplicable, Unidentified):
+                self._own_tests[alpha] = against_fewer(self.errors, line, own_settings(alpha))
+        return self._own_tests.get(alpha, TestResult(""))
 
     def record(self, result: TestResult, alpha: float) -> None:
         super().record(result, alpha)

@@ -1,6 +1,7 @@
 """The profile Q(B) of each break, and the interval that follows from it."""
 
 from dataclasses import dataclass, field, replace
+from weakref import WeakKeyDictionary
 
 import numpy as np
 
@@ -16,6 +17,9 @@ from formulavalid.numerics.arrays import Array
 from formulavalid.terms.pwl.hinge_pool import Break, HingePool
 from formulavalid.terms.pwl.hinges import HingeSet
 from formulavalid.terms.pwl.term import BrokenLine
+
+# One pool serves all the lines of a fit.
+_pools = WeakKeyDictionary[ErrorModel, HingePool]()
 
 
 @dataclass(frozen=True)
@@ -62,7 +66,7 @@ def _partial_pool(
     )
 
 
-def profile_pool(errors: ErrorModel) -> HingePool:
+def _pool(errors: ErrorModel) -> HingePool:
     """The positions at which every estimated line's profile is taken: closest round its breaks."""
     fit = errors.fit
     lines = _estimated(fit)
@@ -172,12 +176,15 @@ def _profile(
 
 
 def break_profiles(
-    fit: Fit, covariance: Covariance, pool: HingePool, line: BrokenLine, alpha: float
+    errors: ErrorModel, covariance: Covariance, line: BrokenLine, alpha: float
 ) -> list[BreakProfile]:
     """A profile for each estimated break of `line`.
 
     The interval holds every B whose Q is within t²σ² of the minimum, with σ² rescaled by the
     ratio of the break's robust variance to its classical one.
     """
+    if errors not in _pools:
+        _pools[errors] = _pool(errors)
+    fit, pool = errors.fit, _pools[errors]
     index = [own.label for own in _estimated(fit)].index(line.label)
     return [_profile(fit, covariance, pool, index, j, alpha) for j in range(line.count)]

@@ -51,7 +51,10 @@ class BreakSearch:
         (line,), base = self.lines, self.base
         order = line.axis.order_among_all
         root_w = np.sqrt(base.weights[order])
-        basis = base.design.dot(base.root).take(order, axis=0)
+        if line.is_part:
+            basis = base.design.take(order).dot(base.root)
+        else:  # On all rows, one gather is quicker than one for each block.
+            basis = base.design.dot(base.root).take(order, axis=0)
         basis *= root_w[:, None]
         scan = HingeScan.prepare(line.axis, root_w, basis, line.flat)
         position = scan.best_break(base.resid[order] * root_w)
