@@ -16,7 +16,7 @@ lazy from formulavalid.numerics.draws import permutations
 # How many rows, of those that weigh most in the scores, get errors of the residuals' own shape.
 # The sum over all the others is as good as normal.
 RESAMPLED_ROWS = 1_000
-# Rows are left out of those if that many of them would hold under this share of the variance.
+# The rest take in rows so light that 1,000 of them hold less than this share of the variance.
 _NEGLIGIBLE = 1e-3
 _BEST_DIRECTIONS, _MOST_LEVERAGE = 3, 0.9
 # Chance makes one residual in seven this many times the usual size.

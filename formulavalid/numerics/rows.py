@@ -5,7 +5,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from formulavalid.numerics.arrays import Array
-from formulavalid.numerics.linalg import times
+from formulavalid.numerics.linalg import chunks, times
 lazy from formulavalid.numerics.row_kernels import cross, dot, sandwich
 
 _NO_SHIFT = np.empty(0, np.int32)
@@ -77,10 +77,12 @@ class Rows:
 
     def sandwich(self, middle: Array, other: Rows) -> Array:
         """The diagonal of ``self @ middle @ other.T``."""
-        if self.is_dense and other.is_dense:
-            return np.asarray(np.einsum("ij,ij->i", self.values @ middle, other.values))
         forms = np.zeros(len(self.values))
-        sandwich(*self._parts(), *other._parts(), np.ascontiguousarray(middle), forms)
+        if self.is_dense and other.is_dense:
+            for rows in chunks(len(forms), other.width):
+                forms[rows] = np.einsum("ij,ij->i", self.values[rows] @ middle, other.values[rows])
+        else:
+            sandwich(*self._parts(), *other._parts(), np.ascontiguousarray(middle), forms)
         return forms
 
     def dot(self, coefs: Array) -> Array:
