@@ -19,7 +19,7 @@ def least_squares(problem: Problem, design: Design, y: Array, weights: Array) ->
     # Banded columns are written out for some rows at a time.
     uppers = [
         triangle(
-            [*(own.take(rows).to_array() for own in design.blocks), (y[rows] - level)[:, None]],
+            [*(own.to_array() for own in design.take(rows).blocks), (y[rows] - level)[:, None]],
             None if root_w is None else root_w[rows],
         )
         for rows in chunks(len(y), design.width, 1 << 23)

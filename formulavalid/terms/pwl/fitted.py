@@ -45,7 +45,6 @@ class FittedLine(FittedCurve[BrokenLine]):
         self._located: dict[float, list[BreakProfile]] = {}
         self._bends: dict[float, list[Bend]] = {}
         self._supported: dict[float, int] = {}
-        self._own_tests: dict[float, TestResult] = {}
 
     @property
     def slope_contrasts(self) -> Array:
@@ -104,10 +103,12 @@ class FittedLine(FittedCurve[BrokenLine]):
         line = self.term
         if line.deciding_trial:
             return line.deciding_trial.test
-        if alpha not in self._own_tests:
-            with suppress(Inapplicable, Unidentified):
-                self._own_tests[alpha] = against_fewer(self.errors, line, own_settings(alpha))
-        return self._own_tests.get(alpha, TestResult(""))
+        with suppress(Inapplicable, Unidentified):
+            return self.once(FittedLine._against_fewer, own_settings(alpha))
+        return TestResult("")
+
+    def _against_fewer(self, settings: Settings) -> TestResult:
+        return against_fewer(self.errors, self.term, settings)
 
     def record(self, result: TestResult, alpha: float) -> None:
         super().record(result, alpha)
