@@ -92,6 +92,18 @@ def _places(fitted: FittedCurve[Term], code: int, is_straight: bool) -> Array:
     return known if len(known := informed(fitted, code, x)) > 1 else x
 
 
+def _rows(fitted: FittedCurve[Term], code: int, x: Array) -> Array:
+    return fitted.rows(fitted.points_at(x, code), 0)[0]
+
+
+def _surer_side(fitted: FittedCurve[Term], code: int, x: Array) -> Array:
+    """A corner's height is read from the segment that knows it better. A steep one that few values
+    of x bear out would make a plain fall unclear."""
+    before, after = (_rows(fitted, code, np.nextafter(x, end)) for end in (-np.inf, np.inf))
+    errors = fitted.model.covariance.errors
+    return np.where((errors(after) < errors(before))[:, None], after, before)
+
+
 def _verb(change: float, is_clear: bool, is_slight: bool) -> str:
     if is_slight:
         return "is nearly level, going"
@@ -102,7 +114,7 @@ def _verb(change: float, is_clear: bool, is_slight: bool) -> str:
 
 def _one_course(fitted: FittedCurve[Term], code: int, alpha: float, is_straight: bool) -> str:
     x = _places(fitted, code, is_straight)
-    rows = fitted.rows(fitted.points_at(x, code), 0)[0]
+    rows = _surer_side(fitted, code, x) if is_straight else _rows(fitted, code, x)
     values, kept = fitted.estimate(rows), list(range(len(x)))
     shares = _shares(fitted, values)
     if not is_straight:

@@ -24,6 +24,13 @@ def table(result, caption):
     return found
 
 
+def test_a_fall_from_a_heap_at_zero_is_clear(rng):
+    for _ in range(6):
+        x = np.append(np.zeros(150), rng.uniform(1, 10, 350))
+        result = fv.fit("y ~ pwl(x)", {"x": x, "y": 1.5 * (x == 0) + rng.normal(size=500)})
+        assert "The mean of y falls from 1." in result.validate(n_resamples=199, rng=0).verdict
+
+
 @pytest.fixture
 def doses(rng):
     x, g = rng.uniform(0, 10, 1500), rng.choice(["a", "b"], 1500)
