@@ -19,6 +19,7 @@ from formulavalid.dependence.variance import (
     fit_variance,
     unequal_along,
 )
+from formulavalid.families.rare import evened
 from formulavalid.fitting.fit import Fit
 from formulavalid.fitting.linearised import enlarged_resid
 from formulavalid.fitting.noise import Correlation, Noise
@@ -102,7 +103,8 @@ class Estimates:
     def with_variance(self, fit: Fit, axes: list[Axis]) -> Estimates:
         resid, room = _shown_errors(fit)
         power = fit.problem.family.size_power(fit.solution.weights)
-        return replace(self, variance=fit_variance(self.innovations(resid), room, axes, power))
+        resid = evened(self.innovations(resid), fit.rare_rates)
+        return replace(self, variance=fit_variance(resid, room, axes, power))
 
 
 class Estimation:
@@ -128,7 +130,7 @@ class Estimation:
     def run(self) -> Estimates:
         fit, problem = self.fit, self.fit.problem
         found, ordering = self._likeliest()
-        is_at_floor = problem.scale_is_known or fit.scale <= problem.scale_bounds[0]
+        is_at_floor = problem.scale_is_known or fit.dispersion <= problem.scale_bounds[0]
         if self.request.known_scale or (is_at_floor and not fit.has_theta):
             return found
         drivers = self.shaped + self.ordinary + level_axes(problem)
@@ -142,7 +144,7 @@ class Estimation:
             else _EVIDENCE
         )
         power = problem.family.size_power(fit.solution.weights)
-        unequal = unequal_along(resid, drivers, power, fit.df_resid, level)
+        unequal = unequal_along(evened(resid, fit.rare_rates), drivers, power, fit.df_resid, level)
         if self.fit.is_overdispersed and fit.df_resid >= FEWEST_RESIDUALS:
             # Extra variation grows with the count, as a rule, so no evidence is asked for that.
             size = _fitted_axis("the expected count", self.weights, SIZE)
@@ -160,7 +162,7 @@ class Estimation:
         if rows.has_many_units and (fit.problem.survey or not fit.problem.is_mixed):
             return Estimates(), None  # Neither the fit nor its sandwich would use it.
         # Counts with no more than their own noise leave no room for any that lasts.
-        is_bare = fit.scale <= fit.problem.scale_bounds[0] < fit.problem.scale_bounds[1]
+        is_bare = fit.dispersion <= fit.problem.scale_bounds[0] < fit.problem.scale_bounds[1]
         request = (
             replace(self.request, known_scale=True)
             if is_bare and not fit.problem.is_mixed

@@ -195,6 +195,10 @@ class Family:
         """Whether single rows say so little that figures should average them in bins."""
         return False
 
+    def rare_rates(self, predictor: Array, weights: Array) -> Array | None:
+        """The `rates` that `families.rare` describes."""
+        return None
+
     def size_power(self, working_weights: Array) -> int:
         """The power of |residual| whose mean shows the variance. The first is less swayed by
         outliers, but holds only if the errors keep their shape as the mean changes."""

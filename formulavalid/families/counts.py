@@ -10,6 +10,7 @@ from formulavalid.data.formula.dataset import Dataset
 from formulavalid.errors import FormulaValidError
 from formulavalid.families.base import SIDES, Family, tails
 from formulavalid.families.outcome import Outcome
+from formulavalid.families.rare import is_rare
 from formulavalid.numerics.arrays import Array
 
 # From this expected count on, a Poisson count is as good as log-normal.
@@ -20,6 +21,11 @@ _READABLE_COUNT = 5
 _RULED_OUT = -np.log(0.025)
 # An interval of a hundredfold each way, beyond which the normal approximation is not trusted.
 _WIDE = np.log(100)
+
+
+def _above_zero(mean: Array) -> Array:
+    """Far from the last event a mean may underflow, and statsmodels would divide 0 by 0."""
+    return mean if mean.all() else np.where(mean == 0, 1e-290, mean)
 
 
 class Counts(Family):
@@ -61,7 +67,13 @@ class Counts(Family):
     def loglike(
         self, y: Array, mean: Array, weights: Array, trials: Array | float, scale: float
     ) -> float:
-        return float(self.stock.loglike(y, mean, weights))
+        return float(self.stock.loglike(y, _above_zero(mean), weights))
+
+    def deviance(self, y: Array, mean: Array, weights: Array) -> float:
+        return super().deviance(y, _above_zero(mean), weights)
+
+    def row_deviances(self, y: Array, expected: Array, weights: Array) -> Array:
+        return super().row_deviances(y, _above_zero(expected), weights)
 
     def _tails(self, scale: Array, alpha: float, critical: Array) -> Array:
         """(2, rows). An estimated dispersion moves them out, as far as t lies beyond the normal."""
@@ -91,6 +103,14 @@ class Counts(Family):
         expected = predictor - np.log(scale)
         absurd = (expected < 0) & (half > _WIDE) & (expected + half > np.log(_RULED_OUT))
         return np.asarray(absurd & self.link.is_log)
+
+    def rare_rates(self, predictor: Array, weights: Array) -> Array | None:
+        mean = self._linearised(predictor)[0]
+        rates = np.maximum(weights * self.variance(mean), 1e-15)
+        if not (rows := is_rare(rates)).any():
+            return None
+        is_up = (mean < self.mean_range[1] / 2) != self.link.is_decreasing
+        return np.asarray(np.where(is_up, rates, -rates) * rows)
 
     def size_power(self, working_weights: Array) -> int:
         # From a mean of 2 on, a count's mean deviation is within 5% of a normal's.

@@ -28,6 +28,8 @@ _ITERATIONS = 100
 _PENALTY_SLACK, _REACH, _NEARBY_STEPS = 25.0, 10.0, 20
 # A row's variance once its mean has run to 0, or its probability to 1.
 _VANISHED = 1e-6
+# On the log or logit scale, a mean is at its limit to working precision from here on.
+_FAR_OUT = 40
 
 
 def _whitened(
@@ -131,6 +133,7 @@ def iterate(
     predictor = family.start(y, weights) if predictor is None else predictor
     baseline = family.baseline(weights, predictor)
     deviance = -2 * baseline.loglike if is_fit and baseline else np.inf
+    moved = np.inf
     for turn in range(_ITERATIONS):
         working, working_weights = (
             baseline.working if baseline else family.working(y, weights, predictor)
@@ -144,7 +147,7 @@ def iterate(
             predictor = family.link.predictor(np.full(len(y), np.average(y, weights=weights)))
             baseline = family.baseline(weights, predictor)
             continue
-        step = proposal - predictor
+        step, before = proposal - predictor, moved
         moved = float(np.abs(step).max() / (np.abs(predictor).max() if has_units else 1.0))
         # A penalised fit may rightly give up some deviance as λ changes.
         allowed = deviance * (2 if penalised else 1 + 1e-9)
@@ -160,11 +163,15 @@ def iterate(
             step /= 2
             trial, baseline = _deviance(problem, proposal := predictor + step)
         predictor, change, deviance = proposal, abs(deviance - trial), trial
-        if moved < (1e-5 if penalised else 1e-7):
+        # Rows that lie far out on the link's scale have rounding errors to match.
+        reach = 1.0 if has_units else max(float(np.abs(predictor).max()) / _FAR_OUT, 1.0)
+        if moved < (1e-5 if penalised else 1e-7) * reach:
             return predictor, "converged"
         # Along a slope, the far rows run off by thousands while the near ones still gain a little.
         is_free = change < 1e-8 * max(moved, 1) + 1e-13 * deviance
-        if family.is_discrete and not has_units and moved > 0.2 and is_free:
+        # Steps towards infinity keep their length. Those towards a far optimum shrink.
+        is_steady = moved > 0.2 and abs(moved - before) < 0.1 * moved
+        if family.is_discrete and not has_units and is_steady and is_free:
             return predictor, "separated"
     return predictor, "separated" if family.is_discrete and deviance < 1e-3 else "failed"
 

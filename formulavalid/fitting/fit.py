@@ -9,6 +9,7 @@ from scipy import special
 from formulavalid.design.blocks import Block
 from formulavalid.design.matrix import penalty_spans
 from formulavalid.design.term import Term
+from formulavalid.families.rare import usual_squares
 from formulavalid.fitting.problem import Problem
 from formulavalid.fitting.solution import Solution
 from formulavalid.fitting.subject_posterior import SubjectPosterior
@@ -51,6 +52,14 @@ class Fit:
     def baseline(self) -> Baseline | None:
         problem = self.problem
         return problem.family.baseline(problem.weights, self.solution.predictor + problem.offset)
+
+    @cached_property
+    def rare_rates(self) -> Array | None:
+        problem = self.problem
+        if not problem.family.is_discrete:
+            return None
+        predictor = self.solution.predictor + problem.offset
+        return problem.family.rare_rates(predictor, problem.own_weights)
 
     def score_totals(self, units: Array, columns: Array) -> Array:
         """(units, columns): the scores of each unit's rows."""
@@ -116,6 +125,16 @@ class Fit:
         return max(rss / self.df_resid, low)
 
     @property
+    def dispersion(self) -> float:
+        """`scale`, as the rows whose events are not rare show it."""
+        solution = self.solution
+        if self.rare_rates is None or self.is_saturated:
+            return self.scale
+        resid = solution.noise.whiten(solution.resid[:, None], solution.weights)
+        squares = usual_squares(resid, self.rare_rates)
+        return float(np.clip(squares / self.df_resid, *self.problem.scale_bounds))
+
+    @property
     def has_theta(self) -> bool:
         """Whether an estimated θ has taken up some overdispersion."""
         return self.problem.family.estimates_theta and bool(np.isfinite(self.problem.family.theta))
@@ -124,7 +143,8 @@ class Fit:
     def is_overdispersed(self) -> bool:
         """Whether counts plainly vary more than their family's own noise."""
         free = self.problem.family.is_discrete and not self.problem.scale_is_known
-        return free and bool(special.chdtrc(self.df_resid, self.scale * self.df_resid) < _PLAINLY)
+        dof = self.df_resid
+        return free and bool(special.chdtrc(dof, self.dispersion * dof) < _PLAINLY)
 
     @cached_property
     def floor(self) -> float:

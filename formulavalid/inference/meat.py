@@ -9,6 +9,7 @@ from formulavalid.dependence.error_model import ErrorModel
 from formulavalid.dependence.frailty import Frailties
 from formulavalid.dependence.request import ROW_SANDWICHES
 from formulavalid.dependence.whitening import Scenario, Whitening
+from formulavalid.families.rare import usual_squares
 from formulavalid.fitting.solution import Solution
 from formulavalid.inference.doubts import ClusterShares, Doubt, EstimatedPart, Mixture, Sensitivity
 from formulavalid.numerics.arrays import Array
@@ -147,15 +148,16 @@ class Scores:
         residuals' own mean square, which the errors' cannot. An estimated θ sets the scale to 1
         only under the textbook's errors, so there the residuals' own is taken.
         """
-        linear, resid = self.linear, self._marginal_resid()
+        linear, resid, rare = self.linear, self._marginal_resid(), self.fit.rare_rates
         own, fitted = (
-            np.sum(Whitening(linear, linear.weights, each)(resid) ** 2)
+            usual_squares(Whitening(linear, linear.weights, each)(resid), rare)
             for each in (scenario, Scenario(1.0, linear.noise))
         )
-        least = np.mean(scenario.noise.precision(linear.weights) * self.fit.solution.resid**2)
+        root_w = np.sqrt(scenario.noise.precision(linear.weights))
+        least = usual_squares(root_w * self.fit.solution.resid, rare) / len(root_w)
         if self.fit.has_theta:
             return float(max(own / self.fit.df_resid, least))
-        scale = max(self.fit.scale * own / fitted, least)
+        scale = max(self.fit.dispersion * own / fitted, least)
         return float(np.clip(scale, *self.fit.problem.scale_bounds))
 
     def _modelled(self) -> Meat:

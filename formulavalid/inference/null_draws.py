@@ -66,19 +66,28 @@ def _strata(null: NullModel) -> Sequence[Array | slice]:
     """Rows of like variance. The errors' shape may change with it, and it is only an estimate."""
     variance = null.errors.estimates.variance
     if variance is None:
-        return [slice(None)]
+        return [slice(None) if null.rare is None else np.flatnonzero(null.rare == 0)]
     ranked = np.argsort(null.ordered(variance.values).astype(np.float32), kind="stable")
-    return np.array_split(ranked, int(np.clip(null.nobs // _STRATUM, 1, _MOST_STRATA)))
+    ranked = ranked if null.rare is None else ranked[null.rare[ranked] == 0]
+    return np.array_split(ranked, int(np.clip(len(ranked) // _STRATUM, 1, _MOST_STRATA)))
+
+
+def _fresh_events(generator: np.random.Generator, rates: Array, count: int) -> Array:
+    """(count, rows): the Pearson residuals of Poisson counts."""
+    roots = np.sqrt(rates)
+    return np.asarray(generator.poisson(rates, (count, len(rates))) / roots - roots)
 
 
 class Permutations:
     """The null model's whitened residuals, enlarged for their leverage, in random order.
 
     Where the variance changes, each row draws from the residuals of its own stratum instead.
+    A rare outcome's residual is like no other row's, so such rows draw their events afresh.
     """
 
     def __init__(self, null: NullModel, parts: list[Directions]) -> None:
         is_whole, strata = null.nobs <= RESAMPLED_ROWS, _strata(null)
+        rates = np.zeros(null.nobs) if null.rare is None else null.rare
         weights = np.zeros(null.nobs)
         for part in () if is_whole else parts:
             weights += part.row_squares()
@@ -86,13 +95,17 @@ class Permutations:
         kept = weightiest(weights) & (weights >= _NEGLIGIBLE * weights.sum() / RESAMPLED_ROWS)
         drawn = [np.arange(null.nobs)[own][kept[own]] for own in strata]
         resid = null.resid / np.sqrt(np.maximum(1 - row_squares(null.basis), 1e-6))
-        spread = resid.std()
+        self._spread = spread = resid[rates == 0].std()
         pools = [resid[own] - resid[own].mean() for own in strata]
         if not is_whole:
             drawn = [own[np.argsort(weights[own])] for own in drawn]
             for pool in pools:
                 pool.sort()
-        self._pools, rows = [*zip(pools, map(len, drawn), strict=True)], np.concatenate(drawn)
+        rare = np.flatnonzero(kept & (rates != 0))
+        # Overdispersed events come in bursts.
+        self._rates = rates[rare, None] / max(null.rss / null.dof, 1.0)
+        self._pools = [*zip(pools, map(len, drawn), strict=True)]
+        rows = np.concatenate([*drawn, rare])
         self._blocks, overlaps = zip(*(own.unprojected(rows) for own in parts), strict=True)
         self._overlap, self._basis = np.hstack(overlaps), null.basis[rows]
         self._rest, self._rest_squares = np.empty((0, self._overlap.shape[1])), 0.0
@@ -118,6 +131,9 @@ class Permutations:
             else pool.take(generator.integers(len(pool), size=(count, size), dtype=np.int32).T)
             for pool, size in self._pools
         ]
+        if len(self._rates):
+            events = _fresh_events(generator, np.abs(self._rates[:, 0]), count).T
+            drawn.append(self._spread * np.sign(self._rates) * events)
         samples = drawn[0] if len(drawn) == 1 else np.vstack(drawn)
         if self._doubt is not None:  # Each resample draws its own error in the variance function.
             logs = self._doubt @ (generator.standard_normal((count, self._doubt.shape[1])).T / 2)
@@ -128,7 +144,8 @@ class Permutations:
             scores -= self._overlap.T @ fitted
         if len(self._rest):
             scores += self._rest.T @ generator.standard_normal((count, len(self._rest))).T
-        total = column_squares(samples) - column_squares(fitted) + self._rest_squares
+        total = column_squares(samples[: len(samples) - len(self._rates)]) - column_squares(fitted)
+        total += self._rest_squares + self._spread**2 * len(self._rates)
         scores *= scores
         scores /= np.maximum(total, 1e-290)
         return scores.T
@@ -244,12 +261,12 @@ class Events:
     def __init__(self, null: NullModel, parts: list[Directions]) -> None:
         columns = null.informed(np.hstack([own.rows() for own in parts]))
         kept = weightiest(row_squares(columns))
-        self._columns, self._root_w = columns[kept], null.root_w[kept]
+        self._columns, self._rates = columns[kept], null.root_w[kept] ** 2
         self._rest = thin_root(joint_gram(parts) - self._columns.T @ self._columns, null.nobs)
         self._rss = null.rss
 
     def shares(self, key: int, start: int, count: int) -> Array:
-        generator, root_w = np.random.default_rng([key, start]), self._root_w
-        resid = generator.poisson(root_w**2, (count, len(root_w))) / root_w - root_w
+        generator = np.random.default_rng([key, start])
+        resid = _fresh_events(generator, self._rates, count)
         rest = generator.standard_normal((count, len(self._rest))) @ self._rest
         return np.asarray((resid @ self._columns + rest) ** 2 / self._rss)

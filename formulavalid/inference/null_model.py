@@ -9,6 +9,7 @@ from formulavalid.dependence.frailty import Frailties
 from formulavalid.dependence.whitening import Scenario, Whitening
 from formulavalid.design.random import random_terms
 from formulavalid.design.term import Term
+from formulavalid.families.rare import usual_squares
 from formulavalid.fitting.coefficients import iterate
 from formulavalid.fitting.fit import Fit
 from formulavalid.fitting.hazards import LOST
@@ -46,7 +47,8 @@ class NullModel:
 
     Rows are whitened as the textbook would, or `under` another scenario, and put in canonical
     `order`. `basis` is orthonormal, and `resid` is what it leaves of y. A generalised model is
-    fitted again, unless `refit` is False, or the rows are grouped outside a Cox model.
+    fitted again, unless `refit` is False, or the rows are grouped outside a Cox model. `rare` holds
+    its rates of rare outcomes, unless a sandwich is used.
 
     Very many independent rows stay as they came, unless they are needed `in_order`, since to gather
     them costs more than all else. Their resamples are then drawn by value, and not by position.
@@ -78,15 +80,19 @@ class NullModel:
         self.design = np.hstack([*population_columns(self.fit, tested), *columns])
         self._y, self._weights = solution.y, solution.weights
         problem, self.baseline = self.fit.problem, self.fit.baseline
+        rare = self.fit.rare_rates
         if refit and not problem.family.is_linear and (rows.units is None or self.baseline):
             predictor = _refit(self.fit, self.design)
             y, self._weights = problem.family.working(problem.y, problem.weights, predictor)
             self._y = y - problem.offset
             self.baseline = problem.family.baseline(problem.weights, predictor)
+            rare = problem.family.rare_rates(predictor, problem.own_weights)
         is_many = len(self._y) > _MANY_ROWS and rows.units is None and self.baseline is None
         self.order = slice(None) if is_many and not in_order else rows.order(key)
         self._further = sum(own.shape[1] for own in self._effects)
         self.nobs = len(self._y) + self._further
+        is_modelled = errors.sandwich_units is None
+        self.rare = self.ordered(rare) if rare is not None and is_modelled else None
         self._whiten(Scenario())
         is_ones = self.is_unweighted and not self._further
         self.ones = self.whitening.root_w if is_ones else np.ones(self.nobs)
@@ -104,8 +110,16 @@ class NullModel:
             self._allow_for(self.baseline)
         else:
             self.resid = self.project(self.project(self.whitened(self._y[:, None])[:, 0]))
-        # The scale of survival times is known, and their squared residuals are no guide to it.
-        self.rss = float(self.dof if self.fit.problem.is_survival else self.resid @ self.resid)
+        self.rss = self._rss()
+
+    def _rss(self) -> float:
+        problem = self.fit.problem
+        if problem.is_survival:  # Their scale is known, and squared residuals are no guide to it.
+            return float(self.dof)
+        squares = usual_squares(self.resid, self.rare)
+        if self.rare is None or self.fit.has_theta:
+            return squares
+        return float(np.clip(squares, *self.dof * np.array(problem.scale_bounds)))
 
     def _allow_for(self, baseline: Baseline) -> None:
         """The basis becomes orthonormal in Cox's information. `resid` gives the scores by its plain

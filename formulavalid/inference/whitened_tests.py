@@ -8,6 +8,7 @@ from scipy import special
 
 from formulavalid.dependence.error_model import ErrorModel
 from formulavalid.design.term import Term
+from formulavalid.families.rare import usual_squares
 from formulavalid.inference.doubts import log_variance_reciprocal
 from formulavalid.inference.meat import ENOUGH_ROWS
 from formulavalid.inference.null_model import NullModel
@@ -47,9 +48,13 @@ def whitened_tests(
     null = NullModel(errors, [term], held, refit=False, in_order=True)
     means = np.full((1, width), 1 / width) if jointly else np.eye(width)
     for scenario in errors.scenarios:
-        sequence = Sequence.beside(null.under(scenario), tested)
+        whitened = null.under(scenario)
+        sequence = Sequence.beside(whitened, tested)
         dof = max(sequence.dof[-1], 1)
         scale = sequence.rss[-1] / dof
+        if fit.rare_rates is not None:
+            resid = whitened.whitening(fit.solution.resid[:, None])
+            scale *= usual_squares(resid, fit.rare_rates) / np.sum(resid**2)
         if not fit.has_theta:
             scale = np.clip(scale, *fit.problem.scale_bounds)
             dof = 1e9 if fit.problem.scale_is_known else dof

@@ -9,6 +9,7 @@ from . import (  # noqa: F401  (they register studies)
     jumps,
     mixed,
     polynomials,
+    rare_outcomes,
     samples,
     shapes,
     thresholds,

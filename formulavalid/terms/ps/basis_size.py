@@ -44,7 +44,9 @@ def _missed(fit: Fit, term: Spline, direction: int) -> tuple[float, float]:
     used = weights > 0
     edf = float(solution.column_edf[fit.span(term)].sum()) ** (1 / len(term.margins))
     spare = max(used.sum() - edf - 1, 1.0)
-    robust = np.sum(sums / np.maximum(squares, 1e-290))
+    # In a bin without events, the residuals are all alike and show none of their variance.
+    least = weights * fit.problem.scale_bounds[0] if fit.problem.family.is_discrete else 0.0
+    robust = np.sum(sums / np.maximum(np.maximum(squares, least), 1e-290))
     plain = np.sum(sums[used] / weights[used])
     rest = max(fit.df_resid - spare, 1.0)
     ratio = plain / spare / max((rss - plain) / rest, 1e-12 * rss)
