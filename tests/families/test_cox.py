@@ -115,6 +115,7 @@ def partial_likelihood(data, columns):
     return sm.PHReg(data["stop"], np.column_stack(columns), data["died"], **options).fit().llf
 
 
+@pytest.mark.slow
 def test_a_break_and_its_interval_against_brute_force(cohort):
     result, x = fv.fit("Surv(start, stop, died) ~ pwl(x) + strata(g)", cohort), cohort["x"]
 

@@ -139,6 +139,7 @@ def test_one_seed_gives_one_answer(rng, terms):
     assert_allclose(other.table["pvalue"], first.table["pvalue"], rtol=1e-8)
 
 
+@pytest.mark.slow
 def test_threads_do_not_change_a_long_run(toy):
     result = fv.fit("y ~ pwl(x)", toy.assign(y=np.sin(toy["x"] ** 2)))
     one, many = (result.validate(n_resamples=400_000, rng=3, n_jobs=jobs).table for jobs in (1, 3))

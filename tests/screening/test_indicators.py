@@ -80,6 +80,7 @@ def test_the_tail_is_finite_and_ordered_at_ten_million_rows():
 
 
 @pytest.mark.parametrize("seed", range(40))
+@pytest.mark.slow
 def test_the_table_against_scipy_and_statsmodels(seed):
     rng = np.random.default_rng(seed)
     a, b, c, d = cells = rng.integers([0, 1, 1, 0], rng.choice([4, 12, 300, 5_000]), 4)

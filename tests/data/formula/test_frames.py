@@ -217,6 +217,7 @@ def test_a_dotted_call_is_right_here_and_refused_in_patsy(frame):
         patsy.dmatrix("fv.poly(x, 3)", frame)
 
 
+@pytest.mark.slow
 def test_results_pickle_into_a_new_process(frame, tmp_path):
     formulas = [
         "y ~ pwl(x) + C(g, Sum) + np.log1p(n) + center(n)",

@@ -154,6 +154,7 @@ def test_random_lines_against_smf_mixedlm():
     assert_allclose(ours.term().effects, pd.DataFrame(stock.random_effects).T, atol=1e-4)
 
 
+@pytest.mark.slow
 def test_the_reml_optimum_on_400_straight_lines():
     ratios = np.append(0, np.geomspace(1e-8, 1e3, 250))
     for seed in range(400):
