@@ -30,6 +30,8 @@ _PENALTY_SLACK, _REACH, _NEARBY_STEPS = 25.0, 10.0, 20
 _VANISHED = 1e-6
 # On the log or logit scale, a mean is at its limit to working precision from here on.
 _FAR_OUT = 40
+# The working residual of an event whose chance is one in twenty.
+_LARGEST_RESID = 20.0
 
 
 def _whitened(
@@ -120,9 +122,11 @@ def iterate(
     solve: Callable[[Array, Array, Baseline | None], Array],
     predictor: Array | None = None,
     penalised: bool = False,
+    reach: float | None = None,
 ) -> tuple[Array, str]:
     """Solve working linear models until the predictor (offset included) stands still. `solve` gets
-    the working response and weights, and any baseline hazard at which they were taken.
+    the working response and weights, and any baseline hazard at which they were taken. With a
+    `reach`, working residuals are cut to that size, and weigh so much more that the scores stay.
 
     Returns it with "converged", "separated" (it runs to infinity at no cost) or "failed".
     """
@@ -140,6 +144,10 @@ def iterate(
         )
         if not (np.all(np.isfinite(working)) and np.all(np.isfinite(working_weights))):
             break
+        if reach is not None:
+            excess = np.maximum(np.abs(working - predictor) / reach, 1)
+            working = predictor + (working - predictor) / excess
+            working_weights = working_weights * excess
         proposal = solve(working - problem.offset, working_weights, baseline) + problem.offset
         trial, baseline = _deviance(problem, proposal)
         if not turn and not np.isfinite(trial):
@@ -164,8 +172,8 @@ def iterate(
             trial, baseline = _deviance(problem, proposal := predictor + step)
         predictor, change, deviance = proposal, abs(deviance - trial), trial
         # Rows that lie far out on the link's scale have rounding errors to match.
-        reach = 1.0 if has_units else max(float(np.abs(predictor).max()) / _FAR_OUT, 1.0)
-        if moved < (1e-5 if penalised else 1e-7) * reach:
+        size = 1.0 if has_units else max(float(np.abs(predictor).max()) / _FAR_OUT, 1.0)
+        if moved < (1e-5 if penalised else 1e-7) * size:
             return predictor, "converged"
         # Along a slope, the far rows run off by thousands while the near ones still gain a little.
         is_free = change < 1e-8 * max(moved, 1) + 1e-13 * deviance
@@ -229,6 +237,11 @@ def fit_coefficients(problem: Problem, like: Fit | None = None) -> Fit:
 
     start = like.solution.predictor + problem.offset if like else None
     _, outcome = iterate(problem, solve, start, problem.is_mixed)
+    is_counted = problem.family.is_discrete and not problem.family.has_baseline
+    if outcome != "converged" and problem.is_mixed and is_counted:
+        # An all but impossible event promises a vast gain from a spike, and λ may run off after it.
+        solutions.clear()
+        _, outcome = iterate(problem, solve, start, True, _LARGEST_RESID)
     if not solutions:
         raise Unidentified(f"The {problem.family.link.name} link does not suit these responses.")
     if outcome == "separated":

@@ -48,6 +48,15 @@ def test_one_miscoded_row_is_no_curve(rng):
     assert 0 in result.influential
 
 
+def test_short_runs_of_rare_events_are_not_separation():
+    switches = [62, 63, 71, 72, 82, 83, 131, 132, 133, 135, 137, 138, 142, 147, 148, 150, 152, 153]
+    switches += [155, 156, 158, 159, 161, 165, 166, 168, 170, 171, 172, 177, 178, 188, 189, 191]
+    switches += [194, 198, 203, 297, 298]
+    y = np.searchsorted(switches, np.arange(300), "right") % 2
+    result = fv.fit("y ~ ps(x)", {"x": np.linspace(0, 10, 300), "y": y}, family="binomial")
+    assert result.converged and result.edf < 10
+
+
 def test_rows_without_events_do_not_narrow_the_intervals(rng):
     """Overdispersed counts cannot be more precise than Poisson's."""
     setting = SETTINGS["overdispersed, as Poisson"]
