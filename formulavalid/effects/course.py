@@ -114,7 +114,7 @@ def _verb(change: float, is_clear: bool, is_slight: bool) -> str:
 
 def _one_course(fitted: FittedCurve[Term], code: int, alpha: float, is_straight: bool) -> str:
     x = _places(fitted, code, is_straight)
-    rows = _surer_side(fitted, code, x) if is_straight else _rows(fitted, code, x)
+    rows = _rows(fitted, code, x)
     values, kept = fitted.estimate(rows), list(range(len(x)))
     shares = _shares(fitted, values)
     if not is_straight:
@@ -128,6 +128,7 @@ def _one_course(fitted: FittedCurve[Term], code: int, alpha: float, is_straight:
             f"rises and falls several times, between {means[low]} at {name} = {places[low]} and "
             f"{means[high]} at {places[high]}"
         )
+    rows = _surer_side(fitted, code, x) if is_straight else rows
     changes, pvalues = _table(fitted, rows[kept], alpha).T
     is_clear = np.where(fitted.fit.is_exact, changes != 0, pvalues <= alpha)
     is_slight = np.abs(np.diff(shares[kept], axis=0)).max(axis=1) <= _LITTLE

@@ -143,7 +143,8 @@ class Fit:
     def is_overdispersed(self) -> bool:
         """Whether counts plainly vary more than their family's own noise."""
         free = self.problem.family.is_discrete and not self.problem.scale_is_known
-        dof = self.df_resid
+        rare = 0 if self.rare_rates is None else int(np.count_nonzero(self.rare_rates))
+        dof = max(self.df_resid - rare, 0.0)
         return free and bool(special.chdtrc(dof, self.dispersion * dof) < _PLAINLY)
 
     @cached_property
