@@ -18,6 +18,12 @@ SURPRISE = 1e-3
 
 COSTS = [study for study in STUDIES if "wider" in study.bounds]
 CROSSED = [study for study in STUDIES if study.is_crossed]
+REPEATED = [
+    study
+    for study in STUDIES
+    if "setting" in getattr(study.experiment, "keywords", {})
+    and study.group != "rare outcomes"  # Its studies differ in their bounds.
+]
 RATES = [study for study in STUDIES if study.bounds and study not in COSTS + CROSSED]
 
 
@@ -36,6 +42,13 @@ def is_rate_within_reach(samples, low, high):
 def test_the_crossing_taken_together(group):
     studies = [study for study in CROSSED if study.group == group]
     measures = pd.concat([study.measures(range(1 + (len(studies) < 100))) for study in studies])
+    assert_means_within_reach(measures, studies[0].bounds)
+
+
+@pytest.mark.parametrize("group", dict.fromkeys(study.group for study in REPEATED))
+def test_the_settings_taken_together(group):
+    studies = [study for study in REPEATED if study.group == group]
+    measures = pd.concat([study.measures(range(3)) for study in studies])
     assert_means_within_reach(measures, studies[0].bounds)
 
 
