@@ -124,7 +124,7 @@ class Fit:
         rss = solution.rss if resid is None else float(np.sum(resid**2))
         return max(rss / self.df_resid, low)
 
-    @property
+    @cached_property
     def dispersion(self) -> float:
         """`scale`, as the rows whose events are not rare show it."""
         solution = self.solution
@@ -142,10 +142,11 @@ class Fit:
     @property
     def is_overdispersed(self) -> bool:
         """Whether counts plainly vary more than their family's own noise."""
-        free = self.problem.family.is_discrete and not self.problem.scale_is_known
+        if not self.problem.family.is_discrete or self.problem.scale_is_known:
+            return False
         rare = 0 if self.rare_rates is None else int(np.count_nonzero(self.rare_rates))
         dof = max(self.df_resid - rare, 0.0)
-        return free and bool(special.chdtrc(dof, self.dispersion * dof) < _PLAINLY)
+        return bool(special.chdtrc(dof, self.dispersion * dof) < _PLAINLY)
 
     @cached_property
     def floor(self) -> float:

@@ -62,11 +62,15 @@ class Rotations:
         return np.asarray((draws @ self._root) ** 2 / total[:, None])
 
 
+def _usual_rows(null: NullModel) -> Array | slice:
+    return slice(None) if null.rare is None else np.flatnonzero(null.rare == 0)
+
+
 def _strata(null: NullModel) -> Sequence[Array | slice]:
     """Rows of like variance. The errors' shape may change with it, and it is only an estimate."""
     variance = null.errors.estimates.variance
     if variance is None:
-        return [slice(None) if null.rare is None else np.flatnonzero(null.rare == 0)]
+        return [_usual_rows(null)]
     ranked = np.argsort(null.ordered(variance.values).astype(np.float32), kind="stable")
     ranked = ranked if null.rare is None else ranked[null.rare[ranked] == 0]
     return np.array_split(ranked, int(np.clip(len(ranked) // _STRATUM, 1, _MOST_STRATA)))
@@ -87,7 +91,6 @@ class Permutations:
 
     def __init__(self, null: NullModel, parts: list[Directions]) -> None:
         is_whole, strata = null.nobs <= RESAMPLED_ROWS, _strata(null)
-        rates = np.zeros(null.nobs) if null.rare is None else null.rare
         weights = np.zeros(null.nobs)
         for part in () if is_whole else parts:
             weights += part.row_squares()
@@ -95,13 +98,14 @@ class Permutations:
         kept = weightiest(weights) & (weights >= _NEGLIGIBLE * weights.sum() / RESAMPLED_ROWS)
         drawn = [np.arange(null.nobs)[own][kept[own]] for own in strata]
         resid = null.resid / np.sqrt(np.maximum(1 - row_squares(null.basis), 1e-6))
-        self._spread = spread = resid[rates == 0].std()
+        self._spread = spread = resid[_usual_rows(null)].std()
         pools = [resid[own] - resid[own].mean() for own in strata]
         if not is_whole:
             drawn = [own[np.argsort(weights[own])] for own in drawn]
             for pool in pools:
                 pool.sort()
-        rare = np.flatnonzero(kept & (rates != 0))
+        rates = np.empty(0) if null.rare is None else null.rare * kept
+        rare = np.flatnonzero(rates)
         # Overdispersed events come in bursts.
         self._rates = rates[rare, None] / max(null.rss / null.dof, 1.0)
         self._pools = [*zip(pools, map(len, drawn), strict=True)]

@@ -11,19 +11,14 @@ import formulavalid as fv
 
 from .crossing import supported
 from .effects import FOUND
-from .study import AT_LEAST, AT_MOST, add, covers, errors
+from .study import AT_LEAST, AT_MOST, add, covers, errors, positions
 
-
-def _even(rng):
-    return rng.uniform(0, 10, 300)
+_even = partial(positions, kind="uniform", n=300)
+_times = partial(positions, kind="series", n=300)
 
 
 def _skewed(rng):
     return rng.lognormal(-1, 1.1, 600)
-
-
-def _times(rng):
-    return np.linspace(0, 10, 300)
 
 
 def _binary(rng, predictor):
